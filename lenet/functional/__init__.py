@@ -1,0 +1,60 @@
+"""The layers: one `torch.autograd.Function` a file, with its formula, forward and backward.
+
+The formulas and the code share these symbols:
+
+    x    a layer's input               δ    the gradient of the loss at the layer's output
+    w    its weights                   dx   the gradient of the loss at x; likewise dw, db
+    b    its bias                      ⊗    cross-correlation over the windows that fit
+    z    a weighted sum                ⊙    the product entry by entry
+    a    an activation                 N    the batch size
+
+Maps are laid out as (N, maps, rows, columns). Every backward pass uses only the inputs and outputs
+of its forward pass, through differentiable operations, so second derivatives come out right too.
+
+Read in this order: linear, sigmoid, squash, convolution, sparse_convolution, subsample, rbf.
+"""
+
+from lenet.functional.add import add
+from lenet.functional.avg_pool import avg_pool2d
+from lenet.functional.convolution import conv2d
+from lenet.functional.linear import linear
+from lenet.functional.losses.l2_penalty import l2_penalty
+from lenet.functional.losses.perceptron import perceptron_loss
+from lenet.functional.losses.rbf_map import NO_CHARACTER, rbf_map_loss
+from lenet.functional.losses.rbf_mse import rbf_mse_loss
+from lenet.functional.losses.sigmoid_cross_entropy import sigmoid_cross_entropy
+from lenet.functional.losses.softmax_cross_entropy import softmax_cross_entropy
+from lenet.functional.losses.squared_error import squared_error
+from lenet.functional.max_pool import max_pool2d
+from lenet.functional.pad import pad2d
+from lenet.functional.rbf import rbf
+from lenet.functional.relu import relu
+from lenet.functional.repeat_maps import repeat_maps
+from lenet.functional.sigmoid import sigmoid
+from lenet.functional.sparse_convolution import sparse_conv2d
+from lenet.functional.squash import squash
+from lenet.functional.subsample import subsample
+
+__all__ = [
+    "NO_CHARACTER",
+    "add",
+    "avg_pool2d",
+    "conv2d",
+    "l2_penalty",
+    "linear",
+    "max_pool2d",
+    "pad2d",
+    "perceptron_loss",
+    "rbf",
+    "rbf_map_loss",
+    "rbf_mse_loss",
+    "relu",
+    "repeat_maps",
+    "sigmoid",
+    "sigmoid_cross_entropy",
+    "softmax_cross_entropy",
+    "sparse_conv2d",
+    "squared_error",
+    "squash",
+    "subsample",
+]

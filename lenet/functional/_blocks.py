@@ -1,0 +1,25 @@
+"""Disjoint blocks of a map, for pooling. Rows and columns that fill no block are left out."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lenet.functional._checks import Pair
+
+
+def block_sum(x: Tensor, size: Pair) -> Tensor:
+    """The sum of each block."""
+    height, width = size
+    x = x[..., : x.shape[-2] // height * height, : x.shape[-1] // width * width]
+    # Adding slices is several times faster than a reduction over such short axes.
+    x = sum((x[..., i::height, :] for i in range(1, height)), x[..., ::height, :])
+    return sum((x[..., j::width] for j in range(1, width)), x[..., ::width])
+
+
+def spread(δ: Tensor, size: Pair, map_size: Pair) -> Tensor:
+    """Each entry copied over its block, in a map of `map_size`; zero outside the blocks."""
+    height, width = size
+    δ = torch.stack([δ] * width, dim=-1).flatten(-2)
+    δ = torch.stack([δ] * height, dim=-2).flatten(-3, -2)
+    rows_left, columns_left = map_size[0] % height, map_size[1] % width
+    return F.pad(δ, (0, columns_left, 0, rows_left)) if rows_left or columns_left else δ

@@ -1,0 +1,59 @@
+"""Argument checks whose messages name the layer and the tensors that disagree."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+Pair = tuple[int, int]
+
+
+def check_shapes(layer: str, fits: bool, rule: str, **tensors: Tensor | None) -> None:
+    if not fits:
+        found = ", ".join(
+            f"{name} {tuple(t.shape)}" for name, t in tensors.items() if t is not None
+        )
+        raise ValueError(f"{layer}: expected {rule}, but got {found}")
+
+
+def check_dtypes(layer: str, **tensors: Tensor | None) -> None:
+    given = {name: t for name, t in tensors.items() if t is not None}
+    first, *others = given.values()
+    if not first.is_floating_point() or any(t.dtype != first.dtype for t in others):
+        found = ", ".join(f"{name} {tuple(t.shape)} of {t.dtype}" for name, t in given.items())
+        raise TypeError(f"{layer}: expected one floating-point dtype, but got {found}")
+
+
+def check_bias(layer: str, bias: Tensor | None, outputs: int, weight: Tensor) -> None:
+    fits = bias is None or bias.shape == (outputs,)
+    check_shapes(layer, fits, "one bias for each output", weight=weight, bias=bias)
+
+
+def check_labels(layer: str, scores: Tensor, labels: Tensor) -> None:
+    check_dtypes(layer, scores=scores)
+    fits = scores.dim() == 2 and labels.shape == scores.shape[:1]
+    check_shapes(layer, fits, "scores (N, classes) and labels (N,)", scores=scores, labels=labels)
+    if labels.dtype != torch.int64:
+        raise TypeError(f"{layer}: expected labels of torch.int64, but got {labels.dtype}")
+
+
+def check_targets(layer: str, outputs: Tensor, targets: Tensor) -> None:
+    check_dtypes(layer, outputs=outputs, targets=targets)
+    fits = outputs.dim() >= 1 and outputs.shape == targets.shape
+    check_shapes(layer, fits, "outputs and targets of one shape", outputs=outputs, targets=targets)
+
+
+def check_blocks(layer: str, x: Tensor, size: Pair) -> None:
+    check_dtypes(layer, input=x)
+    fits = x.dim() == 4 and x.shape[2] >= size[0] and x.shape[3] >= size[1]
+    check_shapes(
+        layer, fits, f"an input (N, maps, rows, columns) that holds a {size} block", input=x
+    )
+
+
+def pair(layer: str, name: str, value: int | Sequence[int], least: int) -> Pair:
+    """One number or two, as torch takes them, for the rows and the columns."""
+    values = tuple(value) if isinstance(value, Sequence) else (value, value)
+    if len(values) != 2 or not all(isinstance(v, int) and v >= least for v in values):
+        raise ValueError(f"{layer}: {name} must be one or two integers ≥ {least}, not {value!r}")
+    return values[0], values[1]

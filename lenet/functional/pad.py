@@ -1,0 +1,38 @@
+"""A constant border round each map. The 1989 net pads with its background, −1.
+
+forward     y = x inside the border
+backward    dx = δ without the border
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lenet.functional._checks import Pair, check_dtypes, check_shapes, pair
+from lenet.functional.convolution import crop
+
+
+class Pad2d(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor, by: Pair, value: float) -> Tensor:
+        return F.pad(x, (by[1], by[1], by[0], by[0]), value=value)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.by = inputs[1]
+
+    @staticmethod
+    def backward(ctx: Any, δ: Tensor) -> tuple[Tensor, None, None]:
+        return crop(δ, ctx.by), None, None
+
+
+def pad2d(x: Tensor, padding: int | Sequence[int], value: float) -> Tensor:
+    """(N, maps, rows, columns) → (N, maps, rows + 2 padding, columns + 2 padding)."""
+    check_dtypes("pad2d", input=x)
+    check_shapes("pad2d", x.dim() == 4, "an input (N, maps, rows, columns)", input=x)
+    return Pad2d.apply(x, pair("pad2d", "padding", padding, 0), value)
