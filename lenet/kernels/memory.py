@@ -1,0 +1,96 @@
+"""Raw pointers and records for the kernels. Nothing here checks bounds: callers do that first."""
+
+import ctypes
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+Pointer = Any  # as Numba sees it: `p[i]` reads a number, and `p[i] = v` writes one
+Record = Any  # a ctypes.Structure as Numba sees it
+
+COUNTERS = ("thread_counter", "piece_counter")  # the first two fields of a job that threads share
+THREADS, PIECES = range(2)
+
+# Kernels are called only by other kernels and allocate nothing. Leaving out the wrappers and the
+# reference counting halves the time that they take to compile.
+kernel: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+    _nrt=False,
+    error_model="numpy",
+    fastmath={"contract"},
+)
+
+
+def operation(define: Callable[..., Any]) -> Any:
+    """A function that kernels can call, defined in LLVM IR.
+
+    `define` receives the types of the arguments, and returns the type of the result and a function
+    `(builder, context, *values)` that emits the instructions.
+    """
+
+    def typer(_: Any, *arguments: Any) -> Any:
+        result, emit = define(*arguments)
+        return result(*arguments), lambda context, builder, _, values: emit(
+            builder, context, *values
+        )
+
+    # Numba binds a call by the signature, and would take *arguments for a single tuple.
+    context = inspect.Parameter("typing_context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    parameters = inspect.signature(define).parameters.values()
+    typer.__signature__ = inspect.Signature([context, *parameters])  # type: ignore[attr-defined]
+    typer.__name__ = define.__name__
+    return intrinsic(prefer_literal=True)(typer)
+
+
+@operation
+def offset(pointer: Any, count: Any) -> Any:
+    """The pointer `count` numbers further on."""
+    return pointer, lambda builder, _, p, n: builder.gep(p, [n])
+
+
+@operation
+def pointer_to(place: Any, like: Any) -> Any:
+    """An address or a pointer, as a pointer of the type of `like` or to the number type `like`."""
+    result = like if isinstance(like, types.CPointer) else types.CPointer(like.instance_type)
+    return result, lambda builder, context, p, _: _cast(builder, p, context.get_value_type(result))
+
+
+def _cast(builder: Any, place: Any, pointer_type: Any) -> Any:
+    cast = builder.bitcast if place.type.is_pointer else builder.inttoptr
+    return cast(place, pointer_type)
+
+
+@operation
+def next_ticket(job: Any, counter: Any) -> Any:
+    """0, 1, 2, ... from one of a job's counters: each number goes to exactly one thread."""
+
+    def emit(builder: Any, context: Any, p: Any, i: Any) -> Any:
+        one = context.get_constant(types.int64, 1)
+        place = builder.gep(builder.bitcast(p, one.type.as_pointer()), [i])
+        return builder.atomic_rmw("add", place, one, "monotonic")
+
+    return types.int64, emit
+
+
+def record_reader(structure: type[ctypes.Structure]) -> Any:
+    """An operation `(place, i)` that gives the i-th structure at a pointer or an address."""
+    record = numba.from_dtype(np.dtype(structure))
+
+    def read(place: Any, index: Any) -> Any:
+        def emit(builder: Any, context: Any, p: Any, i: Any) -> Any:
+            return builder.gep(_cast(builder, p, context.get_value_type(record)), [i])
+
+        return record, emit
+
+    return operation(read)
+
+
+def integers(*names: str) -> list[tuple[str, Any]]:
+    """Fields of a structure. Addresses are integers too."""
+    return [(name, ctypes.c_int64) for name in names]

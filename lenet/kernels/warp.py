@@ -1,0 +1,137 @@
+"""Distorted network inputs from pictures of bytes. `data/warp.py` has the definition."""
+
+import ctypes
+
+import torch
+from numba import float32, int32, int64, uint8, uint16, uint32
+from torch import Tensor
+
+from lenet.kernels.lanes import LANES, load, store, zeros
+from lenet.kernels.launch import launch, threads_for
+from lenet.kernels.memory import (
+    COUNTERS,
+    PIECES,
+    THREADS,
+    Pointer,
+    Record,
+    integers,
+    kernel,
+    next_ticket,
+    offset,
+    pointer_to,
+    record_reader,
+)
+
+PIECE = 16  # the samples that a thread claims at a time
+
+
+class Job(ctypes.Structure):
+    _fields_ = [
+        *integers(*COUNTERS, "samples", "count", "side", "plane", "knots", "out_of_range"),
+        *integers("pictures", "indices", "control", "basis", "out", "scratch", "scratch_size"),
+        ("background", ctypes.c_float),
+        ("gain", ctypes.c_float),
+    ]
+
+
+job_at = record_reader(Job)
+
+
+def warp(
+    pictures: Tensor, indices: Tensor, control: Tensor, basis: Tensor, background: float, ink: float
+) -> Tensor:
+    samples, (count, side, _), (knots, plane) = len(indices), pictures.shape, basis.shape
+    expected = (
+        (pictures, (count, side, side), torch.uint8),
+        (indices, (samples,), torch.int64),
+        (control, (samples, 2, knots, knots), torch.float32),
+        (basis, (knots, max(plane, LANES)), torch.float32),
+    )
+    for t, shape, dtype in expected:
+        if not (t.shape == shape and t.dtype == dtype and t.is_cpu and t.is_contiguous()):
+            raise ValueError(f"warp: expected contiguous {dtype} {shape}, but got {tuple(t.shape)}")
+    threads = threads_for(samples // PIECE)
+    scratch_size = 3 * plane**2 + knots * LANES + (side + 3) ** 2
+    scratch = control.new_zeros(threads * scratch_size)
+    out = control.new_empty(samples, 1, plane, plane)
+    addresses = (t.data_ptr() for t in (pictures, indices, control, basis, out, scratch))
+    sizes = (samples, count, side, plane, knots)
+    job = Job(0, 0, *sizes, False, *addresses, scratch_size, background, (ink - background) / 255)
+    launch(the_distortions, torch.float32, job, threads)
+    if job.out_of_range:
+        raise IndexError(f"warp: an index is outside the {count} pictures")
+    return out
+
+
+def the_distortions(real: Pointer) -> None:
+    job = job_at(real, 0)
+    area, knots, side = job.plane**2, job.knots, job.side
+    across = offset(pointer_to(job.scratch, real), next_ticket(real, THREADS) * job.scratch_size)
+    down, corners = offset(across, area), offset(across, 2 * area)
+    partial = offset(across, 3 * area)
+    framed = pointer_to(offset(partial, knots * LANES), uint8)  # its frame stays zero
+    while True:
+        first = next_ticket(real, PIECES) * PIECE
+        if first >= job.samples:
+            break
+        for n in range(first, min(first + PIECE, job.samples)):
+            index = pointer_to(job.indices, int64)[n]
+            if not 0 <= index < job.count:
+                job.out_of_range = True
+                continue
+            _frame(offset(pointer_to(job.pictures, uint8), index * side**2), side, framed)
+            control = offset(pointer_to(job.control, real), n * 2 * knots**2)
+            _spline(job, control, partial, across)
+            _spline(job, offset(control, knots**2), partial, down)
+            out = offset(pointer_to(job.out, real), n * area)
+            _sample(job, framed, across, down, pointer_to(corners, uint32), out)
+
+
+@kernel
+def _frame(picture: Pointer, side: int, framed: Pointer) -> None:
+    for row in range(side):
+        for column in range(side):
+            framed[(row + 1) * (side + 3) + column + 1] = picture[row * side + column]
+
+
+@kernel
+def _spline(job: Record, control: Pointer, partial: Pointer, field: Pointer) -> None:
+    """field = basisᵀ · control · basis, with neighbouring columns in the lanes."""
+    basis, plane, knots = pointer_to(job.basis, control), job.plane, job.knots
+    for start in range(0, plane, LANES):
+        column = min(start, plane - LANES)
+        for k in range(knots):
+            total = zeros(field, 1)
+            for m in range(knots):
+                total += control[k * knots + m] * load(offset(basis, m * plane + column), 0, 1)
+            store(partial, k, total)
+        for row in range(plane):
+            total = zeros(field, 1)
+            for k in range(knots):
+                total += basis[k * plane + row] * load(partial, k, 1)
+            store(offset(field, row * plane + column), 0, total)
+
+
+@kernel
+def _sample(
+    job: Record, framed: Pointer, across: Pointer, down: Pointer, corners: Pointer, out: Pointer
+) -> None:
+    """Bilinear sampling in three loops, so that the first and the last are vectorised."""
+    area, pitch, edge = job.plane**2, int32(job.side + 3), float32(job.side + 1)
+    zero, one, background, gain = float32(0), float32(1), job.background, job.gain
+    for j in range(area):
+        x, y = across[j] + one, down[j] + one
+        x, y = x if x > zero else zero, y if y > zero else zero  # NaN too ends up in the frame
+        x, y = x if x < edge else edge, y if y < edge else edge
+        column, row = int32(x), int32(y)
+        across[j], down[j] = x - float32(column), y - float32(row)
+        corners[j] = row * pitch + column
+    for j in range(area):
+        upper, lower = offset(framed, int64(corners[j])), offset(framed, int64(corners[j] + pitch))
+        corners[j] = pointer_to(upper, uint16)[0] | pointer_to(lower, uint16)[0] << 16
+    for j in range(area):
+        four = corners[j]
+        a, b = float32(uint8(four)), float32(uint8(four >> 8))
+        c, d = float32(uint8(four >> 16)), float32(uint8(four >> 24))
+        top, bottom = a + across[j] * (b - a), c + across[j] * (d - c)
+        out[j] = background + gain * (top + down[j] * (bottom - top))
