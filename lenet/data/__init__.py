@@ -1,0 +1,1 @@
+"""Data sets, their file formats, and the way from a picture of bytes to a network's input."""
