@@ -1,0 +1,109 @@
+"""Each of our layers and losses made of torch's own operations, with autograd's backward."""
+
+import copy
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn import Module
+
+from lenet import nn
+from lenet.functional import NO_CHARACTER
+
+
+def sparse_conv2d(
+    x: Tensor, w: Tensor, b: Tensor | None, table: Tensor, stride: int = 1, padding: int = 0
+) -> Tensor:
+    full = w.new_zeros(*table.shape, *w.shape[1:]).index_put(table.nonzero(as_tuple=True), w)
+    return F.conv2d(x, full, b, stride, padding)
+
+
+def subsample(x: Tensor, c: Tensor, b: Tensor) -> Tensor:
+    return F.avg_pool2d(x, 2) * (4 * c)[:, None, None] + b[:, None, None]
+
+
+def squash(x: Tensor) -> Tensor:
+    return 1.7159 * torch.tanh(x * (2 / 3))
+
+
+def rbf(x: Tensor, centers: Tensor) -> Tensor:
+    return (x.unsqueeze(1) - centers).pow(2).sum(-1)
+
+
+def pad2d(x: Tensor, padding: int, value: float) -> Tensor:
+    return F.pad(x, (padding,) * 4, value=value)
+
+
+def sigmoid_cross_entropy(z: Tensor, targets: Tensor) -> Tensor:
+    return F.binary_cross_entropy_with_logits(z, targets, reduction="sum") / len(z)
+
+
+def squared_error(a: Tensor, targets: Tensor) -> Tensor:
+    return F.mse_loss(a, targets, reduction="sum") / (2 * len(a))
+
+
+def rbf_mse_loss(y: Tensor, labels: Tensor) -> Tensor:
+    return -F.nll_loss(y, labels)
+
+
+def rbf_map_loss(y: Tensor, labels: Tensor, j: float = 1.0, temperature: float = 1.0) -> Tensor:
+    logits = -torch.cat([y / temperature, y.new_full((len(y), 1), j)], dim=1)
+    return F.cross_entropy(logits, labels.where(labels != NO_CHARACTER, y.shape[1]))
+
+
+def l2_penalty(w: Tensor, strength: float) -> Tensor:
+    return strength / 2 * (w * w).sum()
+
+
+def perceptron_loss(z: Tensor, targets: Tensor, margin: float = 1.0) -> Tensor:
+    return F.relu(margin - targets * z).sum() / len(z)
+
+
+class Twin(Module):
+    """A copy of one of our layers that computes with stock operations."""
+
+    def __init__(self, layer: Module) -> None:
+        super().__init__()
+        self.layer = copy.deepcopy(layer)
+        if isinstance(layer, nn.SparseConv2d):  # found once, as a careful stock model would
+            self.register_buffer("cells", layer.table.flatten().nonzero()[:, 0])
+
+    def forward(self, x: Tensor) -> Tensor:
+        match layer := self.layer:
+            case nn.Conv2d():
+                return F.conv2d(x, layer.weight, layer.bias, layer.stride, layer.padding)
+            case nn.SparseConv2d():
+                full = layer.weight.new_zeros(layer.table.numel(), *layer.weight.shape[1:])
+                full = full.index_copy(0, self.get_buffer("cells"), layer.weight)
+                full = full.unflatten(0, layer.table.shape)
+                return F.conv2d(x, full, layer.bias, layer.stride, layer.padding)
+            case nn.Linear():
+                return F.linear(x, layer.weight, layer.bias)
+            case nn.Subsample():
+                return subsample(x, layer.weight, layer.bias)
+            case nn.AvgPool2d():
+                return F.avg_pool2d(x, layer.size)
+            case nn.MaxPool2d():
+                return F.max_pool2d(x, layer.size)
+            case nn.RepeatMaps():
+                return x.repeat_interleave(layer.copies, 1)
+            case nn.Pad2d(padding=int(padding)):
+                return pad2d(x, padding, layer.value)
+            case nn.UnitBias():
+                return x + layer.bias
+            case nn.Squash():
+                return squash(x)
+            case nn.Sigmoid():
+                return torch.sigmoid(x)
+            case nn.ReLU():
+                return F.relu(x)
+            case nn.RBF():
+                return rbf(x, layer.centers)
+            case nn.Flatten():
+                return layer(x)
+        raise TypeError(f"{type(layer).__name__} has no stock twin")
+
+
+def twin(model: Module) -> torch.nn.Sequential:
+    """The same network, with copies of its parameters in the same order, in stock operations."""
+    return torch.nn.Sequential(*(Twin(layer) for layer in nn.steps(model)))

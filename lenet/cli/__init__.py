@@ -1,0 +1,41 @@
+"""The `lenet` command. Each subcommand is a module with `declare(parser)` and `run(arguments)`.
+
+Those modules import torch inside `run`, so that `--help` and mistyped flags answer at once.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from lenet.errors import LenetError
+
+COMMANDS = ("train", "eval", "gradcheck")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser(prog="lenet", description="LeNet, with every backward pass written by hand.")
+    subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        command = import_module(f"lenet.cli.{name}")
+        subparser = subcommands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        command.declare(subparser)
+        subparser.set_defaults(command=command)
+    arguments = parser.parse_args(argv)
+    try:
+        return arguments.command.run(arguments) or 0
+    except LenetError as error:
+        print(f"lenet: {error}", file=sys.stderr)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        print(f"lenet: {where}{error.strerror or error}", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print(f"lenet: interrupted{interrupt}", file=sys.stderr)
+        return 130
+    return 1

@@ -1,0 +1,46 @@
+"""Flags and flag types that several commands share."""
+
+import argparse
+import math
+from collections.abc import Callable
+
+
+def whole(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(
+                f"{text!r} is not a whole number from {least} to {most}"
+            )
+        return int(text)
+
+    return parse
+
+
+def positive(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device", metavar="D", help="cpu, cuda, cuda:1, ... (default: cuda if any)"
+    )
+
+
+def add_data(parser: argparse.ArgumentParser, default: str) -> None:
+    parser.add_argument(
+        "--data",
+        metavar="NAME|PATH",
+        help="mnist, fashion-mnist, kmnist, emnist, qmnist or usps; a folder of IDX files; a CSV "
+        f"file; or a folder with a subfolder of pictures for each class (default: {default})",
+    )
+
+
+def add_run(parser: argparse.ArgumentParser, name: str = "run") -> None:
+    optional = {} if name.startswith("-") else {"nargs": "?"}
+    text = "a folder that lenet train wrote (default: the bundled weights)"
+    parser.add_argument(name, metavar="RUN", help=text, **optional)  # type: ignore[arg-type]

@@ -1,0 +1,71 @@
+"""A TensorBoard event file.
+
+torch's SummaryWriter writes from a thread of its own, where a full disk ends in a traceback, and
+files hyperparameters as a second run. This writes the same records from the caller's thread.
+"""
+
+import io
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams import summary_v2 as hparams
+from tensorboard.summary.writer.record_writer import RecordWriter
+from torch import Tensor
+from torch.utils.tensorboard import summary
+
+
+class EventFile:
+    def __init__(self, folder: Path, steps_done: int) -> None:
+        # TensorBoard reads a run's files in the order of their names.
+        self.path: Path | None = folder / f"events.out.tfevents.{time.time():.6f}.lenet"
+        self.pending = io.BytesIO()
+        self.records = RecordWriter(self.pending)
+        self._add(file_version="brain.Event:2")
+        # Discards what an interrupted attempt logged after its last checkpoint.
+        self._add(step=steps_done + 1, session_log=SessionLog(status=SessionLog.START))
+
+    def settings(self, settings: dict[str, Any]) -> None:
+        flat = {k: v if isinstance(v, int | float | str) else str(v) for k, v in settings.items()}
+        self._add(summary=hparams.hparams_pb(flat))
+        # An indented block, so that a path or a class name is shown as it is, not as Markdown.
+        lines = (f"    {name}: {json.dumps(value)}" for name, value in settings.items())
+        self._add(summary=summary.text("settings", "\n".join(lines)))
+
+    def scalars(self, values: dict[str, float], step: int) -> None:
+        entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
+        self._add(step=step, summary=Summary(value=entries))
+
+    def histogram(self, tag: str, tensor: Tensor, step: int) -> None:
+        values = tensor.detach().cpu().numpy()
+        if (values := values[np.isfinite(values)]).size:
+            self._add(step=step, summary=summary.histogram(tag, values, bins=40))
+
+    def picture(self, tag: str, picture: Image.Image, step: int) -> None:
+        png = io.BytesIO()
+        picture.save(png, "PNG", compress_level=1)
+        image = Summary.Image(
+            width=picture.width, height=picture.height, encoded_image_string=png.getvalue()
+        )
+        self._add(step=step, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
+
+    def flush(self) -> None:
+        """Logging never ends a run: after a failure it says so once, and stops."""
+        if self.path:
+            try:
+                with self.path.open("ab") as file:
+                    file.write(self.pending.getvalue())
+            except OSError as error:
+                print(f"TensorBoard logging has stopped: {error.strerror}", file=sys.stderr)
+                self.path = None
+        self.pending.seek(0)
+        self.pending.truncate()
+
+    def _add(self, **fields: Any) -> None:
+        self.records.write(Event(wall_time=time.time(), **fields).SerializeToString())

@@ -1,0 +1,39 @@
+"""What an epoch trains on. All of it follows from the seed and the epoch's number, so a resumed run
+and every process of a team draw the same."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lenet.data.warp import draw_control
+from lenet.models import Retina
+from lenet.training.recipe import Recipe
+
+CHUNK = 8192  # about this many patterns are drawn, and reported on, at a time
+
+
+class Patterns(NamedTuple):
+    """Some samples, and the distortion of each."""
+
+    indices: Tensor
+    control: Tensor | None
+
+
+def generator(seed: int, epoch: int) -> torch.Generator:
+    mixed = np.random.SeedSequence([seed, epoch]).generate_state(1)
+    return torch.Generator().manual_seed(int(mixed[0]))
+
+
+def chunk_size(recipe: Recipe) -> int:
+    return max(1, CHUNK // recipe.batch_size) * recipe.batch_size
+
+
+def every_sample(recipe: Recipe, samples: int, retina: Retina, epoch: int) -> Iterator[Patterns]:
+    rng = generator(recipe.seed, epoch)
+    order = torch.randperm(samples, generator=rng if recipe.shuffle else generator(recipe.seed, 0))
+    for indices in order.split(chunk_size(recipe)):
+        limits = recipe.distortion
+        yield Patterns(indices, limits and draw_control(len(indices), limits, retina, rng))

@@ -1,0 +1,54 @@
+"""Every setting of a training run."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from lenet.data.distortion import Distortion
+
+Loss = Literal[
+    "rbf_map",
+    "rbf_mse",
+    "softmax_cross_entropy",
+    "sigmoid_cross_entropy",
+    "squared_error",
+    "margin",
+]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    about: str
+
+    model: str = "LeNet5"
+    options: dict[str, Any] = field(default_factory=dict)  # for the model's constructor
+    weights: Literal["fan_in", "paper", "small"] = "fan_in"  # see initialisation.py
+    init: str | None = None  # a run whose weights to start from instead
+
+    data: str = "mnist"
+    limit: int | None = None  # keep only this many training samples
+    validation: float = 0.0  # the share of the training samples that is held out
+    distortion: Distortion | None = None
+    non_characters: float = 0.0  # pictures of no character added, for each training sample
+    shuffle: bool = True  # a new order every epoch
+
+    loss: Loss = "rbf_map"
+    temperature: float = 1.0  # both RBF losses divide the distances by this
+    rubbish: float = 1.0  # j of the MAP loss
+    l2: float = 0.0
+
+    optimizer: Literal["adamw", "sgd", "levenberg_marquardt"] = "adamw"
+    schedule: Literal["one_cycle", "paper", "constant"] = "one_cycle"
+    lr: float = 0.01  # the schedule's peak
+    weight_decay: float = 0.0  # AdamW's
+    batch_size: int = 128
+    epochs: int = 10  # for each net, when boosting
+    seed: int = 0
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @staticmethod
+    def from_dict(settings: dict[str, Any]) -> "Recipe":
+        limits = settings["distortion"]
+        return Recipe(**{**settings, "distortion": limits and Distortion(**limits)})

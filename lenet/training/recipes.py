@@ -1,0 +1,101 @@
+"""The named recipes. Their settings were chosen on training samples held out for validation."""
+
+from dataclasses import replace
+
+from lenet.data.distortion import Distortion
+from lenet.training.recipe import Recipe
+
+PAPER = Distortion(shift=1.5, scale=0.1, squeeze=0.1, shear=0.2)
+MILD = Distortion(shift=1.5, scale=0.1, squeeze=0.05, shear=0.1, rotate=8, elastic=2)
+STRONG = Distortion(shift=2, scale=0.12, squeeze=0.08, shear=0.15, rotate=10, elastic=3.5)
+
+default = Recipe(
+    "default",
+    "LeNet-5 in ten epochs",
+    validation=1 / 12,
+    distortion=MILD,
+    temperature=16,
+    weight_decay=0.02,
+)
+perceptron = Recipe(
+    "perceptron",
+    "a threshold unit for each class, by the margin rule",
+    model="Perceptron",
+    weights="small",
+    loss="margin",
+    optimizer="sgd",
+    lr=0.1,
+)
+mlp = Recipe(
+    "mlp",
+    "784-300-10 with sigmoids",
+    model="MLP",
+    weights="small",
+    loss="sigmoid_cross_entropy",
+    l2=1e-5,
+    optimizer="sgd",
+    lr=1.0,
+    batch_size=64,
+    epochs=20,
+)
+lecun89 = Recipe(
+    "lecun89",
+    "the 1989 zip-code net, on USPS",
+    model="LeCun89",
+    data="usps",
+    distortion=Distortion(shift=0.7, scale=0.08, squeeze=0.05, shear=0.1, rotate=5, elastic=1),
+    loss="squared_error",
+    batch_size=64,
+    epochs=60,
+)
+lenet1 = Recipe(
+    "lenet1", "LeNet-1", model="LeNet1", distortion=PAPER, loss="squared_error", epochs=30
+)
+lenet4 = Recipe(
+    "lenet4",
+    "LeNet-4, reconstructed",
+    model="LeNet4",
+    distortion=MILD,
+    loss="squared_error",
+    lr=0.005,
+)
+boosted = replace(
+    lenet4, name="boosted", about="three LeNet-4s, boosted by filtering", model="BoostedLeNet4"
+)
+paper = Recipe(
+    "paper",
+    "LeNet-5 by the 1998 recipe",
+    weights="paper",
+    shuffle=False,
+    loss="rbf_mse",
+    temperature=84,
+    optimizer="levenberg_marquardt",
+    schedule="paper",
+    lr=5e-4,
+    batch_size=32,
+    epochs=20,
+)
+paper_distorted = replace(
+    paper, name="paper-distorted", about="the 1998 recipe with its distortions", distortion=PAPER
+)
+best = replace(
+    default, name="best", about="LeNet-5 at its best", validation=0, distortion=STRONG, epochs=200
+)
+modern = replace(
+    best,
+    name="modern",
+    about="ReLU, max pooling and a softmax",
+    model="ModernLeNet",
+    loss="softmax_cross_entropy",
+)
+characters = replace(
+    default, name="characters", about="LeNet-5 on 62 characters", data="emnist", epochs=20
+)
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (
+        *(default, perceptron, mlp, lecun89, lenet1, lenet4, boosted),
+        *(paper, paper_distorted, best, modern, characters),
+    )
+}

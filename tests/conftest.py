@@ -1,0 +1,56 @@
+import os
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from lenet.cli import main
+from lenet.data.sources import open_dataset
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+# The workers already fill the cores. The variable reaches the programs that tests start.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def mnist():
+    return open_dataset("mnist")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `lenet ...` in this process, and returns (exit status, stdout, stderr)."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def trained_run(tmp_path_factory):
+    """The folder of a short run of the default recipe. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("runs") / "short"
+    flags = ["--limit", "4096", "--epochs", "2", "--batch-size", "32", "--device", "cpu"]
+    assert main(["train", *flags, "--out", str(folder)]) == 0
+    return folder
