@@ -1,0 +1,23 @@
+"""From a file to characters as MNIST would show them. Nothing here knows about networks.
+
+files       any format → an upright, opaque picture
+paper       → grey with dark ink, and how much darker than its surroundings each pixel is
+rules       ruled and squared paper → plain paper
+ink         → the strokes, without specks and edges
+normalise   strokes → 28x28
+"""
+
+from lenet.pictures.files import MAX_PIXELS, SUFFIXES, Source, open_picture
+from lenet.pictures.ink import Ink, find_ink
+from lenet.pictures.normalise import character, normalised
+
+__all__ = [
+    "MAX_PIXELS",
+    "SUFFIXES",
+    "Ink",
+    "Source",
+    "character",
+    "find_ink",
+    "normalised",
+    "open_picture",
+]

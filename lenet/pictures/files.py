@@ -1,0 +1,101 @@
+"""Opening a picture, whatever its format, depth and orientation."""
+
+import io
+import os
+import warnings
+from typing import IO, TypeAlias
+
+import numpy as np
+import pillow_heif
+from numpy.typing import ArrayLike
+from PIL import Image, ImageOps
+
+from lenet.errors import LenetError
+
+pillow_heif.register_heif_opener()
+
+FORMATS = ("PNG", "JPEG", "HEIF", "WEBP", "TIFF", "BMP", "GIF")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".heic", ".heif", ".webp", ".tif", ".tiff", ".bmp", ".gif")
+MAX_PIXELS = 80_000_000
+
+Source: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | ArrayLike
+
+
+def open_picture(source: Source) -> Image.Image:
+    """Upright and opaque, in mode L or RGB. `source` is a path, a file's bytes or the pixels."""
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the picture"
+    try:
+        if isinstance(source, str | os.PathLike | bytes):
+            with _open(io.BytesIO(source) if isinstance(source, bytes) else name) as picture:
+                return _plain(picture, name)
+        return _plain(source if isinstance(source, Image.Image) else _from_array(source), name)
+    except LenetError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise _too_large(name) from error
+    except Exception as error:  # a decoder may raise almost anything on a damaged file
+        if isinstance(error, OSError) and error.filename:
+            raise LenetError(f"{name}: {error.strerror}; check the path") from error
+        raise LenetError(
+            f"{name} is damaged or is no picture; give a PNG, JPEG, HEIC, WebP, TIFF, BMP or GIF"
+        ) from error
+
+
+def _open(file: str | IO[bytes]) -> Image.Image:
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        return Image.open(file, formats=FORMATS)  # reads the header only
+
+
+def _too_large(name: str) -> LenetError:
+    return LenetError(f"{name} has more than {MAX_PIXELS // 10**6} megapixels; crop or shrink it")
+
+
+def _plain(picture: Image.Image, name: str) -> Image.Image:
+    if picture.width * picture.height > MAX_PIXELS:
+        raise _too_large(name)
+    if 0 in picture.size:
+        raise LenetError(f"{name} has no pixels; give one that shows some writing")
+    picture = ImageOps.exif_transpose(picture)
+    if picture.mode.startswith(("I", "F")):  # Pillow's own conversion would clip at 255
+        return Image.fromarray(_eight_bits(np.asarray(picture)))
+    if picture.has_transparency_data:
+        return _opaque(picture.convert("RGBA"))
+    return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
+
+
+def _from_array(source: ArrayLike) -> Image.Image:
+    pixels = np.asarray(source)
+    while pixels.ndim > 2 and 1 in pixels.shape:
+        pixels = pixels.squeeze(pixels.shape.index(1))
+    if pixels.ndim == 3 and pixels.shape[0] <= 4 < pixels.shape[2]:  # torch puts channels first
+        pixels = pixels.transpose(1, 2, 0)
+    if not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)) or not pixels.size:
+        raise LenetError(
+            f"an array of shape {pixels.shape} is no picture; give (height, width), "
+            "with up to 4 channels first or last"
+        )
+    if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
+        raise _too_large("the array")
+    return Image.fromarray(pixels if pixels.dtype == np.uint8 else _eight_bits(pixels))
+
+
+def _eight_bits(pixels: np.ndarray) -> np.ndarray:
+    """Nothing says whether white is 1, 255, 4095 or 65535, so the brightest pixel is white."""
+    values = pixels.astype(np.float32)
+    if not np.isfinite(values).all():
+        raise LenetError("the picture holds values that are not finite; replace them with numbers")
+    values -= min(0, values.min())
+    return (values * (255 / (values.max() or 1))).round().astype(np.uint8)
+
+
+def _opaque(picture: Image.Image) -> Image.Image:
+    """What is transparent is paper, whichever colour the file hides there."""
+    alpha = picture.getchannel("A")
+    opacity = np.asarray(alpha)
+    shown = np.asarray(picture.convert("L"))[opacity > opacity.max() // 2]
+    level = int(np.median(shown)) if shown.size else 0
+    if shown.size < 0.7 * opacity.size:  # what shows is the ink itself, so contrast with it
+        level = 255 if level < 160 else 0
+    paper = Image.new("RGB", picture.size, (level,) * 3)
+    paper.paste(picture, mask=alpha)
+    return paper
