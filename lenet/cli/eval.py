@@ -1,11 +1,17 @@
 """Measure a trained network's test error."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import sys
+from typing import TYPE_CHECKING, Any
 
 from lenet.cli._flags import add_data, add_device, add_run
 from lenet.errors import LenetError
+
+if TYPE_CHECKING:
+    from lenet.data.dataset import Dataset, Samples
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +22,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from lenet.data.dataset import Samples, ink_extent
+    from lenet.data.matching import renumbered, zoomed
     from lenet.data.sources import open_dataset
     from lenet.training import checkpoint
     from lenet.training.evaluation import error_rate
@@ -23,13 +31,48 @@ def run(arguments: argparse.Namespace) -> None:
 
     model, training = checkpoint.read(arguments.run)
     model.to(choose_device(arguments.device))
-    dataset = open_dataset(arguments.data or training.get("recipe", {}).get("data", "mnist"))
-    if dataset.classes != model.classes:
-        raise LenetError(f"the model's classes are not those of {dataset.source}")
-    for note in dataset.notes:
+    own = training.get("recipe", {}).get("data", "mnist")
+    dataset = open_dataset(own if arguments.data is None else arguments.data)
+    samples, notes = _unseen(dataset, training)
+    samples = renumbered(samples, dataset, model.classes)
+    zoom = model.extent / ink_extent(dataset.train.pictures)
+    if abs(zoom - 1) > 0.1:  # less is within what measuring a few pictures can tell
+        samples = Samples(zoomed(samples.pictures, zoom, model.retina.box), samples.labels)
+        notes.append(f"Scaling the characters by {zoom:.2f}, to the size that the model knows")
+    for note in notes:
         print(note, file=sys.stderr)
-    error, samples = error_rate(model, dataset.test), len(dataset.test)
+    error = error_rate(model, samples)
     if arguments.json:
-        print(json.dumps({"test_error": error, "test_samples": samples, "data": dataset.source}))
+        result = {"test_error": error, "test_samples": len(samples), "data": dataset.source}
+        print(json.dumps(result))
     else:
-        print(f"Test error: {error:.2%} of {samples:,} samples of {dataset.source}")
+        print(f"Test error: {error:.2%} of {len(samples):,} samples of {dataset.source}")
+
+
+def _unseen(dataset: Dataset, training: dict[str, Any]) -> tuple[Samples, list[str]]:
+    """The samples to score, and what to say of them: all that the run has not trained on."""
+    from lenet.data.dataset import joined
+
+    if not dataset.held_out:
+        return dataset.test, list(dataset.notes)
+    *notes, held_out = dataset.notes
+    if _trained_on(dataset, training):
+        return dataset.test, [*notes, held_out]
+    if training.get("recipe", {}).get("data") == dataset.source:
+        raise LenetError(
+            f"{dataset.source} has changed since this run trained on it, so the samples that were "
+            "held out are no longer known; give --data samples that it has not seen"
+        )
+    everything = f"{dataset.source} has no test split, and is new to the model: scoring all of it"
+    return joined(dataset.train, dataset.test), [*notes, everything]
+
+
+def _trained_on(dataset: Dataset, training: dict[str, Any]) -> bool:
+    """By the content, since files move."""
+    from lenet.training.recipe import Recipe
+    from lenet.training.splits import split
+
+    if "fingerprint" not in training or len(dataset.classes) < 2 or not len(dataset.test):
+        return False
+    splits = split(dataset, Recipe.from_dict(training["recipe"]))
+    return splits.fingerprint() == training["fingerprint"]

@@ -28,6 +28,13 @@ class Dataset:
     train: Samples
     test: Samples
     notes: tuple[str, ...] = ()  # what the user should be told, such as a held-out test split
+    held_out: bool = (
+        False  # the source has no test split: `test` is cut from it, as the last note says
+    )
+
+
+def joined(*parts: Samples) -> Samples:
+    return Samples(torch.cat([p.pictures for p in parts]), torch.cat([p.labels for p in parts]))
 
 
 def hold_out(samples: Samples, share: float) -> tuple[Samples, Samples]:

@@ -1,0 +1,27 @@
+"""Write a trained network as one ONNX file."""
+
+import argparse
+from pathlib import Path
+
+from lenet.cli._flags import add_run
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    add_run(parser)
+    parser.add_argument(
+        "--onnx", type=Path, required=True, metavar="FILE", help="the file to write"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from lenet.export import export_onnx
+    from lenet.training.checkpoint import load
+
+    model = load(arguments.run)
+    difference = export_onnx(model, arguments.onnx)
+    plane, winner = model.retina.plane, "smallest" if model.smallest_wins else "largest"
+    print(
+        f"Wrote {arguments.onnx}: input (batch, 1, {plane}, {plane}), "
+        f"scores (batch, {len(model.classes)}), of which the {winner} wins.\n"
+        f"On trial pictures, ONNX Runtime's scores are within {difference:.1e} of PyTorch's."
+    )

@@ -1,0 +1,95 @@
+"""Folders of pictures, with a subfolder for each class.
+
+Each picture goes through the same steps as in `lenet predict`, so that a network is asked about
+the kind of picture that it learned from.
+"""
+
+import os
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from lenet.data.assembly import assemble, in_order, labelled
+from lenet.data.dataset import Dataset, Samples
+from lenet.errors import LenetError
+from lenet.pictures import SUFFIXES, character, open_picture
+
+TRAIN = ("train", "training")
+TEST = ("test", "testing", "val", "valid", "validation")  # the first that has classes
+
+Listing = dict[str, list[Path]]  # each class's files
+
+
+def read_picture_folder(folder: Path, source: str) -> Dataset:
+    listings = _splits(folder) or [_classes(folder)]
+    if not listings[0]:
+        raise LenetError(
+            f"{folder} holds no IDX files and no subfolders of pictures; "
+            "put each class's pictures in a subfolder with its name"
+        )
+    classes = in_order(name for listing in listings for name in listing)
+    notes, parts = [], []
+    for listing in listings:
+        samples, blank = _read(listing, classes)
+        parts.append(samples)
+        if blank:
+            notes.append(f"Left out for want of ink: {blank[0]}{_and_more(len(blank) - 1)}")
+    if untrained := [name for name in classes if name not in listings[0]]:
+        notes.append(f"No training pictures of {untrained[0]!r}{_and_more(len(untrained) - 1)}")
+    return assemble(source, classes, parts, notes)
+
+
+def _splits(folder: Path) -> list[Listing]:
+    """train/ and test/, as far as they exist and hold classes. A class may be called train too."""
+    subfolders = {path.name.lower(): path for path in _subfolders(folder)}
+    if "train" in subfolders and not subfolders.keys() & TEST and len(subfolders) > 1:
+        return []
+    found = []
+    for names in (TRAIN, TEST):
+        listings = (_classes(subfolders[name]) for name in names if name in subfolders)
+        found.append(next(filter(None, listings), {}))
+    return [listing for listing in found if listing]
+
+
+def _classes(folder: Path) -> Listing:
+    # macOS spells accented names in another way, which would make them other classes elsewhere.
+    names = {path: unicodedata.normalize("NFC", path.name) for path in _subfolders(folder)}
+    return {name: files for path, name in names.items() if (files := _pictures(path))}
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.is_dir() and _is_visible(path.name))
+
+
+def _pictures(folder: Path) -> list[Path]:
+    files = []
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = filter(_is_visible, subfolders)
+        files += [Path(parent, name) for name in names if _is_visible(name)]
+    return sorted(file for file in files if file.suffix.lower() in SUFFIXES)
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith((".", "__MACOSX"))
+
+
+def _read(listing: Listing, classes: list[str]) -> tuple[Samples, list[Path]]:
+    """The samples, and the files that show no ink."""
+    files = [(name, file) for name, files in listing.items() for file in files]
+    pictures, names, blank = [], [], []
+    for name, file in tqdm(files, "Reading pictures", leave=False, disable=None):
+        if (picture := character(open_picture(file))) is None:
+            blank.append(file)
+        else:
+            pictures.append(picture)
+            names.append(name)
+    if not pictures:
+        raise LenetError(f"no ink in {blank[0]}{_and_more(len(blank) - 1)}; give other pictures")
+    return labelled(torch.from_numpy(np.stack(pictures)), names, classes), blank
+
+
+def _and_more(count: int) -> str:
+    return f" and {count:,} more" if count else ""

@@ -1,0 +1,110 @@
+"""A trained network for use elsewhere. An export keeps the forward pass only."""
+
+import copy
+import json
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from lenet.data.retina import present
+from lenet.data.sources import open_dataset
+from lenet.errors import LenetError
+from lenet.models import Network
+from lenet.training.folder import write_atomically
+
+OPSET = 18
+
+
+def exported_program(model: Network) -> torch.export.ExportedProgram:
+    """`torch.export`, on the CPU and with a free batch size."""
+    example = torch.zeros(2, 1, model.retina.plane, model.retina.plane)
+    model = copy.deepcopy(model).cpu().eval()
+    return torch.export.export(model, (example,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
+
+
+def export_onnx(model: Network, path: str | os.PathLike[str]) -> float:
+    """Write one file, and return the largest difference of ONNX Runtime's scores from ours."""
+    if not all(find_spec(name) for name in ("onnxscript", "onnxruntime")):
+        raise LenetError("exporting needs the onnx extra: pip install onnxscript onnxruntime")
+    path = Path(path)
+    _check_target(path)
+    with _quiet():
+        program = torch.onnx.export(
+            exported_program(model),
+            input_names=["input"],
+            output_names=["scores"],
+            dynamic_shapes=[{0: "batch"}],
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    proto = program.model_proto
+    for node in proto.graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of this computer
+    for key, value in metadata(model).items():
+        proto.metadata_props.add(key=key, value=value)
+    content = proto.SerializeToString()
+    difference = _difference(model, content)
+    write_atomically(path, content)
+    return difference
+
+
+def metadata(model: Network) -> dict[str, str]:
+    """All that a program needs besides the graph: some for it, in JSON, and some for its author."""
+    retina, winner = model.retina, "smallest" if model.smallest_wins else "largest"
+    return {
+        "network": type(model).__name__,
+        "classes": json.dumps(model.classes),
+        "winner": winner,
+        "retina": json.dumps(asdict(retina) | {"extent": model.extent}),
+        "thresholds": json.dumps(model.thresholds),
+        "input": (
+            f"float32 (batch, 1, {retina.plane}, {retina.plane}). Take a {retina.box}x{retina.box} "
+            f"picture, ink 255 on paper 0, whose character is centred and spans "
+            f"{round(model.extent * retina.box)} pixels. Pad it with "
+            f"{(retina.plane - retina.box) // 2} pixels of paper on each side, then map 0 to "
+            f"{retina.background} and 255 to {retina.ink}."
+        ),
+        "scores": f"float32 (batch, {len(model.classes)}), one for each class. The {winner} wins.",
+    }
+
+
+def _check_target(path: Path) -> None:
+    if path.is_dir():
+        raise LenetError(f"{path} is a folder; give a file's name, such as {path / 'lenet.onnx'}")
+    if not path.parent.is_dir():
+        raise LenetError(f"there is no folder {path.parent}; create it, or choose another")
+    if path.exists() and path.suffix.lower() != ".onnx":  # a slip must not cost a checkpoint
+        raise LenetError(f"{path} exists and is no .onnx file; choose another name")
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter warns of torch's own affairs, which our users can do nothing about."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+@torch.no_grad()
+def _difference(model: Network, content: bytes) -> float:
+    import onnxruntime
+
+    x: Tensor = present(open_dataset("mnist").test.pictures[:100], model.retina)
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    (theirs,) = session.run(None, {"input": x.numpy()})
+    ours = model(x.to(next(model.parameters()).device)).cpu()
+    return float((ours - torch.from_numpy(theirs)).abs().max())
