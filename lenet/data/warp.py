@@ -22,11 +22,7 @@ KNOTS = 8  # control points along each side; one lies beyond each edge
 
 def draw_control(count: int, limits: Distortion, retina: Retina, rng: torch.Generator) -> Tensor:
     """(count, 2, KNOTS, KNOTS): the column and the row in the picture of each control point."""
-
-    def draw(*shape: int) -> Tensor:
-        return torch.empty(shape).uniform_(-1, 1, generator=rng)
-
-    scale, squeeze, shear, turn, right, down = draw(6, count)
+    scale, squeeze, shear, turn, right, down = torch.empty(6, count).uniform_(-1, 1, generator=rng)
     wide = (limits.scale * scale + limits.squeeze * squeeze).exp()
     high = (limits.scale * scale - limits.squeeze * squeeze).exp()
     shear, turn = limits.shear * shear, math.radians(limits.rotate) * turn
@@ -41,7 +37,11 @@ def draw_control(count: int, limits: Distortion, retina: Retina, rng: torch.Gene
     y, x = torch.meshgrid(_knots(retina), _knots(retina), indexing="ij")
     control = affine.view(-1, 3) @ torch.stack([x, y, torch.ones_like(x)]).flatten(1)
     if limits.elastic:
-        control.add_(draw(*control.shape), alpha=limits.elastic)
+        # A byte is fine enough for a jitter, and one draw gives eight.
+        bits = torch.empty(len(control), KNOTS**2 // 8, dtype=torch.int64)
+        jitter = bits.random_(-(2**63), None, generator=rng).view(torch.int8)
+        for points, part in zip(control.split(1024), jitter.split(1024), strict=True):
+            points.add_(part, alpha=limits.elastic / 128)  # in parts that stay in cache
     return control.view(count, 2, KNOTS, KNOTS)
 
 

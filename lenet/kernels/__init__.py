@@ -3,10 +3,12 @@
 accelerated.py   stands in for a model's forward pass, and decides what to fuse
 plan.py          turns a run of layers into a table of stages, checking every shape
 function.py      the autograd Function that runs a plan
+direct.py        the trainer's way to run one: with the loss, and without autograd
+job.py           what either hands to the compiled code
 passes.py        the forward and backward walks over the stages, a block of samples at a time
-convolution.py, pooling.py, dense.py, activations.py    the stages
+convolution.py, pooling.py, dense.py, activations.py, losses.py    the stages
 warp.py, adamw.py    the rest of a training step
-lanes.py, memory.py, launch.py    SIMD vectors, raw pointers, compilation and threads
+lanes.py, layout.py, memory.py, workspace.py, launch.py    SIMD vectors, memory and threads
 """
 
 import copy

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lenet.kernels.function import Fused, Mismatch
+from lenet.kernels.function import Fused
+from lenet.kernels.job import Mismatch
 from lenet.kernels.plan import Plan, make_plan
 from lenet.nn import steps
 

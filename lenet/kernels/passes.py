@@ -4,44 +4,37 @@ Threads claim blocks as they become free, but each block keeps its own share of 
 the shares are added in a fixed order. So the bits do not depend on timing or on the thread count.
 """
 
-import ctypes
+from math import inf
 
+import torch
 from numba import int64
 
 from lenet.kernels import convolution, dense, pooling
 from lenet.kernels.activations import activate, activate_backward
-from lenet.kernels.lanes import LANES, ahead
+from lenet.kernels.job import Job, job_at
+from lenet.kernels.lanes import LANES, ahead, store, zeros
+from lenet.kernels.launch import launch
 from lenet.kernels.layout import to_lanes, to_rows
+from lenet.kernels.losses import loss_and_gradient
 from lenet.kernels.memory import (
-    COUNTERS,
     PIECES,
     THREADS,
     Pointer,
     Record,
-    integers,
     kernel,
     next_ticket,
     offset,
     pointer_to,
-    record_reader,
 )
 from lenet.kernels.stage import CONVOLUTION, DENSE, MAXIMUM, RBF, REPEAT, stage_at
 
 
-class Job(ctypes.Structure):
-    _fields_ = integers(
-        *COUNTERS,
-        *("stages", "stage_count", "samples"),
-        *("tensors", "gradients"),  # lists of addresses; a gradient's is 0 if it is not wanted
-        *("x", "y", "δ", "dx"),  # dx is 0 if it is not wanted
-        *("maps", "maps_size", "keep_maps"),  # for each block if kept, else for each thread
-        *("scratch", "scratch_size", "largest_map"),  # for each thread: δ, dx, then padded δ
-        *("shares", "shares_size"),  # for each block
-        *("table", "table_width"),  # for each sample: x and δ of the dense stages
-    )
-
-
-job_at = record_reader(Job)
+def run(job: Job, dtype: torch.dtype) -> None:
+    job.thread_counter = job.piece_counter = 0
+    launch(the_network, dtype, job, job.threads)
+    if job.gradients:
+        job.piece_counter = 0
+        launch(the_sums_over_the_batch, dtype, job, job.threads)
 
 
 @kernel
@@ -49,99 +42,110 @@ def _address(addresses: int, index: int) -> int:
     return pointer_to(addresses, int64)[index] if index >= 0 else 0
 
 
-def the_forward_pass(real: Pointer) -> None:
+def the_network(real: Pointer) -> None:
+    """Whichever passes the job asks for. Doing both at once keeps a block's maps in cache."""
     job = job_at(real, 0)
     thread = next_ticket(real, THREADS)
+    scratch = ahead(pointer_to(job.scratch, real), thread * job.scratch_size)
+    last = stage_at(job.stages, job.stage_count - 1)
     while True:
         block = next_ticket(real, PIECES)
         first = block * LANES
-        if first >= job.samples:
-            break
         samples = min(LANES, job.samples - first)
+        if samples <= 0:
+            break
         maps = ahead(
             pointer_to(job.maps, real), (block if job.keep_maps else thread) * job.maps_size
         )
-        stage = stage_at(job.stages, 0)
-        to_lanes(offset(pointer_to(job.x, real), first * stage.size), samples, stage.size, maps)
-
-        for s in range(job.stage_count):
-            stage = stage_at(job.stages, s)
-            x, out = ahead(maps, stage.x_at), ahead(maps, stage.out_at)
-            w = pointer_to(_address(job.tensors, stage.w), real)
-            b = pointer_to(_address(job.tensors, stage.b), real)
-            if stage.kind == CONVOLUTION:
-                convolution.convolve(stage, x, w, b, out)
-            elif stage.kind == DENSE:
-                dense.linear(stage, x, w, b, out)
-            elif stage.kind == RBF:
-                dense.rbf(stage, x, w, out)
-            elif stage.kind == MAXIMUM:
-                pooling.max_pool(stage, x, out)
-            elif stage.kind == REPEAT:
-                pooling.repeat(stage, x, out)
-            else:
-                pooling.subsample(stage, x, w, b, out)
-            activate(stage.activation, out, stage.out_size)
-
-        y = offset(pointer_to(job.y, real), first * stage.out_size)
-        to_rows(ahead(maps, stage.out_at), samples, stage.out_size, y, stage.out_size)
+        if job.x != 0:
+            _forward(job, first, samples, maps)
+        if job.labels != 0:
+            _losses(job, first, samples, ahead(maps, last.out_at), last.out_size, scratch)
+        elif job.δ != 0:
+            rows = offset(pointer_to(job.δ, real), first * last.out_size)
+            to_lanes(rows, samples, last.out_size, scratch)
+        else:
+            continue
+        _backward(job, first, samples, maps, scratch)
 
 
-def the_backward_pass(real: Pointer) -> None:
-    job = job_at(real, 0)
-    thread = next_ticket(real, THREADS)
-    blocks = (job.samples + LANES - 1) // LANES
-    scratch = ahead(pointer_to(job.scratch, real), thread * job.scratch_size)
-    while True:
-        block = blocks - 1 - next_ticket(real, PIECES)  # the last are likeliest to be in cache
-        if block < 0:
-            break
-        first = block * LANES
-        samples = min(LANES, job.samples - first)
-        maps = ahead(pointer_to(job.maps, real), block * job.maps_size)
-        shares = offset(pointer_to(job.shares, real), block * job.shares_size)
-        table = offset(pointer_to(job.table, real), first * job.table_width)
-        δ, dx, padded = (
-            scratch,
-            ahead(scratch, job.largest_map),
-            ahead(scratch, 2 * job.largest_map),
-        )
-        stage = stage_at(job.stages, job.stage_count - 1)
-        to_lanes(
-            offset(pointer_to(job.δ, real), first * stage.out_size), samples, stage.out_size, δ
-        )
+@kernel
+def _forward(job: Record, first: int, samples: int, maps: Pointer) -> None:
+    stage = stage_at(job.stages, 0)
+    to_lanes(offset(pointer_to(job.x, maps), first * stage.size), samples, stage.size, maps)
+    for s in range(job.stage_count):
+        stage = stage_at(job.stages, s)
+        x, out = ahead(maps, stage.x_at), ahead(maps, stage.out_at)
+        w = pointer_to(_address(job.tensors, stage.w), maps)
+        b = pointer_to(_address(job.tensors, stage.b), maps)
+        if stage.kind == CONVOLUTION:
+            convolution.convolve(stage, x, w, b, out)
+        elif stage.kind == DENSE:
+            dense.linear(stage, x, w, b, out)
+        elif stage.kind == RBF:
+            dense.rbf(stage, x, w, out)
+        elif stage.kind == MAXIMUM:
+            pooling.max_pool(stage, x, out)
+        elif stage.kind == REPEAT:
+            pooling.repeat(stage, x, out)
+        else:
+            pooling.subsample(stage, x, w, b, out)
+        activate(stage.activation, out, stage.out_size)
+    y = offset(pointer_to(job.y, maps), first * stage.out_size)
+    to_rows(ahead(maps, stage.out_at), samples, stage.out_size, y, stage.out_size)
 
-        for s in range(job.stage_count - 1, -1, -1):
-            stage = stage_at(job.stages, s)
-            x, dw = ahead(maps, stage.x_at), offset(shares, stage.dw_at)
-            w = pointer_to(_address(job.tensors, stage.w), real)
-            needs_dx, needs_dw = s > 0 or job.dx != 0, _address(job.gradients, stage.w) != 0
-            activate_backward(stage.activation, δ, ahead(maps, stage.out_at), stage.out_size)
-            if stage.b >= 0:
-                convolution.bias_gradient(stage, δ, offset(shares, stage.db_at))
-            if stage.kind == CONVOLUTION:
-                if needs_dw:
-                    convolution.kernel_gradient(stage, δ, x, dw)
-                if needs_dx:
-                    convolution.input_gradient(stage, δ, w, dx, padded)
-            elif stage.kind == DENSE:
-                to_rows(x, samples, stage.size, offset(table, stage.x_column), job.table_width)
-                to_rows(δ, samples, stage.out_size, offset(table, stage.δ_column), job.table_width)
-                if needs_dx:
-                    dense.linear_input_gradient(stage, δ, w, dx)
-            elif stage.kind == RBF:
-                dense.rbf_backward(stage, δ, x, w, dx, dw, needs_dw)
-            elif stage.kind == MAXIMUM:
-                pooling.max_pool_backward(stage, δ, x, dx)
-            elif stage.kind == REPEAT:
-                pooling.repeat_backward(stage, δ, dx)
-            else:
-                pooling.subsample_backward(stage, δ, x, w, dx, dw)
-            δ, dx = dx, δ
 
-        if job.dx != 0:
-            rows = offset(pointer_to(job.dx, real), first * stage.size)
-            to_rows(δ, samples, stage.size, rows, stage.size)
+@kernel
+def _losses(job: Record, first: int, samples: int, y: Pointer, classes: int, δ: Pointer) -> None:
+    for c in range(classes):
+        store(δ, c, zeros(δ, 1))
+    lowest = -1 if job.j < inf else 0
+    for lane in range(samples):
+        label = pointer_to(job.labels, int64)[first + lane]
+        if not lowest <= label < classes:
+            job.bad_label = True
+            continue
+        y_lane, δ_lane, share = offset(y, lane), offset(δ, lane), 1 / job.samples
+        loss = loss_and_gradient(job.loss, job.scale, job.j, y_lane, classes, label, δ_lane, share)
+        pointer_to(job.losses, y)[first + lane] = loss
+
+
+@kernel
+def _backward(job: Record, first: int, samples: int, maps: Pointer, scratch: Pointer) -> None:
+    """Starts from the δ at the head of `scratch`."""
+    shares = offset(pointer_to(job.shares, maps), first // LANES * job.shares_size)
+    table = offset(pointer_to(job.table, maps), first * job.table_width)
+    δ, dx, padded = scratch, ahead(scratch, job.largest_map), ahead(scratch, 2 * job.largest_map)
+    for s in range(job.stage_count - 1, -1, -1):
+        stage = stage_at(job.stages, s)
+        x, dw = ahead(maps, stage.x_at), offset(shares, stage.dw_at)
+        w = pointer_to(_address(job.tensors, stage.w), maps)
+        needs_dx, needs_dw = s > 0 or job.dx != 0, _address(job.gradients, stage.w) != 0
+        activate_backward(stage.activation, δ, ahead(maps, stage.out_at), stage.out_size)
+        if stage.b >= 0:
+            convolution.bias_gradient(stage, δ, offset(shares, stage.db_at))
+        if stage.kind == CONVOLUTION:
+            if needs_dw:
+                convolution.kernel_gradient(stage, δ, x, dw)
+            if needs_dx:
+                convolution.input_gradient(stage, δ, w, dx, padded)
+        elif stage.kind == DENSE:
+            to_rows(x, samples, stage.size, offset(table, stage.x_column), job.table_width)
+            to_rows(δ, samples, stage.out_size, offset(table, stage.δ_column), job.table_width)
+            if needs_dx:
+                dense.linear_input_gradient(stage, δ, w, dx)
+        elif stage.kind == RBF:
+            dense.rbf_backward(stage, δ, x, w, dx, dw, needs_dw)
+        elif stage.kind == MAXIMUM:
+            pooling.max_pool_backward(stage, δ, x, dx)
+        elif stage.kind == REPEAT:
+            pooling.repeat_backward(stage, δ, dx)
+        else:
+            pooling.subsample_backward(stage, δ, x, w, dx, dw)
+        δ, dx = dx, δ
+    if job.dx != 0:
+        size = stage_at(job.stages, 0).size
+        to_rows(δ, samples, size, offset(pointer_to(job.dx, maps), first * size), size)
 
 
 def the_sums_over_the_batch(real: Pointer) -> None:

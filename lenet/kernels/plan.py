@@ -42,6 +42,10 @@ class Plan:
     table_width: int = 0
     records: ctypes.Array[Stage] | None = None
 
+    @property
+    def scratch_size(self) -> int:
+        return 2 * self.largest_map + self.padded_size
+
 
 def make_plan(layers: Sequence[Module], shape: Shape) -> Plan | None:
     """A plan for as many of the first layers as fit, if any does."""

@@ -1,9 +1,12 @@
 """What a recipe minimises."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from lenet import functional as LF
+from lenet.models import Network
 from lenet.training.recipe import Recipe
 
 
@@ -21,6 +24,23 @@ def objective(recipe: Recipe, scores: Tensor, labels: Tensor) -> Tensor:
             return LF.squared_error(scores, _targets(scores, labels, others=-1.0))
         case "margin":
             return LF.perceptron_loss(scores, _targets(scores, labels, others=-1.0))
+
+
+def direct_objective(
+    recipe: Recipe, model: Network, gradients: dict[Tensor, Tensor]
+) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None:
+    """The model, the objective and their gradients as one compiled call, where there is one."""
+    from lenet.kernels import losses
+    from lenet.kernels.direct import Direct, Loss
+
+    loss = {
+        "rbf_map": Loss(losses.CROSS_ENTROPY, -1 / recipe.temperature, recipe.rubbish),
+        "rbf_mse": Loss(losses.OWN_SCORE, 1 / recipe.temperature),
+        "softmax_cross_entropy": Loss(losses.CROSS_ENTROPY),
+        "squared_error": Loss(losses.SQUARED_ERROR),
+    }.get(recipe.loss)
+    shape = (1, model.retina.plane, model.retina.plane)
+    return Direct.of(model, shape, loss, gradients) if loss and not recipe.l2 else None
 
 
 def _targets(scores: Tensor, labels: Tensor, others: float) -> Tensor:

@@ -21,6 +21,10 @@ class SGD:
         self.θ = nn.utils.parameters_to_vector(self.parameters).detach()
         nn.utils.vector_to_parameters(self.θ, self.parameters)  # they are views of θ from now on
         self.g = torch.zeros_like(self.θ)
+        pieces = zip(
+            self.parameters, self.g.split([p.numel() for p in self.parameters]), strict=True
+        )
+        self.gradients: dict[Tensor, Tensor] = {p: piece.view_as(p) for p, piece in pieces}
         self.state: dict[str, Tensor] = {}  # what a checkpoint must keep
 
     def factors(self, rate: float, step: int, samples: int) -> list[float]:

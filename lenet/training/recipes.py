@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from lenet.data.distortion import Distortion
+from lenet.training.bundled import reader
 from lenet.training.recipe import Recipe
 
 PAPER = Distortion(shift=1.5, scale=0.1, squeeze=0.1, shear=0.2)
@@ -96,6 +97,6 @@ RECIPES = {
     recipe.name: recipe
     for recipe in (
         *(default, perceptron, mlp, lecun89, lenet1, lenet4, boosted),
-        *(paper, paper_distorted, best, modern, characters),
+        *(paper, paper_distorted, best, modern, characters, reader),
     )
 }

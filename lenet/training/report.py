@@ -73,9 +73,8 @@ class Report:
         events.scalars(scalars, step)
 
         if (run.epochs - done) % math.ceil(run.epochs / SNAPSHOTS) == 0 or run.state.stopped:
-            named = list(learner.model.named_parameters())
-            gradients = learner.optimizer.g.split([p.numel() for _, p in named])
-            for (name, parameter), gradient in zip(named, gradients, strict=True):
+            for name, parameter in learner.model.named_parameters():
+                gradient = learner.optimizer.gradients[parameter]
                 layer, *_, kind = name.split(".")
                 events.histogram(f"weights/{layer}.{kind}", parameter, step)
                 events.histogram(f"gradients/{layer}.{kind}", gradient, step)

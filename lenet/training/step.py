@@ -8,7 +8,7 @@ from lenet import functional as LF
 from lenet.data.warp import Inputs
 from lenet.kernels import accelerate
 from lenet.models import Network
-from lenet.training.objective import objective
+from lenet.training.objective import direct_objective, objective
 from lenet.training.optimizers import OPTIMIZERS
 from lenet.training.recipe import Recipe
 from lenet.training.team import Team
@@ -30,8 +30,11 @@ class Step:
         self.optimizer = OPTIMIZERS[recipe.optimizer](model, recipe, plain)
         self.weights = [p for name, p in model.named_parameters() if name.endswith("weight")]
         self.forward: torch.nn.Module = model if plain else accelerate(model)
+        self.direct = None
         if team.size > 1:
             self.forward = DistributedDataParallel(self.forward, broadcast_buffers=False)
+        elif inputs.compiled:
+            self.direct = direct_objective(recipe, model, self.optimizer.gradients)
 
     def __call__(
         self, indices: Tensor, control: Tensor | None, factors: Tensor
@@ -39,6 +42,12 @@ class Step:
         """Returns the batch's loss and scores; in a team, terms that add up to them."""
         if self.team.size > 1:
             return self._in_a_team(indices, control, factors)
+        if self.direct:
+            results = self.direct(
+                self.inputs(indices, control), self.labels.index_select(0, indices)
+            )
+            self.optimizer.update(factors)
+            return results
         loss, scores = self._loss(indices, control)
         self.optimizer.step(torch.autograd.grad(loss, self.optimizer.parameters), factors)
         return loss.detach(), scores.detach()
