@@ -19,7 +19,8 @@ def block_sum(x: Tensor, size: Pair) -> Tensor:
 def spread(δ: Tensor, size: Pair, map_size: Pair) -> Tensor:
     """Each entry copied over its block, in a map of `map_size`; zero outside the blocks."""
     height, width = size
-    δ = torch.stack([δ] * width, dim=-1).flatten(-2)
-    δ = torch.stack([δ] * height, dim=-2).flatten(-3, -2)
+    *maps, rows, columns = δ.shape
+    δ = torch.stack([δ] * width, dim=-1).reshape(*maps, rows, columns * width)
+    δ = torch.stack([δ] * height, dim=-2).reshape(*maps, rows * height, columns * width)
     rows_left, columns_left = map_size[0] % height, map_size[1] % width
     return F.pad(δ, (0, columns_left, 0, rows_left)) if rows_left or columns_left else δ

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from lenet.functional._compiler import keep_our_backward
+
 Pair = tuple[int, int]
 
 
@@ -17,6 +19,8 @@ def check_shapes(layer: str, fits: bool, rule: str, **tensors: Tensor | None) ->
 
 
 def check_dtypes(layer: str, **tensors: Tensor | None) -> None:
+    if torch.compiler.is_dynamo_compiling():  # here, because every layer starts with this check
+        keep_our_backward()
     given = {name: t for name, t in tensors.items() if t is not None}
     first, *others = given.values()
     if not first.is_floating_point() or any(t.dtype != first.dtype for t in others):

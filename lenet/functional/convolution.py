@@ -45,7 +45,7 @@ def input_gradient(δ: Tensor, w: Tensor, padding: Pair) -> Tensor:
     """dx, from the un-skipped δ."""
     if δ.shape[2:] == (1, 1):
         # One window, as in C5: the same result without multiplying all the zeros of the padding.
-        return crop((δ.flatten(1) @ w.flatten(1)).unflatten(1, w.shape[1:]), padding)
+        return crop((δ[:, :, 0, 0] @ w.flatten(1)).view(-1, *w.shape[1:]), padding)
     padded = pad(δ, (w.shape[2] - 1, w.shape[3] - 1))
     rotated = rot180(w)
     full = correlate(padded, rotated.transpose(0, 1))  # transposed: sum over the output maps
@@ -54,7 +54,10 @@ def input_gradient(δ: Tensor, w: Tensor, padding: Pair) -> Tensor:
 
 def kernel_gradient(δ: Tensor, x: Tensor, padding: Pair) -> Tensor:
     """dw, from the un-skipped δ. With batch and maps transposed, ⊗ sums over the batch."""
-    return correlate(pad(x, padding).transpose(0, 1), δ.transpose(0, 1)).transpose(0, 1)
+    dw = correlate(pad(x, padding).transpose(0, 1), δ.transpose(0, 1)).transpose(0, 1)
+    if x.shape[0] == 0:  # for a sum over nothing, torch returns no maps rather than zeros
+        return dw.new_zeros(δ.shape[1], *dw.shape[1:])
+    return dw.clone(memory_format=torch.contiguous_format)  # w's strides, as DDP wants
 
 
 def bias_gradient(δ: Tensor) -> Tensor:
@@ -96,7 +99,7 @@ def correlate(x: Tensor, w: Tensor) -> Tensor:
 
 
 def crop(x: Tensor, by: Pair) -> Tensor:
-    return x[:, :, by[0] : x.shape[2] - by[0], by[1] : x.shape[3] - by[1]]
+    return x[:, :, by[0] : -by[0] or None, by[1] : -by[1] or None] if by != (0, 0) else x
 
 
 def check_window(layer: str, x: Tensor, weight: Tensor, padding: Pair) -> None:

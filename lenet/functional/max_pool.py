@@ -35,8 +35,9 @@ class MaxPool2d(torch.autograd.Function):
     def backward(ctx: Any, δ: Tensor, _: Tensor) -> tuple[Tensor, None]:
         (winners,) = ctx.saved_tensors
         rows, columns = ctx.map_size
-        dx = δ.new_zeros(*δ.shape[:2], rows * columns).scatter(2, winners.flatten(2), δ.flatten(2))
-        return dx.unflatten(2, (rows, columns)), None
+        winners = winners.flatten(2)
+        dx = δ.new_zeros(*δ.shape[:2], rows * columns).scatter(2, winners, δ.reshape(winners.shape))
+        return dx.reshape(*δ.shape[:2], rows, columns), None
 
 
 def max_pool2d(x: Tensor, size: int | Sequence[int]) -> Tensor:

@@ -25,7 +25,8 @@ class RepeatMaps(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, δ: Tensor) -> tuple[Tensor, None]:
-        return δ.unflatten(1, (-1, ctx.copies)).sum(2), None
+        N, maps, rows, columns = δ.shape
+        return δ.reshape(N, maps // ctx.copies, ctx.copies, rows, columns).sum(2), None
 
 
 def repeat_maps(x: Tensor, copies: int) -> Tensor:

@@ -59,7 +59,7 @@ def full_grid(w: Tensor, table: Tensor) -> Tensor:
 def connected(grid: Tensor, table: Tensor, connections: int) -> Tensor:
     """(out, in, kh, kw) → (connections, kh, kw), in row-major order of the table."""
     connected_first = table.flatten().byte().argsort(descending=True, stable=True)
-    return grid.flatten(0, 1)[connected_first[:connections]]
+    return grid.reshape(-1, *grid.shape[2:]).index_select(0, connected_first[:connections])
 
 
 def sparse_conv2d(

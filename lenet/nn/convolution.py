@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from lenet import functional as LF
-from lenet.functional._checks import Pair, pair
+from lenet.functional._checks import Pair, check_shapes, pair
 from lenet.nn._init import uniform
 
 
@@ -47,6 +47,9 @@ class SparseConv2d(nn.Module):
         bias: bool = True,
     ) -> None:
         super().__init__()
+        fits = table.dtype == torch.bool and table.dim() == 2 and bool(table.any())
+        rule = "a table (out, in) of torch.bool with at least one connection"
+        check_shapes("SparseConv2d", fits, rule, table=table)
         rows, columns = pair("SparseConv2d", "kernel_size", kernel_size, 1)
         self.stride = pair("SparseConv2d", "stride", stride, 1)
         self.padding = pair("SparseConv2d", "padding", padding, 0)

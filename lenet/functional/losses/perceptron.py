@@ -21,7 +21,7 @@ class PerceptronLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(z: Tensor, y: Tensor, b: float) -> Tensor:
-        return (b - y * z).clamp(min=0).sum() / len(z)
+        return (b - y * z).clamp(min=0).sum() / z.shape[0]
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -31,7 +31,7 @@ class PerceptronLoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, δ: Tensor) -> tuple[Tensor, Tensor | None, None]:
         z, y = ctx.saved_tensors
-        δ = δ / len(z) * (y * z < ctx.b)
+        δ = δ / z.shape[0] * (y * z < ctx.b)
         return -δ * y, -δ * z if ctx.needs_input_grad[1] else None, None
 
 

@@ -38,7 +38,7 @@ class RBFMAPLoss(torch.autograd.Function):
     def backward(ctx: Any, δ: Tensor) -> tuple[Tensor, None, None, None]:
         y, labels = ctx.saved_tensors
         P = evidence(y, ctx.j, ctx.T).softmax(1)[:, 1:]
-        return δ / (len(y) * ctx.T) * (one_hot(labels, y) - P), None, None, None
+        return δ / (y.shape[0] * ctx.T) * (one_hot(labels, y) - P), None, None, None
 
 
 def evidence(y: Tensor, j: float, T: float) -> Tensor:

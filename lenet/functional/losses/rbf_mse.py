@@ -31,7 +31,7 @@ class RBFMSELoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, δ: Tensor) -> tuple[Tensor, None]:
         y, labels = ctx.saved_tensors
-        return δ / len(y) * one_hot(labels, y), None
+        return δ / y.shape[0] * one_hot(labels, y), None
 
 
 def rbf_mse_loss(distances: Tensor, labels: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ class SigmoidCrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def forward(z: Tensor, y: Tensor) -> Tensor:
-        return (torch.logaddexp(z, z.new_zeros(())) - y * z).sum() / len(z)
+        return (torch.logaddexp(z, z.new_zeros(())) - y * z).sum() / z.shape[0]
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -29,7 +29,7 @@ class SigmoidCrossEntropy(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, δ: Tensor) -> tuple[Tensor, Tensor | None]:
         z, y = ctx.saved_tensors
-        δ = δ / len(z)
+        δ = δ / z.shape[0]
         h = torch.sigmoid(z)
         return δ * (h - y), -δ * z if ctx.needs_input_grad[1] else None
 

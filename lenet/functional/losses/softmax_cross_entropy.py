@@ -28,7 +28,7 @@ class SoftmaxCrossEntropy(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, δ: Tensor) -> tuple[Tensor, None]:
         z, labels = ctx.saved_tensors
-        return δ / len(z) * (z.softmax(1) - one_hot(labels, z)), None
+        return δ / z.shape[0] * (z.softmax(1) - one_hot(labels, z)), None
 
 
 def softmax_cross_entropy(z: Tensor, labels: Tensor) -> Tensor:

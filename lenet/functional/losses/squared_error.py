@@ -18,7 +18,7 @@ class SquaredError(torch.autograd.Function):
 
     @staticmethod
     def forward(a: Tensor, y: Tensor) -> Tensor:
-        return (a - y).square().sum() / (2 * len(a))
+        return (a - y).square().sum() / (2 * a.shape[0])
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -27,7 +27,7 @@ class SquaredError(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, δ: Tensor) -> tuple[Tensor, Tensor | None]:
         a, y = ctx.saved_tensors
-        da = δ / len(a) * (a - y)
+        da = δ / a.shape[0] * (a - y)
         return da, -da if ctx.needs_input_grad[1] else None
 
 

@@ -1,0 +1,39 @@
+"""What the tests of the layers share."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from lenet.checking.cases import CASES
+from lenet.checking.measure import differentiable
+from lenet.models import NETWORKS
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+every_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+every_network = pytest.mark.parametrize("network", NETWORKS.values(), ids=NETWORKS)
+
+
+def both_passes(function, arguments, δ=None):
+    """The output and every gradient, under a δ that is random but depends only on the shape."""
+    y = function(*arguments)
+    if δ is None:
+        δ = torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).to(y)
+    return y, *torch.autograd.grad(y, differentiable(arguments), δ)
+
+
+def assert_parity(ours, stock, arguments, δ=None):
+    found, expected = both_passes(ours, arguments, δ), both_passes(stock, arguments, δ)
+    assert_close(found, expected, rtol=1e-11, atol=1e-11)
+
+
+def pictures_for(model, samples=3, **how):
+    return torch.randn(samples, 1, model.retina.plane, model.retina.plane, **how)
+
+
+def nodes(y):
+    """Every node of the graph behind y."""
+    found = [y.grad_fn]
+    for node in found:
+        found += [parent for parent, _ in node.next_functions if parent and parent not in found]
+    return found
