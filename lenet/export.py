@@ -12,7 +12,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from lenet.data.retina import present
 from lenet.data.sources import open_dataset
@@ -103,7 +102,7 @@ def _quiet() -> Iterator[None]:
 def _difference(model: Network, content: bytes) -> float:
     import onnxruntime
 
-    x: Tensor = present(open_dataset("mnist").test.pictures[:100], model.retina)
+    x = present(open_dataset("mnist").test.pictures[:100], model.retina)
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     (theirs,) = session.run(None, {"input": x.numpy()})
     ours = model(x.to(next(model.parameters()).device)).cpu()

@@ -43,10 +43,8 @@ def number(cell: str) -> float:
 
 def find_columns(line: str) -> Columns | None:
     """None if the line is only a title. Raises ValueError if its columns make no picture."""
-    # The last of equals, since a row of decimal commas has as many of those as of its delimiter.
-    delimiter = max(
-        reversed(DELIMITERS), key=lambda d: line.count(d) + 2 * (d != ",") * (d in line)
-    )
+    # Commas count for half, as a row of decimal commas has one more of them than of its delimiter.
+    delimiter = max(DELIMITERS, key=lambda mark: line.count(mark) / (2 if mark == "," else 1))
     cells = cells_of(line, delimiter)
     if len(cells) < SMALLEST**2:
         return None
@@ -56,7 +54,7 @@ def find_columns(line: str) -> Columns | None:
         label, pixels = min(pixels), [column for column in pixels if column != min(pixels)]
     if not _is_square(len(pixels)):
         raise ValueError(
-            f"{len(cells)} columns make no square picture; "
+            f"{len(pixels)} columns make no square picture; "
             "give a label and then the pixels, 785 columns for 28x28"
         )
     return Columns(delimiter, has_header, len(cells), label, pixels)

@@ -33,7 +33,10 @@ def _emnist(split: str, characters: str, first_label: int = 0) -> Relative:
     return Relative(f"EMNIST {split}", f"emnist.{split}", tuple(characters), (), True, first_label)
 
 
-CLOTHES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot".split(",")
+CLOTHES = (
+    *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
+    *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
+)
 HIRAGANA = ("o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo")
 MERGED = digits + ascii_uppercase + "abdefghnqrt"  # the other small letters look like capitals
 
@@ -48,7 +51,7 @@ RELATIVES = (
     Relative(
         "Fashion-MNIST",
         r"fashion.?mnist|\bfmnist|^fashion$",
-        tuple(CLOTHES),
+        CLOTHES,
         ("9003027255095579", "9211614657457341"),
     ),
     Relative("KMNIST", r"\bkmnist|kuzushiji.?mnist", HIRAGANA),

@@ -2,8 +2,8 @@
 
 import csv
 import gzip
-import math
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -58,7 +58,8 @@ def read_table(path: str | Path) -> Table:
 def _read(rows: Iterator[Row]) -> Table:
     columns, first = _first_row(rows)
     rows = chain([next(rows) if columns.has_header else first], rows)
-    pixels, labels, full = bytearray(), [], 0
+    pixels, full = bytearray(), 0
+    labels: list[tuple[int, str]] = []
     while block := list(islice(rows, BLOCK)):
         values, names = _parse(block, columns)
         full = full or (1 if 0 < values.max() <= 1 else 255)
@@ -93,14 +94,14 @@ def _first_row(rows: Iterator[Row]) -> tuple[Columns, Row]:
 
 
 def _parse(block: list[Row], columns: Columns) -> tuple[np.ndarray, list[str]]:
-    """The pixels, (rows, side²), and the labels. NumPy takes tidy rows ten times as fast."""
+    """The pixels, (rows, side²), and the labels. NumPy takes tidy rows far faster."""
     labels: list[str] = []
 
     def keep_label(cell: str) -> int:
         labels.append(_label(cell))
         return 0
 
-    converters = dict.fromkeys(set(range(columns.count)) - set(columns.pixels), len)
+    others = set(range(columns.count)) - set(columns.pixels)  # `len` makes a number of any text
     try:
         values = np.loadtxt(
             [line.rstrip(columns.delimiter + " \n") for _, line in block],
@@ -108,7 +109,7 @@ def _parse(block: list[Row], columns: Columns) -> tuple[np.ndarray, list[str]]:
             comments=None,
             delimiter=columns.delimiter,
             quotechar='"',
-            converters={c: keep_label if c == columns.label else len for c in converters},
+            converters={c: keep_label if c == columns.label else len for c in others},
             ndmin=2,
         )
         if values.shape == (len(block), columns.count):
@@ -124,7 +125,7 @@ def _parse_row(row: int, line: str, columns: Columns) -> tuple[list[float], str]
     if columns.label == len(cells) == columns.count - 1:
         cells.append("")
     if len(cells) != columns.count:
-        problem = f"{len(cells)} columns where the first row has {columns.count}"
+        problem = f"it ends at column {len(cells)}, and the first row at {columns.count}"
         raise BadRow(row, f"{problem}; mend or delete the row")
     pixels = [number(cells[column]) for column in columns.pixels]
     return pixels, "" if columns.label is None else _label(cells[columns.label])
@@ -143,7 +144,7 @@ def _check_range(block: list[Row], values: np.ndarray, full: int, columns: Colum
 def _label(cell: str) -> str:
     """7.0 and 7.000e+00, from a table that was all floats, name the class 7."""
     cell = cell.strip()
-    is_float = re.fullmatch(r"\d+[.,]\d+(e[+-]\d+)?", cell, re.IGNORECASE)
-    if is_float and math.isfinite(value := number(cell)) and value.is_integer():
-        return str(int(value))
-    return cell
+    is_float = re.fullmatch(r"\d+([.,]\d+|([.,]\d*)?[eE][+-]\d+)", cell)
+    if is_float and number(cell).is_integer():
+        return str(int(number(cell)))
+    return unicodedata.normalize("NFKC", cell) if cell.isdecimal() else cell  # full-width digits

@@ -1,0 +1,103 @@
+"""Time and peak memory at MNIST's size and at ten times that, on one thread.
+
+    python benchmarks/scaling.py
+
+It writes 1.4 GB of temporary files. Each figure comes from a fresh process, and leaves out what
+that process took before it touched the data: Python, torch and the compiled kernels.
+"""
+
+import gzip
+import multiprocessing
+import resource
+import shutil
+import struct
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from lenet.data.dataset import Dataset, Samples
+from lenet.data.sources import MNIST, open_dataset
+from lenet.training.recipes import RECIPES
+from lenet.training.run import Run
+from lenet.training.team import Team
+
+Task = Callable[[Path], float]  # returns its seconds
+
+
+def write_copies(folder: Path, times: int) -> None:
+    """MNIST's training set `times` over, as gzipped IDX files and as a CSV file."""
+    folder.mkdir()
+    train = open_dataset("mnist").train
+    for path in MNIST.glob("t10k-*"):
+        shutil.copy(path, folder)
+    for name, values in (("images-idx3", train.pictures), ("labels-idx1", train.labels.byte())):
+        shape = (times * len(values), *values.shape[1:])
+        header = struct.pack(f">HBB{len(shape)}I", 0, 8, len(shape), *shape)
+        body = gzip.compress(values.numpy().tobytes(), 1)
+        (folder / f"train-{name}-ubyte.gz").write_bytes(gzip.compress(header) + times * body)
+    cells = np.array([f"{value}," for value in range(256)], "S4")
+    rows = cells[np.column_stack([train.labels.byte(), train.pictures.flatten(1)])]
+    text = b"".join(row.tobytes().replace(b"\0", b"")[:-1] + b"\n" for row in rows)
+    with (folder / "train.csv").open("wb") as file:
+        file.writelines([text] * times)
+
+
+def load_idx(folder: Path) -> float:
+    started = time.perf_counter()
+    open_dataset(str(folder))
+    return time.perf_counter() - started
+
+
+def load_csv(folder: Path) -> float:
+    return load_idx(folder / "train.csv")
+
+
+def train_epoch(folder: Path) -> float:
+    return _train(open_dataset(str(folder)), folder / "run")
+
+
+def _train(dataset: Dataset, out: Path) -> float:
+    """All of a run after the loading: splitting, the epoch, the dashboard and the test."""
+    started, recipe = time.perf_counter(), replace(RECIPES["default"], epochs=1)
+    Run.start(recipe, Team(torch.device("cpu")), out, dataset=dataset).train(quiet=True)
+    return time.perf_counter() - started
+
+
+def measure(task: Task, folder: Path) -> tuple[float, float]:
+    """Seconds, and the growth of the peak memory in MB."""
+    torch.set_num_threads(1)
+    if task is train_epoch:
+        noise = Samples(torch.randint(256, (600, 28, 28)).byte(), torch.arange(600) % 10)
+        _train(Dataset("noise", tuple("0123456789"), noise, noise), folder / "warm-up")
+    before = _peak()
+    return task(folder), _peak() - before
+
+
+def _peak() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
+def main() -> None:
+    # A child starts from its parent's peak, so the parent must never hold the data.
+    context = multiprocessing.get_context("forkserver")
+    with tempfile.TemporaryDirectory() as scratch, context.Pool(1, maxtasksperchild=1) as pool:
+        folders = {times: Path(scratch, f"times-{times}") for times in (1, 10)}
+        for times, folder in folders.items():
+            pool.apply(write_copies, (folder, times))
+        print(f"{'':12}{'60,000 samples':>20}{'600,000 samples':>20}{'growth':>20}")
+        for task in (load_idx, load_csv, train_epoch):
+            small, large = (pool.apply(measure, (task, folder)) for folder in folders.values())
+            cells = "".join(f"{seconds:9.2f} s{mb:6.0f} MB" for seconds, mb in (small, large))
+            growth = f"{large[0] / small[0]:10.1f}x{large[1] / small[1]:8.1f}x"
+            print(f"{task.__name__:12}{cells}{growth}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

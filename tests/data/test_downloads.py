@@ -1,0 +1,147 @@
+"""Every address is replaced by that of a server on this computer."""
+
+import bz2
+import contextlib
+import hashlib
+import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import torch
+
+from lenet.data import downloads
+from lenet.data.sources import NAMES, open_dataset
+
+
+class Handler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        if self.server.mood == "silent":
+            self.server.closing.wait()
+        else:
+            super().do_GET()
+
+    def copyfile(self, source, target):
+        target.write(source.read(20 if self.server.mood == "hangs up" else -1))
+
+    def handle_one_request(self):
+        # torchvision asks once just to follow redirects, and leaves without reading.
+        with contextlib.suppress(ConnectionError):
+            super().handle_one_request()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def some(mnist):
+    return mnist.train[100:130]
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch, write_pair, write_idx, some):
+    """Serves a small stand-in for every file, under its real name and in its real format."""
+    served = tmp_path / "served"
+    for part in ("train", "t10k"):
+        write_pair(served, part, some.pictures, some.labels, suffix=".gz")
+    for part, usps in (("train", "usps.bz2"), ("test", "usps.t.bz2")):
+        write_idx(served / f"qmnist-{part}-images-idx3-ubyte.gz", some.pictures)
+        facts = torch.column_stack([some.labels, torch.full((30, 7), 4000)])
+        write_idx(served / f"qmnist-{part}-labels-idx2-int.gz", facts, ">i4")
+        for split in ("byclass", "digits"):
+            stem = f"emnist-{split}-{part}"
+            write_pair(tmp_path / "gzip", stem, some.pictures.mT, some.labels, suffix=".gz")
+        pixels = " ".join(f"{n}:-1" for n in range(1, 257))
+        lines = "".join(f"{label + 1} {pixels}\n" for label in some.labels.tolist())
+        (served / usps).write_bytes(bz2.compress(lines.encode()))
+    shutil.make_archive(served / "gzip", "zip", tmp_path, "gzip")
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=served))
+    server.asked, server.mood, server.closing = [], "well", threading.Event()
+    local = {
+        name: [
+            downloads.Download(
+                f"http://127.0.0.1:{server.server_port}/{real.name}",
+                hashlib.md5((served / real.name).read_bytes()).hexdigest(),
+            )
+            for real in downloads.downloads_of(name)
+        ]
+        for name in NAMES[1:]
+    }
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setattr(downloads, "downloads_of", local.get)
+    monkeypatch.setattr(downloads, "cache_folder", lambda name: tmp_path / "cache" / name)
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    yield server
+    server.closing.set()
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.mark.parametrize(
+    ("name", "last"),
+    [
+        ("fashion-mnist", "Ankle boot"),
+        ("kmnist", "wo"),
+        ("emnist", "z"),
+        ("qmnist", "9"),
+        ("usps", "9"),
+    ],
+)
+def test_each_is_fetched_once(server, some, name, last, capsys):
+    dataset = open_dataset(name)
+    assert (dataset.source, dataset.classes[-1], dataset.held_out) == (name, last, False)
+    assert torch.equal(dataset.test.labels, some.labels)
+    assert name == "usps" or torch.equal(dataset.train.pictures, some.pictures)
+    assert capsys.readouterr().out == ""
+    server.asked.clear()
+    assert len(open_dataset(name).train) == 30
+    assert len(open_dataset(str(downloads.cache_folder(name))).train) == 30
+    assert not server.asked
+
+
+@pytest.mark.parametrize(
+    ("mood", "cause"), [("hangs up", "incomplete"), ("silent", "nothing arrived")]
+)
+def test_a_broken_download_leaves_nothing_behind(server, refusal, monkeypatch, mood, cause):
+    server.mood = mood
+    with monkeypatch.context() as patch:
+        patch.setattr(downloads, "PATIENCE", 0.2 if mood == "silent" else 60)
+        assert cause in refusal("kmnist")
+    assert not list(downloads.cache_folder("kmnist").iterdir())
+    server.mood = "well"
+    assert len(open_dataset("kmnist").train) == 30
+
+
+def test_a_missing_file_says_how_to_go_on(server, cli, tmp_path):
+    (tmp_path / "served/usps.bz2").unlink()
+    status, out, err = cli("train", "--data", "usps", "--out", tmp_path / "run")
+    assert (status, out) == (1, "")
+    assert "could not download" in err
+    assert f"put that file in {downloads.cache_folder('usps')}, or give --data" in err
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("kmnist", "t10k-images-idx3-ubyte.gz"), ("usps", "usps.bz2")]
+)
+def test_a_damaged_file_is_named_and_fetched_again(server, refusal, name, file):
+    open_dataset(name)
+    path = downloads.cache_folder(name) / file
+    path.write_bytes(path.read_bytes()[:50])
+    server.mood = "hangs up"
+    assert f"{path} is damaged" in refusal(name)
+    server.mood, server.asked = "well", []
+    assert len(open_dataset(name).test) == 30
+    assert set(server.asked) == {f"/{file}"}
+
+
+def test_emnist_is_mended_from_its_archive(server):
+    open_dataset("emnist")
+    for path in downloads.cache_folder("emnist").glob("*-test-*"):
+        path.unlink()
+    server.asked.clear()
+    assert len(open_dataset("emnist").test) == 30
+    assert not server.asked

@@ -1,0 +1,134 @@
+import gzip
+
+import pytest
+import torch
+
+from lenet.data import table
+from lenet.data.sources import open_dataset
+from lenet.data.table import read_table
+from lenet.errors import LenetError
+
+PIXELS = [f"pixel{n}" for n in range(784)]
+KAGGLE = ["label", *PIXELS]
+
+
+@pytest.fixture
+def some(mnist):
+    return mnist.train[100:105]
+
+
+@pytest.fixture
+def rows(some, monkeypatch):
+    monkeypatch.setattr(table, "BLOCK", 2)
+    return [[str(int(s.labels)), *map(str, s.pictures.flatten().tolist())] for s in some]
+
+
+def text(rows, between=",", end="\n"):
+    return "".join(between.join(row) + end for row in rows)
+
+
+def each(rows, change):
+    return [[row[0], *(change(int(cell)) for cell in row[1:])] for row in rows]
+
+
+FORMS = {
+    "headerless": text,
+    "kaggle": lambda rows: text([KAGGLE, *rows]),
+    "excel": lambda rows: "\ufeff" + text([KAGGLE, *rows], ";", "\r\n"),
+    "mark without header": lambda rows: "\ufeff" + text(rows),
+    "tabs": lambda rows: text(rows, "\t"),
+    "old mac": lambda rows: text(rows, end="\r"),
+    "quotes": lambda rows: text([[f'"{cell}"' for cell in row] for row in [KAGGLE, *rows]]),
+    "spaces": lambda rows: text([KAGGLE, *rows], ", "),
+    "titles": lambda rows: "sep=,\nMy digits,,,\n\n" + text([KAGGLE, *rows]),
+    "empty rows and columns": lambda rows: text([*rows[:2], [""] * 785, *rows[2:]], end=",,\n"),
+    "label last": lambda rows: text([[*row[1:], row[0]] for row in [["class", *PIXELS], *rows]]),
+    "columns reversed": lambda rows: text([row[::-1] for row in [KAGGLE, *rows]]),
+    "row numbers": lambda rows: text([["", *KAGGLE], *([str(n), *r] for n, r in enumerate(rows))]),
+    "numbered header": lambda rows: text([[str(n) for n in range(785)], *rows]),
+    "rows by columns": lambda rows: text(
+        [["label", *(f"{y}x{x}" for y in range(1, 29) for x in range(1, 29))], *rows]
+    ),
+    "savetxt": lambda rows: text([[f"{int(cell):.18e}" for cell in row] for row in rows]),
+    "zero to one": lambda rows: text(each(rows, lambda value: f"{value / 255:.4f}")),
+    "decimal commas": lambda rows: text([[f"{cell},0" for cell in row] for row in rows], ";"),
+    "dark ink": lambda rows: text(each(rows, lambda value: str(255 - value))),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_reads_alike(tmp_path, some, rows, form):
+    (tmp_path / "a.csv").write_bytes(FORMS[form](rows).encode())
+    found = read_table(tmp_path / "a.csv")
+    assert torch.equal(found.pictures, some.pictures)
+    assert found.labels == [row[0] for row in rows]
+
+
+@pytest.mark.parametrize("header", [[], [PIXELS], [[str(n) for n in range(784)]]])
+def test_the_unlabelled_form(tmp_path, some, rows, header, refusal):
+    (tmp_path / "a.csv").write_text(text(header + [row[1:] for row in rows]))
+    found = read_table(tmp_path / "a.csv")
+    assert torch.equal(found.pictures, some.pictures)
+    assert found.labels is None
+    assert "no label column" in refusal(tmp_path / "a.csv")
+
+
+def test_labels_are_any_text_and_the_file_may_be_compressed(tmp_path, rows):
+    labels = ['"a, b"', "#", "é", "007", "７"]
+    content = text([[label, *row[1:]] for label, row in zip(labels, rows, strict=True)])
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(content.encode()))
+    assert read_table(tmp_path / "a.csv.gz").labels == ["a, b", "#", "é", "007", "7"]
+
+
+@pytest.mark.parametrize("index", [0, 3])
+@pytest.mark.parametrize("cell", ["", "abc", "nan", "inf", "-1", "256", "#DIV/0!"])
+def test_a_bad_pixel_is_named_by_row_and_column(tmp_path, rows, index, cell):
+    rows[index][40] = cell
+    (tmp_path / "a.csv").write_text("\n" + text(rows))
+    with pytest.raises(LenetError, match=f"a.csv, row {index + 2}: column 41 holds '{cell}'"):
+        read_table(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda rows: [*rows[:4], rows[4][:300]], "row 5: it ends at column 300"),
+        (lambda rows: [*rows[:2], [*rows[2], "0"]], "row 3: it ends at column 786"),
+        (lambda rows: [*rows[:3], ["", *rows[3][1:]]], "row 4: the label is missing"),
+        (lambda rows: [rows[0][:5], *rows], "row 1: too few columns"),
+        (lambda rows: [row[:700] for row in rows], "700 columns make no square picture"),
+        (lambda rows: [[*row[1:], row[0]] for row in rows], "label seems to be in the last"),
+        (lambda rows: [["who", "what", *PIXELS]], "both 'who' and 'what'"),
+        (lambda rows: [KAGGLE], "no row of pixels"),
+        (lambda rows: [], "no row of pixels"),
+    ],
+)
+def test_a_bad_table_is_refused_with_the_cause(tmp_path, rows, refusal, change, cause):
+    (tmp_path / "a.csv").write_text(text(change(rows)))
+    assert cause in refusal(tmp_path / "a.csv")
+
+
+def test_another_encoding_is_refused(tmp_path, rows, refusal):
+    (tmp_path / "a.csv").write_text(text(rows), "utf-16")
+    assert "save it as CSV UTF-8" in refusal(tmp_path / "a.csv")
+
+
+def test_a_fifth_of_each_class_is_held_out(tmp_path, write_csv, mnist):
+    samples = mnist.train[:106]
+    samples = type(samples)(samples.pictures, torch.tensor([2] * 50 + [10] * 53 + [3] * 2 + [4]))
+    dataset = open_dataset(str(write_csv(tmp_path / "a.csv", samples)))
+    assert dataset.classes == ("2", "3", "4", "10")
+    assert dataset.train.labels.bincount().tolist() == [40, 1, 1, 42]
+    assert dataset.test.labels.bincount().tolist() == [10, 1, 0, 11]
+    assert "22 of its 106 samples are held out" in dataset.notes[-1]
+    assert len(dataset.train[:10].labels.unique()) > 1  # what --limit would keep
+    both = torch.cat([dataset.train.pictures, dataset.test.pictures])
+    assert len(both.unique(dim=0)) == 106
+    assert torch.equal(open_dataset(dataset.source).test.pictures, dataset.test.pictures)
+
+
+def test_a_folder_with_a_training_and_a_test_file(tmp_path, write_csv, mnist):
+    write_csv(tmp_path / "fashion-mnist_train.csv", mnist.train[100:130])
+    write_csv(tmp_path / "fashion-mnist_test.csv", mnist.test[:7])
+    dataset = open_dataset(str(tmp_path))
+    assert (len(dataset.train), len(dataset.test), dataset.classes[1]) == (30, 7, "Trouser")

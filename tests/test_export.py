@@ -1,0 +1,79 @@
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import lenet
+from lenet.data.retina import present
+from lenet.export import export_onnx, exported_program
+from lenet.models import NETWORKS, LeNet5
+
+
+def session_of(path):
+    return onnxruntime.InferenceSession(path.read_bytes(), providers=["CPUExecutionProvider"])
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+@torch.no_grad()
+def test_every_network_scores_alike_at_any_batch_size(tmp_path, mnist, name):
+    model = NETWORKS[name](["α", 'a "b"', "c, d"])
+    export_onnx(model, tmp_path / "model.onnx")
+    assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+    session = session_of(tmp_path / "model.onnx")
+    for batch in (1, 37):
+        x = present(mnist.test.pictures[:batch], model.retina)
+        (scores,) = session.run(["scores"], {"input": x.numpy()})
+        np.testing.assert_allclose(scores, model(x), rtol=0, atol=1e-4)
+    assert (
+        tuple(json.loads(session.get_modelmeta().custom_metadata_map["classes"])) == model.classes
+    )
+    assert model.training  # the caller's model is left as it was
+
+
+@torch.no_grad()
+def test_the_file_alone_is_enough_to_read_digits(tmp_path, mnist, cli):
+    path, some = tmp_path / "lenet.onnx", mnist.test[:200]
+    status, out, err = cli("export", "--onnx", path)
+    assert (status, err, "smallest wins" in out) == (0, "", True)
+    assert str(Path(lenet.__file__).parent).encode() not in path.read_bytes()
+
+    session = session_of(path)
+    about = session.get_modelmeta().custom_metadata_map
+    retina = json.loads(about["retina"])
+    margin = (retina["plane"] - retina["box"]) // 2
+    x = np.pad(some.pictures[:, None], [(0, 0), (0, 0), (margin, margin), (margin, margin)]) / 255
+    x = (retina["background"] + x * (retina["ink"] - retina["background"])).astype(np.float32)
+    (scores,) = session.run(None, {"input": x})
+    assert about["winner"] == "smallest"
+    assert (scores.argmin(1) == some.labels.numpy()).mean() > 0.97
+    # At distances near 300, float32 itself has steps of 3e-5.
+    np.testing.assert_allclose(scores, lenet.load()(torch.from_numpy(x)), rtol=3e-7, atol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"pooling": "average", "output": "trained_rbf"}])
+@torch.no_grad()
+def test_torch_export_survives_saving(tmp_path, options):
+    model, x = LeNet5(**options), torch.randn(5, 1, 32, 32)
+    torch.export.save(exported_program(model), tmp_path / "model.pt2")
+    torch.testing.assert_close(torch.export.load(tmp_path / "model.pt2").module()(x), model(x))
+
+
+def test_a_missing_extra_gets_one_line(tmp_path, cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    status, _, err = cli("export", "--onnx", tmp_path / "lenet.onnx")
+    assert (status, err.count("\n"), "pip install" in err) == (1, 1, True)
+
+
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [(".", "is a folder"), ("absent/a.onnx", "no folder"), ("checkpoint.pt", "is no .onnx file")],
+)
+def test_a_bad_target_is_refused(tmp_path, cli, target, cause):
+    (tmp_path / "checkpoint.pt").write_text("precious")
+    status, _, err = cli("export", "--onnx", tmp_path / target)
+    assert (status, cause in err) == (1, True)
+    assert (tmp_path / "checkpoint.pt").read_text() == "precious"
