@@ -1,0 +1,149 @@
+"""The usual causes of a wrong gradient. One is named only if undoing it makes every entry right."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lenet.checking.differences import Slopes
+from lenet.checking.user_function import UserFunction
+from lenet.errors import LenetError
+
+TOLERANCE = 1e-5  # of each entry, so that a small one cannot hide behind the large ones
+NEGLIGIBLE = 1e-11  # of the largest entry: the rounding of the backward pass itself
+RESOLUTION = 5e-4  # a pass must at least rule out an error this large
+
+Change = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One input's gradient, as backward claims it and as finite differences find it."""
+
+    function: UserFunction
+    position: int
+    δ: Tensor  # (draws, outputs); the last draw is minus the first
+    claimed: Tensor  # (draws, *x.shape)
+    truth: Slopes
+
+    @property
+    def slack(self) -> Tensor:
+        size, doubt = self.truth.value.abs(), 10 * self.truth.error
+        if (size <= doubt).all():  # no gradient, so backward's answer is its own rounding
+            return 1000 * doubt
+        return TOLERANCE * size + NEGLIGIBLE * size.max() + doubt
+
+    def wrong(self, gradient: Tensor) -> Tensor:
+        return ~((gradient - self.truth.value).abs() <= self.slack)  # so NaN is wrong
+
+    def agrees(self, gradient: Tensor) -> bool:
+        return gradient.shape == self.claimed.shape and not self.wrong(gradient).any()
+
+    def is_blurred(self) -> bool:
+        """Whether there is a gradient, but no entry of it is known well enough to check."""
+        size = self.truth.value.abs()
+        return bool((size > self.slack).any() and not (RESOLUTION * size > self.slack).any())
+
+    def worst(self) -> tuple[int, ...]:
+        gap = (self.claimed - self.truth.value).abs().nan_to_num(torch.inf)
+        place = gap.where(self.wrong(self.claimed), -1).argmax()
+        return tuple(int(i) for i in torch.unravel_index(place, gap.shape))
+
+
+def likely_cause(c: Comparison) -> str:
+    """A sentence, or nothing if the numbers show none of the usual causes."""
+    if not c.claimed.isfinite().all():
+        return "backward returns NaN or infinity: look for 0/0, log 0 or an overflow"
+    if c.truth.kink.any() and (c.truth.kink | ~c.wrong(c.claimed)).all():
+        return "forward has a kink or a tie here, and so no derivative: move the example off it"
+    if not c.claimed.any():
+        return "backward returns only zeros"
+    if (c.claimed == c.claimed[0]).all():
+        return "backward ignores δ, the gradient that it is given: multiply by it"
+    if not torch.allclose(c.claimed[-1], -c.claimed[0], atol=0):
+        return "backward is not linear in δ: look for an absolute value or a norm in place of a sum"
+    return _factor(c) or _rearranged_result(c) or _rearranged_input(c) or _forward_again(c)
+
+
+def shape_cause(returned: torch.Size, expected: torch.Size) -> str:
+    if sorted(returned) == sorted(expected):
+        return "a transposition: the axes are the input's, in another order"
+    return "a gradient must have the shape of its input"
+
+
+def _factor(c: Comparison) -> str:
+    if c.agrees(-c.claimed):
+        return "the sign is wrong in every entry"
+    largest = c.truth.value.abs().argmax()
+    factor = c.claimed.flatten()[largest] / c.truth.value.flatten()[largest]
+    if factor.isfinite() and c.agrees(c.claimed / factor):
+        return f"a constant factor: every entry is {factor:.6g} times what it should be"
+    return ""
+
+
+def _rearrangements(x: Tensor) -> Iterator[tuple[str, Change]]:
+    """The ways to get x's axes wrong that leave its shape as it is."""
+    for a, b in combinations(range(x.dim()), 2):
+        if x.shape[a] > 1 and x.shape[b] > 1:
+            yield (
+                f"a transposition: swap axes {a} and {b} of {{}}",
+                partial(_swapped, a=a, b=b),
+            )
+    for axes in [(-2, -1), (-1,), (-2,)]:
+        if x.dim() >= -axes[0]:
+            flip = f"{{}}.flip({', '.join(map(str, axes))})"
+            yield (
+                f"a kernel not rotated, or rotated once too often: use {flip}",
+                partial(torch.flip, dims=axes),
+            )
+
+
+def _swapped(x: Tensor, a: int, b: int) -> Tensor:
+    """x, read as if its axes a and b had been swapped and the result reshaped to fit."""
+    return x.reshape(x.transpose(a, b).shape).transpose(a, b)
+
+
+def _rearranged_result(c: Comparison) -> str:
+    for cause, change in _rearrangements(c.claimed[0]):
+        if c.agrees(torch.stack([change(gradient) for gradient in c.claimed])):
+            return cause.format(f"d{c.function.names[c.position]}")
+    return ""
+
+
+def _rearranged_input(c: Comparison) -> str:
+    """Rearranges an input between the passes: does backward come out right if it sees that?"""
+    for position in c.function.floats:
+        for cause, change in _rearrangements(c.function.arguments[position]):
+            alter = partial(_rearrange, position=position, change=change)
+            try:
+                found = [c.function.backward(δ, alter)[c.position] for δ in c.δ]
+            except LenetError:
+                continue
+            if c.agrees(torch.stack(found)):
+                return f"{cause.format(c.function.names[position])} in backward"
+    return ""
+
+
+def _rearrange(arguments: list[Any], position: int, change: Change) -> None:
+    saved = arguments[position].data  # through `data`, or autograd would refuse the saved tensor
+    saved.copy_(change(saved).clone())
+
+
+def _forward_again(c: Comparison) -> str:
+    """For a matrix or kernel that is no argument: is backward the Jacobian, not its transpose?"""
+    x, step = c.function.arguments[c.position].detach(), 1e-6
+    if c.δ.shape[1] != x.numel():
+        return ""
+    nudge = step * c.δ[0].view_as(x)
+    try:
+        right, left = (c.function.forward(c.position, x + sign * nudge) for sign in (1, -1))
+    except LenetError:
+        return ""
+    repeated = ((right - left) / (2 * step)).view_as(x)
+    if c.claimed[0].dist(repeated) < TOLERANCE * c.claimed[0].dist(c.truth.value[0]):
+        return "backward repeats forward: a matrix is not transposed, or a kernel not rotated"
+    return ""

@@ -1,0 +1,68 @@
+"""Finite differences that know their own error, whatever the scale of the inputs and outputs.
+
+No one step suits every function: too small and rounding drowns the slope, too large and curvature
+bends it. So the step grows until two in a row agree, or begin to drift apart.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+EPSILON = torch.finfo(torch.float64).eps
+FIRST_STEP = 1e-6  # relative to the entry
+GROWTH = 10**0.5
+SETTLED = 1e-7  # a relative error at which it is not worth going on
+
+
+class Slopes(NamedTuple):
+    """Each field is (draws of δ, *x.shape)."""
+
+    value: Tensor  # of δ · y, with respect to each entry of x
+    error: Tensor  # how far `value` may be from the truth
+    kink: Tensor  # whether the slope to the left differs from the slope to the right
+
+
+def slopes(forward: Callable[[Tensor], Tensor], x: Tensor, δ: Tensor) -> Slopes:
+    """`forward` returns a flat y, and δ is (draws, len(y))."""
+    y = forward(x)
+    entries = [_slope(forward, x, i, y, δ) for i in range(x.numel())]
+    fields = zip(*entries, strict=True)
+    return Slopes(*(torch.stack(field, dim=1).view(len(δ), *x.shape) for field in fields))
+
+
+def _slope(forward: Callable[[Tensor], Tensor], x: Tensor, i: int, y: Tensor, δ: Tensor) -> Slopes:
+    entry = x.view(-1)[i].item()
+
+    def change(step: float) -> Tensor:
+        moved = x.clone()
+        moved.view(-1)[i] = entry + step
+        try:
+            return forward(moved) - y
+        except Exception:  # the step has left the function's domain
+            return torch.full_like(y, torch.nan)
+
+    def central(step: float) -> tuple[Tensor, Tensor]:
+        right, left = δ @ change(step) / step, δ @ change(-step) / -step
+        return (right + left) / 2, (right - left).abs()
+
+    step = FIRST_STEP * (abs(entry) or min(1, x.abs().max().item()) or 1)
+    last_step = 10 * max(1, abs(entry))
+    reached = (change(last_step) != 0) | (change(-last_step) != 0) | (change(step) != 0)
+    rounding = EPSILON * δ.abs() @ (y.abs() * reached)  # outputs that never move add none
+
+    value, bend = central(step)
+    best = Slopes(
+        value, torch.full_like(value, torch.inf), torch.zeros_like(value, dtype=torch.bool)
+    )
+    while step < last_step:
+        next_value, next_bend = central(GROWTH * step)
+        error = (next_value - value).abs() + rounding / step
+        if error.max() < best.error.max():
+            # On a smooth curve the two sides part in proportion to the step; at a kink they do not.
+            best = Slopes(value, error, (bend > 100 * error) & (next_bend < 2 * bend))
+        if error.max() <= SETTLED * value.abs().max() or not error.max() < 100 * best.error.max():
+            break
+        step, value, bend = GROWTH * step, next_value, next_bend
+    return best

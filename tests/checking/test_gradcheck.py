@@ -1,0 +1,285 @@
+"""`lenet gradcheck`: the checker is itself checked, with right and wrong Functions."""
+
+import re
+import sys
+
+import pytest
+import torch
+
+from lenet.checking import cases
+from lenet.functional import convolution
+
+TEMPLATE = """\
+import torch
+import torch.nn.functional as F
+from torch import randn
+
+class Layer(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, {names}):
+        ctx.inputs = {names},
+        return {forward}
+
+    @staticmethod
+    def backward(ctx, δ, *more):
+        {names}, = ctx.inputs
+        return {backward}
+
+    @staticmethod
+    def example():
+        return {example}
+"""
+
+
+@pytest.fixture
+def check_file(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def call(source, name="Layer"):
+        (tmp_path / "mine.py").write_text(source, encoding="utf-8")
+        return cli("gradcheck", f"mine.py:{name}")
+
+    return call
+
+
+@pytest.fixture
+def check(check_file):
+    def call(forward, backward, example="randn(3, 4),", names="x"):
+        parts = {"forward": forward, "backward": backward, "example": example, "names": names}
+        return check_file(TEMPLATE.format(**parts))
+
+    return call
+
+
+def test_our_own_cases_make_a_table(cli):
+    status, out, _ = cli("gradcheck")
+    _, *rows, total = out.splitlines()
+    assert status == 0
+    for case, row in zip(cases.CASES, rows, strict=True):
+        assert re.fullmatch(rf"{case.name}( +(\d\.\de[-+]\d\d|-)){{4}}  ok", row)
+    assert total.startswith(f"{len(rows)} of {len(rows)} ")
+
+
+@pytest.mark.parametrize("db", [lambda δ: δ.abs().sum((0, 2, 3)), lambda δ: δ.sum((1, 2, 3))])
+def test_a_mistake_of_ours_fails_the_table(db, cli, monkeypatch):
+    monkeypatch.setattr(cases, "CASES", cases.CASES[1:3])
+    monkeypatch.setattr(convolution, "bias_gradient", db)
+    status, out, _ = cli("gradcheck")
+    assert status == 1
+    assert re.search(r"^conv2d .*FAILED", out, re.MULTILINE)
+    assert "1 of 2 cases pass" in out
+
+
+RIGHT = {
+    "cube": ("x**3", "δ * 3 * x**2", "randn(3, 4),"),
+    "float32": ("x.sin()", "δ * x.cos()", "randn(5, dtype=torch.float32),"),
+    "not contiguous": ("x.sin()", "δ * x.cos()", "randn(3, 4).T,"),
+    "a number": ("x.exp()", "δ * x.exp()", "torch.tensor(0.3),"),
+    "zeros": ("x.exp()", "δ * x.exp()", "torch.zeros(3),"),
+    "a loss": ("x.square().mean()", "δ * x / 50", "randn(100),"),
+    "tiny gradient": ("1e-30 * x**3", "δ * 3e-30 * x**2", "randn(6),"),
+    "huge gradient": ("1e30 * x**3", "δ * 3e30 * x**2", "randn(6),"),
+    "tiny beside its output": ("1 + 1e-8 * x.sin()", "δ * 1e-8 * x.cos()", "randn(6),"),
+    "huge offset": ("1e7 + x**2", "δ * 2 * x", "randn(6),"),
+    "tiny inputs": ("x.log()", "δ / x", "1e-9 * torch.rand(6),"),
+    "tiny inputs, plain output": ("x.exp()", "δ * x.exp()", "1e-12 * randn(6),"),
+    "huge inputs": ("x.sqrt()", "δ / 2 / x.sqrt()", "1e12 * torch.rand(6),"),
+    "steep": ("(1e3 * x).sin()", "δ * 1e3 * (1e3 * x).cos()", "randn(6),"),
+    "saturated": ("x.tanh()", "δ * (1 - x.tanh()**2)", "10 * randn(40),"),
+    "cancelling": ("(1 + x.exp()).log()", "δ * x.sigmoid()", "torch.linspace(-40, 10, 51),"),
+    "a bump": ("(-x * x).exp()", "-2 * δ * x * (-x * x).exp()", "torch.linspace(-6, 6, 13),"),
+    "relu": ("x.relu()", "δ * (x > 0)", "randn(50),"),
+    "softmax": ("x.softmax(0)", "(a := x.softmax(0)) * (δ - δ @ a)", "5 * randn(9),"),
+    "a narrow domain": (
+        "F.binary_cross_entropy(x, torch.ones(4), reduction='none')",
+        "-δ / x",
+        "torch.rand(4),",
+    ),
+    "random": ("x * (ctx.__dict__.setdefault('m', randn(9)))", "δ * ctx.m", "randn(9),"),
+    "a constant matrix": ("x @ torch.ones(4, 2)", "δ @ torch.ones(2, 4)", "randn(3, 4).float(),"),
+    "in place": ("ctx.mark_dirty(x) or x.mul_(2)", "δ.mul_(2)", "randn(3),"),
+}
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_a_right_gradient_passes_and_one_that_is_a_twentieth_of_a_percent_off_fails(name, check):
+    forward, backward, example = RIGHT[name]
+    status, out, _ = check(forward, backward, example)
+    assert (status, out.splitlines()[-1]) == (0, "Layer passes, in float64"), out
+    status, out, _ = check(forward, f"1.0005 * ({backward})", example)
+    assert status == 1
+    assert "a constant factor: every entry is 1.0005 times" in out
+
+
+def test_a_failure_names_the_input_the_worst_entry_and_both_values(check):
+    example = "torch.ones(2, 3), torch.tensor([[1e3, 1e3, 1e3], [1e3, 1e3, 1e-3]])"
+    off = "torch.tensor([[1, 1, 1], [1, 1, 1.0005]])"
+    status, out, _ = check("x * gain", f"δ * gain * {off}, δ * x", example, "x, gain")
+    failure, other, _ = out.splitlines()  # no cause is invented
+    assert status == 1
+    values = re.fullmatch(
+        r"x \(2, 3\) +FAILED +dx\[1, 2\] is (\S+) by backward, (\S+) by finite differences", failure
+    )
+    assert float(values[1]) / float(values[2]) == pytest.approx(1.0005, abs=1e-5)
+    assert re.match(r"gain \(2, 3\) +ok", other)
+
+
+SQUARE = ("x @ w", "randn(2, 3), randn(3, 3)")
+OBLONG = ("x @ w", "randn(2, 3), randn(3, 4)")
+CONV = ("F.conv2d(x, w)", "randn(1, 1, 5, 5), randn(1, 1, 3, 3)")
+CONV1D = ("F.conv1d(x, w)", "randn(1, 1, 6), randn(1, 1, 3)")
+BIAS = ("x + w", "randn(2, 3), randn(3)")
+LOSS = ("(x * w).sum()", "randn(3), randn(3)")
+DX = "F.conv2d(δ, w.flip(2, 3), padding=2)"
+
+
+@pytest.mark.parametrize(
+    ("layer", "backward", "culprit", "cause"),
+    [
+        (SQUARE, "-δ @ w.T, x.T @ δ", "x", "the sign is wrong"),
+        (SQUARE, "δ @ w.T, x.T @ δ / 2", "w", "every entry is 0.5 times"),
+        (SQUARE, "δ @ w.T, x.T @ δ * -3", "w", "every entry is -3 times"),
+        (SQUARE, "δ @ w.T, δ.T @ x", "w", "a transposition: swap axes 0 and 1 of dw"),
+        (SQUARE, "δ @ w, x.T @ δ", "x", "a transposition: swap axes 0 and 1 of w in backward"),
+        (OBLONG, "δ @ w.T, δ.T @ x", "w", "the shape (4, 3) a transposition"),
+        (OBLONG, "δ @ w.T, (δ.T @ x).reshape(3, 4)", "w", "a transposition"),
+        (OBLONG, "δ @ w.T, (x.T @ δ).flatten()", "w", "the shape (12,) a gradient must have"),
+        (CONV, "F.conv2d(δ, w, padding=2), F.conv2d(x, δ)", "x", "not rotated, or rotated"),
+        (CONV, f"{DX}, F.conv2d(x, δ).flip(2, 3)", "w", "use dw.flip(-2, -1)"),
+        (CONV1D, "F.conv1d(δ, w, padding=2), F.conv1d(x, δ)", "x", "not rotated"),
+        (BIAS, "δ, δ.abs().sum(0)", "w", "an absolute value"),
+        (BIAS, "δ, None", "w", "returns None, but the output depends on w"),
+        (BIAS, "δ, 0 * w", "w", "only zeros"),
+        (BIAS, "δ, 1.0", "w", "a float, not a tensor"),
+        (BIAS, "δ / 0 * 0, δ.sum(0)", "x", "NaN or infinity"),
+        (LOSS, "w, δ * x", "x", "ignores δ"),
+    ],
+)
+def test_the_usual_causes_are_pointed_out(layer, backward, culprit, cause, check):
+    status, out, _ = check(layer[0], backward, layer[1], "x, w")
+    assert status == 1
+    assert re.findall(r"^(\w+) .*FAILED", out, re.MULTILINE) == [culprit]
+    assert cause in " ".join(out.split())
+
+
+@pytest.mark.parametrize(
+    ("forward", "backward", "example", "cause"),
+    [
+        ("x.cumsum(0)", "δ.cumsum(0)", "randn(5),", "a matrix is not transposed"),
+        ("x.relu()", "δ * (x > 0)", "torch.linspace(-1, 1, 5),", "a kink or a tie"),
+        ("x.max()", "δ * (x == x.max())", "torch.ones(4),", "a kink or a tie"),
+        ("x.sqrt()", "δ / 2 / x.sqrt()", "torch.zeros(2),", "not finite right beside"),
+        ("1 + 1e-13 * x", "δ * 1.0005e-13", "randn(4),", "rounding hides this gradient"),
+    ],
+)
+def test_other_causes_and_examples_that_cannot_be_judged(forward, backward, example, cause, check):
+    status, out, _ = check(forward, backward, example)
+    assert status == 1
+    assert cause in out
+
+
+def test_integer_and_plain_arguments_are_passed_as_they_are(check):
+    example = "randn(4), torch.tensor([2, 0]), 3, 'text', None"
+    backward = "torch.zeros(4).index_add(0, at, δ * n), None, None, None, None"
+    status, out, _ = check("n * x[at]", backward, example, "x, at, n, s, nothing")
+    assert (status, len(out.splitlines())) == (0, 2)
+
+
+def test_a_tensor_left_without_requires_grad_may_be_a_constant(check):
+    example = "randn(3, requires_grad=True), randn(3)"
+    status, out, _ = check("x * w", "δ * w, None", example, "x, w")
+    assert status == 0
+    assert "a constant, not checked" in out
+    assert check("x * w", "δ * w, δ * w", example, "x, w")[0] == 1
+
+
+def test_what_autograd_accepts_passes(check):
+    assert check(BIAS[0], "δ, δ, None", BIAS[1], "x, w")[0] == 0  # summed for us; a spare None
+    assert check("2 * x", "2 * δ, None", BIAS[1], "x, w")[0] == 0  # w is not used
+
+
+def test_a_gradient_of_zero_may_come_out_as_rounding(check):
+    forward, dx = "x + w - (x + w).mean(0)", "δ - δ.mean(0)"
+    assert check(forward, f"{dx}, ({dx}).sum(0) + 1e-14", BIAS[1], "x, w")[0] == 0
+    assert check(forward, f"{dx}, ({dx}).sum(0) + 1e-9", BIAS[1], "x, w")[0] == 1
+
+
+def test_every_output_counts(check):
+    forward = "x.sin(), x.argmax(), x.square().sum(), 'text'"
+    assert check(forward, "δ * x.cos() + more[1] * 2 * x")[0] == 0
+    assert check(forward, "δ * x.cos()")[0] == 1
+
+
+def test_a_function_with_setup_context_and_a_module_beside_it(check_file, tmp_path):
+    (tmp_path / "beside_mine.py").write_text("from lenet.functional.convolution import Conv2d")
+    status, out, _ = check_file(
+        "import torch\n"
+        "from beside_mine import Conv2d\n"
+        "class Layer(Conv2d):\n"
+        "    def example():\n"
+        "        return torch.randn(2, 2, 6, 6), torch.randn(3, 2, 3, 3), None, (2, 2), (1, 1)\n"
+        "if __name__ == '__main__':\n"
+        "    raise SystemExit('only when run as a script')\n"
+    )
+    assert status == 0
+    assert [line.split()[0] for line in out.splitlines()] == ["x", "w", "Layer"]
+
+
+def assert_refused(result, message):
+    status, out, err = result
+    assert (status, out) == (1, "")
+    assert re.fullmatch(f"lenet: .*{message}.*\n", err), err
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        (["2 * x", "δ", "randn(3)"], r"returns a Tensor; return a tuple, such as \(x,\)"),
+        (["2 * x", "δ", "torch.arange(3),"], "return at least one"),
+        (["2 * x", "δ", "randn(0),"], "none empty"),
+        (["2 * x", "δ", "randn(64, 1, 28, 28),"], "at most 5,000"),
+        (["2 * x", "δ", "oops,"], "Layer.example raised NameError.*line 18 of mine.py"),
+        (["2 * x", "δ", "randn(3), 1"], "Layer.forward raised TypeError"),
+        (["x @ x", "δ"], "Layer.forward raised RuntimeError.*line 9 of mine.py"),
+        (["2 * x", "δ @ δ"], "Layer.backward raised RuntimeError.*line 14 of mine.py"),
+        (["x.argmax()", "None"], "nothing to differentiate"),
+        (["x.float()", "δ"], "turns float64 into torch.float32"),
+        (["x.log()", "δ / x"], "NaN or infinity; move the example"),
+        (["2 * x", "δ, δ"], r"returns 2 values.*\(x\)"),
+        (["n * x", "n * δ", "randn(3), 2", "x, n"], r"returns 1 value.*\(x, n\)"),
+        (["n * x", "n * δ, δ", "randn(3), 2", "x, n"], "n is no tensor"),
+        (["2 *", "δ"], "SyntaxError.*line 9"),
+    ],
+)
+def test_a_broken_function_gets_one_line(parts, message, check):
+    assert_refused(check(*parts), message)
+
+
+BARE = "import torch\nclass Bare(torch.autograd.Function): pass\nclass Net(torch.nn.Module): pass"
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "message"),
+    [
+        (BARE, "Bear", "no torch.autograd.Function Bear; choose from Bare"),
+        (BARE, "Net", "no torch.autograd.Function Net; choose from Bare"),
+        (BARE, "Bare", "Bare has no example; give it"),
+        (BARE, "", "write it as FILE.py:Class"),
+        ("", "Layer", "define one there"),
+        ("import no_such_module", "Layer", "ModuleNotFoundError.*line 1 of mine.py"),
+        ("raise SystemExit(0)", "Layer", "raised SystemExit"),
+    ],
+)
+def test_a_file_without_the_function_gets_one_line(source, name, message, check_file):
+    assert_refused(check_file(source, name), message)
+
+
+def test_a_missing_file_or_class_name_gets_one_line(cli, tmp_path):
+    assert_refused(cli("gradcheck", f"{tmp_path}/absent.py:Layer"), "there is no file .*absent.py")
+    assert_refused(cli("gradcheck", "mine.py"), "write it as FILE.py:Class")
+
+
+def test_the_process_is_left_as_it_was(check):
+    before = torch.get_default_dtype(), sys.path[:], torch.get_rng_state().tolist()
+    check("2 * x", "δ @ δ")
+    assert (torch.get_default_dtype(), sys.path, torch.get_rng_state().tolist()) == before
