@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch.func import grad, vmap
+from torch.func import grad, jacrev, vmap
 from torch.testing import assert_close
 
 from lenet import functional as LF
@@ -45,8 +45,18 @@ def test_func_grad(case):
 
 
 @every_case
-def test_vmap_of_both_passes_over_each_input_and_over_all(case):
-    """Over x it gives per-sample gradients; over the weights, an ensemble."""
+def test_a_hessian_by_jacrev(case):
+    x, *others = case.example()
+
+    def hessian(function):
+        return jacrev(jacrev(lambda x: function(x, *others).sin().sum()))(x)
+
+    assert_close(hessian(case.ours), hessian(case.stock))
+
+
+@every_case
+def test_vmap_of_both_passes(case):
+    """Over each input and over all: per-sample gradients, and ensembles of weights."""
     arguments = case.example()
     inputs = [x.detach() for x in differentiable(arguments)]
     positions = range(len(inputs))

@@ -82,7 +82,7 @@ def test_vmap_over_an_ensemble(prepare, model, x):
 
 @every_device
 @plain_and_accelerated
-def test_autocast(prepare, model, x, device):
+def test_autocast_of_the_whole(prepare, model, x, device):
     net, x, labels = prepare(model.to(device)), x.to(device), LABELS.to(device)
     with torch.autocast(device, torch.bfloat16):
         assert model.c1(x).dtype == torch.bfloat16

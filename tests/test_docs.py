@@ -1,0 +1,129 @@
+"""The examples in the README and the docs run, and their links lead somewhere.
+
+A page's Python blocks run in order, in one namespace and a temporary folder. A block with `>>>` is
+a doctest. The line before a block may hold `<!-- not run -->`, or `<!-- file: NAME -->` to have the
+block saved under that name as well.
+"""
+
+import doctest
+import re
+import sys
+import textwrap
+from pathlib import Path
+from urllib.parse import unquote
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CUSTOM_LAYER = ROOT / "docs" / "custom-layer.md"
+BLOCK = re.compile(
+    r"(?:<!-- (?P<note>[^\n]*?) -->\s*)?^ *```(?P<language>\w*)[^\n]*\n(?P<code>.*?)^ *```",
+    re.MULTILINE | re.DOTALL,
+)
+
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield
+    for file in tmp_path.glob("*.py"):
+        sys.modules.pop(file.stem, None)
+
+
+def blocks(page, language):
+    return [b for b in BLOCK.finditer(page.read_text("utf-8")) if b["language"] == language]
+
+
+def run_examples(page):
+    namespace = {"__name__": "__main__"}
+    for block in blocks(page, "python"):
+        note, code = block["note"] or "", textwrap.dedent(block["code"])
+        line = block.string.count("\n", 0, block.start("code"))
+        if note == "not run":
+            continue
+        if note.startswith("file: "):
+            Path(note.removeprefix("file: ")).write_text(code, "utf-8")
+        if re.search(r"^>>>", code, re.MULTILINE):
+            test = doctest.DocTestParser().get_doctest(code, namespace, page.name, str(page), line)
+            runner, report = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS), []
+            failed, _ = runner.run(test, out=report.append, clear_globs=False)
+            assert not failed, "".join(report)
+            namespace.update(test.globs)
+        else:
+            exec(compile("\n" * line + code, page, "exec"), namespace)
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text("utf-8"))
+
+
+def anchors(page):
+    """The names that GitHub gives the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    text = re.sub(r"`[^`\n]*`", "", prose(page))
+    broken = []
+    for link in re.findall(r'(?:\]\(|src="|href="|^\[[^\]^]+\]: )([^\s)"]+)', text, re.MULTILINE):
+        if re.match(r"[a-z]+:", link):
+            continue
+        path, _, anchor = unquote(link).partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (
+            anchor and target.suffix == ".md" and anchor not in anchors(target)
+        ):
+            broken.append(link)
+    return broken
+
+
+@every_page
+def test_the_examples_run(page):
+    run_examples(page)
+
+
+@every_page
+def test_the_links_resolve(page):
+    assert broken_links(page) == []
+
+
+def test_the_tests_that_back_the_support_table_exist():
+    suite = "".join(file.read_text("utf-8") for file in (ROOT / "tests").rglob("test_*.py"))
+    named = set(re.findall(r"`(test_\w+)`", prose(CUSTOM_LAYER)))
+    assert named
+    assert {name for name in named if f"def {name}(" not in suite} == set()
+
+
+def test_gradcheck_says_what_the_page_on_custom_layers_shows(cli):
+    source = blocks(CUSTOM_LAYER, "python")[0]["code"]
+    Path("my_layer.py").write_text(source, "utf-8")
+    assert cli("gradcheck", "my_layer.py:Leaky")[0] == 0
+    Path("my_layer.py").write_text(source.replace(".sum(", ".mean("), "utf-8")
+    status, out, _ = cli("gradcheck", "my_layer.py:Leaky")
+    assert status == 1
+    shown = blocks(CUSTOM_LAYER, "text")[0]["code"]
+    assert out.splitlines()[1:] == shown.splitlines()[1:]  # the first line's figure is rounding
+
+
+def written(text):
+    Path("page.md").write_text(text, "utf-8")
+    return Path("page.md")
+
+
+def test_a_wrong_example_is_noticed():
+    start = "```python\nn = 2\n```\n<!-- not run -->\n```python\nn = 3\n```\n"
+    run_examples(written(start + "```python\n>>> n\n2\n```"))
+    with pytest.raises(AssertionError, match="Expected"):
+        run_examples(written(start + "```python\n>>> n\n3\n```"))
+    with pytest.raises(ZeroDivisionError):
+        run_examples(written(start + "```python\nn / 0\n```"))
+
+
+def test_a_broken_link_is_noticed():
+    page = written("# A, b\n[](#a-b) [](page.md) [](#c) ![](gone.png) `f[0](x)` [](https://a.test)")
+    assert broken_links(page) == ["#c", "gone.png"]
