@@ -39,7 +39,7 @@ def filtered(
         parts = zip(here.split(512), control.to(labels.device).split(512), strict=True)
         batches = (inputs(*part) for part in parts)
         guesses = torch.cat(
-            [torch.stack([net(x).argmax(1) for net in earlier], 1) for x in batches]
+            [torch.stack([net.penalties(net(x)).argmin(1) for net in earlier], 1) for x in batches]
         )
         differs = (guesses[:, 0] != (labels[here] if len(earlier) == 1 else guesses[:, 1])).cpu()
         hard.add(indices[differs], control[differs])

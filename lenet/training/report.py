@@ -52,7 +52,6 @@ class Report:
 
     def __exit__(self, *_: object) -> None:
         self.bar.close()
-        self.events.flush()
 
     def progress(self, progress: Progress) -> None:
         self.step, self.rate = self.step + progress.steps, progress.rate
@@ -95,6 +94,7 @@ class Report:
 
     def finish(self, metrics: dict[str, Any]) -> None:
         self.events.scalars({"error/test": metrics["test_error"]}, self.step)
+        self.events.flush()
 
     def _speed(self) -> float:
         return len(self.run.splits.train) / self.run.state.history[-1]["seconds"]

@@ -199,7 +199,8 @@ class Run:
             "device": str(self.team.device),
             "recipe": self.recipe.as_dict(),
         }
-        self._save()
-        write_atomically(self.folder / METRICS, json.dumps(metrics, indent=2).encode() + b"\n")
-        report.finish(metrics)
+        if not (self.folder / METRICS).exists():  # resuming a finished run changes nothing
+            self._save()
+            write_atomically(self.folder / METRICS, json.dumps(metrics, indent=2).encode() + b"\n")
+            report.finish(metrics)
         return metrics

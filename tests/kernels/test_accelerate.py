@@ -1,0 +1,203 @@
+import copy
+import pickle
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.nn import Sequential
+
+import lenet
+from lenet import kernels, nn
+from lenet.kernels import launch
+from lenet.kernels.plan import make_plan
+from lenet.models import NETWORKS, LeNet5, ModernLeNet
+from lenet.training.objective import direct_objective, objective
+from lenet.training.recipes import default
+
+
+def passes(model, x):
+    """The output and every gradient, under a fixed random δ."""
+    x = x.clone().requires_grad_()
+    y = model(x)
+    δ = torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).to(y)
+    return [y, *torch.autograd.grad(y, [x, *model.parameters()], δ)]
+
+
+def assert_matches(model, x, tolerance=2e-5):
+    for ours, plain in zip(passes(lenet.accelerate(model), x), passes(model, x), strict=True):
+        size = max(float(plain.detach().nan_to_num().abs().max()), 1.0)
+        torch.testing.assert_close(ours, plain, rtol=0, atol=tolerance * size, equal_nan=True)
+
+
+def fused_whole(model, shape):
+    return make_plan(nn.steps(model), shape).length == len(nn.steps(model))
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_every_network_shares_its_parameters_and_results(name):
+    model = NETWORKS[name]()
+    fast, plane = lenet.accelerate(model), model.retina.plane
+    assert list(map(id, fast.parameters())) == list(map(id, model.parameters()))
+    assert fast.state_dict().keys() == model.state_dict().keys()
+    x = torch.randn(37, 1, plane, plane)
+    last = fast(x).grad_fn
+    assert "Fused" in type(last.next_functions[1][0] if "Boosted" in name else last).__name__
+    assert_matches(model, x)
+
+
+@st.composite
+def networks(draw):
+    """Something of every kind of stage, at a drawn size."""
+    rows, columns = draw(st.integers(3, 7)) * 2, draw(st.integers(5, 11)) * 2
+    maps, outputs, copies = (
+        draw(st.integers(1, 3)),
+        draw(st.integers(1, 5)),
+        draw(st.integers(1, 2)),
+    )
+    bias, units = draw(st.booleans()), draw(st.integers(10, 33))
+    table = torch.rand(outputs, maps, generator=torch.manual_seed(draw(st.integers(0, 99)))) < 0.6
+    table[0, 0] = True
+    convolutions = [nn.Conv2d(maps, outputs, 5, bias=bias), nn.SparseConv2d(table, 5, bias=bias)]
+    pools = [nn.Subsample(outputs * copies, 0.4), nn.AvgPool2d(2), nn.MaxPool2d(2)]
+    activations = st.sampled_from([nn.Squash(), nn.Sigmoid(), nn.ReLU()])
+    features = outputs * copies * (rows - 4) * (columns - 4) // 4
+    model = Sequential(
+        *(draw(st.sampled_from(convolutions)), draw(activations), nn.RepeatMaps(copies)),
+        *(draw(st.sampled_from(pools)), nn.Flatten(), nn.Linear(features, units, bias)),
+        *(draw(activations), nn.RBF(torch.randn(3, units), draw(st.booleans()))),
+    )
+    return model[: draw(st.integers(1, len(model)))], (maps, rows, columns)
+
+
+@settings(max_examples=60)
+@given(networks(), st.integers(1, 50))
+def test_drawn_shapes_and_batch_sizes(network, batch):
+    model, shape = network
+    assert make_plan(nn.steps(model), shape)
+    assert_matches(model, torch.randn(batch, *shape))
+    assert_matches(model.double(), torch.randn(batch, *shape).double(), tolerance=1e-12)
+
+
+@given(st.integers(5, 12), st.integers(5, 14), st.integers(1, 2), st.integers(0, 1))
+def test_shapes_that_fit_no_kernel_run_plain(rows, columns, stride, padding):
+    model = Sequential(nn.Conv2d(2, 3, 5, stride, padding), nn.Squash())
+    assert_matches(model, torch.randn(3, 2, rows, columns))
+
+
+@pytest.mark.parametrize("pool", [nn.Subsample(6, 0.4), nn.AvgPool2d(2), nn.MaxPool2d(2)], ids=str)
+def test_gradcheck(pool):
+    table = nn.connection_table([{0}, {0, 1}, {1}], inputs=2)
+    model = Sequential(
+        *(nn.Conv2d(1, 2, 5), nn.Squash(), nn.SparseConv2d(table, 5), nn.Sigmoid()),
+        *(nn.RepeatMaps(2), pool, nn.Flatten(), nn.Linear(18, 10), nn.ReLU()),
+        nn.RBF(torch.randn(2, 10), trainable=True),
+    ).double()
+    assert fused_whole(model, (1, 10, 14))
+    fast, x = lenet.accelerate(model), torch.randn(2, 1, 10, 14).double().requires_grad_()
+    assert torch.autograd.gradcheck(lambda x, *_: fast(x), (x, *model.parameters()))
+
+
+@pytest.mark.parametrize("activation", [nn.Squash(), nn.Sigmoid(), nn.ReLU()], ids=str)
+def test_activations_from_tiny_to_saturated(activation):
+    model = Sequential(nn.RepeatMaps(1), activation)
+    z = torch.cat([torch.linspace(-20, 20, 20001), torch.logspace(-30, 38, 200)])
+    z = torch.cat([z, -z, torch.tensor([torch.inf, -torch.inf, torch.nan])]).view(1, 1, 1, -1)
+    for ours, plain in zip(passes(lenet.accelerate(model), z), passes(model, z), strict=True):
+        torch.testing.assert_close(ours, plain, rtol=1e-6, atol=4e-6, equal_nan=True)
+
+
+@pytest.mark.parametrize("network", [LeNet5, ModernLeNet])
+def test_flat_saturating_and_nan_inputs(network):
+    model, x = network(), torch.randn(19, 1, 32, 32)
+    assert_matches(model, torch.full_like(x, -0.1))
+    torch.testing.assert_close(lenet.accelerate(model)(1e6 * x), model(1e6 * x), rtol=1e-3, atol=1)
+    x[3, 0, 9, 9] = torch.nan
+    y = lenet.accelerate(model)(x)
+    assert y.isnan().any(1).tolist() == [n == 3 for n in range(19)]
+    torch.testing.assert_close(y, model(x), equal_nan=True)
+    assert passes(lenet.accelerate(model), x)[-2].isnan().any()
+
+
+@pytest.mark.parametrize("openmp", [True, False])
+def test_the_bits_do_not_depend_on_the_threads(monkeypatch, openmp):
+    fast, x = lenet.accelerate(LeNet5()), torch.randn(100, 1, 32, 32)
+    alone = passes(fast, x)
+    if not openmp:
+        monkeypatch.setattr(launch, "_torch_openmp", lambda: None)
+    for threads in (2, 2, 5):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        assert all(map(torch.equal, alone, passes(fast, x)))
+
+
+def test_odd_layouts_frozen_layers_and_overlapping_graphs():
+    model = LeNet5()
+    model.c3.requires_grad_(False)
+    xs = torch.randn(5, 1, 32, 64)[..., ::2], torch.randn(20, 1, 32, 32).mT
+    trained = [p for p in model.parameters() if p.requires_grad]
+    found = []
+    for network in (lenet.accelerate(model), model):
+        total = sum(network(x).sum() for x in xs)
+        torch.autograd.grad(total, trained, retain_graph=True)
+        network(torch.randn(20, 1, 32, 32))  # must not take the memory of the graph above
+        found.append(torch.autograd.grad(total, trained))
+    torch.testing.assert_close(*found, rtol=1e-3, atol=2e-2)
+
+
+def test_wrong_shapes_get_the_plain_layers_messages():
+    model = LeNet5()
+    fast, x = lenet.accelerate(model), torch.randn(2, 1, 32, 32)
+    for wrong in (torch.randn(2, 1, 28, 28), torch.randn(2, 3, 32, 32), x[0]):
+        with pytest.raises(ValueError, match="conv2d"):
+            fast(wrong)
+    with pytest.raises(TypeError, match="conv2d"):
+        fast(x.double())
+    assert fast(x[:0]).shape == (0, 10)
+    y = fast(x)
+    model.f6[1].weight.data = torch.randn(84, 7)
+    with pytest.raises(ValueError, match="linear"):
+        fast(x)
+    with pytest.raises(ValueError, match="planned for"):
+        y.sum().backward()
+
+
+def test_hooks_replaced_layers_and_copies_are_honoured():
+    model, x, seen = LeNet5(), torch.randn(2, 1, 32, 32), []
+    fast = lenet.accelerate(model)
+    before = fast(x)
+    with model.c3[0].register_forward_hook(lambda *_: seen.append("c3")):
+        fast(x)
+    assert seen == ["c3"]
+    copies = copy.deepcopy(fast), pickle.loads(pickle.dumps(fast))
+    model.s2[0] = nn.MaxPool2d(2)
+    torch.testing.assert_close(fast(x), model(x))
+    assert all(torch.equal(kept(x), before) for kept in copies)
+
+
+def test_without_numba_the_plain_layers_train(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(kernels, "import_module", lambda name: __import__("no_such_" + name))
+    monkeypatch.setattr(launch, "_compile", lambda *_: pytest.fail("a kernel ran"))
+    kernels.available.cache_clear()
+    try:
+        assert cli("train", "--limit", 64, "--epochs", 1, "--out", tmp_path)[0] == 0
+    finally:
+        kernels.available.cache_clear()
+
+
+@pytest.mark.parametrize("loss", ["rbf_map", "rbf_mse", "softmax_cross_entropy", "squared_error"])
+@pytest.mark.parametrize("batch", [1, 37])
+def test_the_direct_step_equals_autograd_over_the_plain_layers(loss, batch):
+    model, recipe = LeNet5(output="trained_rbf").double(), replace(default, loss=loss)
+    x = torch.randn(batch, 1, 32, 32).double()
+    labels = torch.arange(batch) % 10 - int(loss == "rbf_map")
+    gradients = {p: torch.empty_like(p) for p in model.parameters()}
+    direct = direct_objective(recipe, model, gradients)
+    scores = model(x)
+    expected = objective(recipe, scores, labels)
+    torch.testing.assert_close(direct(x, labels), (expected, scores))
+    wanted = torch.autograd.grad(expected, list(gradients))
+    torch.testing.assert_close(tuple(gradients.values()), wanted)
+    for wrong in (10, -2):
+        with pytest.raises(IndexError):
+            direct(x, torch.full_like(labels, wrong))

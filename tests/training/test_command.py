@@ -1,0 +1,142 @@
+import errno
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import lenet
+from lenet.errors import LenetError
+from lenet.training import checkpoint, loop
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def quick(small_idx):
+    return ["train", "--data", small_idx, "--epochs", 2, "--device", "cpu"]
+
+
+def test_a_run_learns_and_eval_and_load_agree(cli, trained_run):
+    metrics = json.loads((trained_run / "metrics.json").read_text())
+    assert metrics["test_error"] < 0.15
+    assert (metrics["parameters"], metrics["train_samples"]) == (60_000, 4096)
+    assert metrics["train_seconds"] > 0
+    evaluated = json.loads(cli("eval", trained_run, "--json")[1])
+    assert evaluated["test_error"] == pytest.approx(metrics["test_error"], abs=2e-4)
+    assert lenet.load(trained_run)(torch.zeros(2, 1, 32, 32)).shape == (2, 10)
+
+
+def test_results_go_to_stdout_and_a_row_for_each_epoch_to_stderr(cli, quick, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    _, results, progress = cli(*quick)
+    assert results.startswith("Test error: ")
+    assert results.endswith("tensorboard --logdir runs\n")
+    assert [line.split()[0] for line in progress.splitlines()[-3:]] == ["epoch", "1", "2"]
+
+
+def test_a_run_never_overwrites_another(cli, quick, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli(*quick), cli(*quick)
+    first, _ = sorted(Path("runs").iterdir())
+    before = {path: path.read_bytes() for path in first.iterdir()}
+    status, _, message = cli(*quick, "--seed", 1, "--out", first)
+    assert status == 1
+    assert "is not empty" in message
+    assert before == {path: path.read_bytes() for path in first.iterdir()}
+
+
+def test_help_does_not_import_torch():
+    command = [sys.executable, "-X", "importtime", ROOT / "train.py", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--resume" in done.stdout
+    assert "torch" not in [line.split("|")[-1].strip() for line in done.stderr.splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--epochs", "0"], "--epochs"),
+        (["--batch-size", "many"], "--batch-size"),
+        (["--lr", "nan"], "--lr"),
+        (["--validation", "0.9"], "--validation"),
+        (["--recipe", "lenet6"], "lenet6"),
+        (["--device", "cuda:99"], "cuda:99"),
+        (["--device", "abacus"], "abacus"),
+        (["--device", "meta"], "meta"),
+        (["--resume", "nowhere"], "nowhere"),
+        (["--out", __file__, "--limit", "9"], __file__),
+    ],
+)
+def test_a_bad_flag_gets_one_line(cli, tmp_path, monkeypatch, flags, cause):
+    monkeypatch.chdir(tmp_path)
+    status, results, message = cli("train", *flags)
+    assert status != 0
+    assert (results, message.count("\n")) == ("", 1)
+    assert cause in message
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(
+    cli, quick, tmp_path, monkeypatch
+):
+    rate = loop.learning_rate
+    monkeypatch.setattr(
+        loop, "learning_rate", lambda r, done: 1e30 if done > 0.5 else rate(r, done)
+    )
+    status, _, message = cli(*quick, "--out", tmp_path)
+    assert status == 1
+    assert "not finite in epoch 2" in message.splitlines()[-1]
+    model, training = checkpoint.read(tmp_path)
+    assert len(training["history"]) == 1
+    assert all(p.isfinite().all() for p in model.parameters())
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(cli, quick, tmp_path, monkeypatch):
+    writes = []
+
+    def fsync(_):
+        writes.append(None)
+        if len(writes) > 2:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    status, _, message = cli(*quick, "--out", tmp_path)
+    assert status == 1
+    assert message.splitlines()[-1].endswith("checkpoint.pt: No space left on device")
+    assert len(checkpoint.read(tmp_path)[1]["history"]) == 1
+    assert not list(tmp_path.glob("*.partial"))
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+@pytest.mark.parametrize("damage", ["empty", "cut", "flipped", "foreign", "code"])
+def test_a_damaged_checkpoint_gets_one_line(cli, trained_run, tmp_path, damage):
+    path = shutil.copytree(trained_run, tmp_path / "run") / "checkpoint.pt"
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes({"empty": b"", "cut": content[:5000]}.get(damage, content))
+    if damage in ("foreign", "code"):
+        torch.save({"w": torch.ones(1)} if damage == "foreign" else Trap(tmp_path / "ran"), path)
+    for command in (["eval", path.parent], ["train", "--resume", path.parent]):
+        status, _, message = cli(*command)
+        assert (status, message.count("\n")) == (1, 1)
+        assert f"{path} is damaged" in message
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_newer_format_asks_for_an_upgrade(trained_run, tmp_path):
+    saved = torch.load(trained_run / "checkpoint.pt", weights_only=True)
+    torch.save({**saved, "format": checkpoint.FORMAT + 1}, tmp_path / "checkpoint.pt")
+    with pytest.raises(LenetError, match="upgrade lenet"):
+        lenet.load(tmp_path)

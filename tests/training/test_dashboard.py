@@ -1,0 +1,78 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+import time
+import urllib.request
+
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from lenet.training import checkpoint
+from lenet.training.events import EventFile
+
+
+def test_the_real_tensorboard_serves_one_tidy_run(trained_run, tmp_path):
+    shutil.copytree(trained_run, tmp_path / "runs" / "short")
+    command = [sys.executable, "-m", "tensorboard.main", "--logdir", "runs", "--port", "0"]
+    command += ["--host", "127.0.0.1"]
+    expected = {
+        "scalars": {"train/loss", "train/learning_rate", "train/samples_per_second"}
+        | {"error/train", "error/validation", "error/test"},
+        "histograms": {
+            f"{what}/{layer}.{kind}"
+            for what in ("weights", "gradients")
+            for layer in ("c1", "s2", "c3", "s4", "c5", "f6")
+            for kind in ("weight", "bias")
+        },
+        "images": {"layers/first_kernels", "layers/f6_beside_codes", "results/confusion"}
+        | {"results/worst_mistakes", *(f"feature_maps/{n}" for n in ("c1", "s2", "c3", "s4"))},
+        "text": {"settings/text_summary"},
+    }
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            found = (re.search(r"TensorBoard \S+ at (http://\S+)", line) for line in server.stderr)
+            address = next(filter(None, found))[1]
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+            def get(path):
+                with direct.open(f"{address}data/{path}", timeout=30) as reply:
+                    return json.load(reply)
+
+            for _ in range(300):  # it loads the run in the background
+                served = {p: set(get(f"plugin/{p}/tags").get("short", ())) for p in expected}
+                if served == expected:
+                    break
+                time.sleep(0.1)
+            assert served == expected
+            assert get("runs") == ["short"]
+        finally:
+            server.terminate()
+
+
+def test_a_resumed_run_does_not_double_its_curves(cli, small_idx, tmp_path, monkeypatch):
+    save = checkpoint.save
+
+    def die_after_logging_epoch_2(folder, model, training):
+        if len(training["history"]) == 2:
+            raise KeyboardInterrupt
+        save(folder, model, training)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint, "save", die_after_logging_epoch_2)
+        cli("train", "--data", small_idx, "--epochs", 3, "--batch-size", 55, "--out", tmp_path)
+    for _ in range(2):  # the second finds the run finished
+        assert cli("train", "--resume", tmp_path)[0] == 0
+    events = EventAccumulator(str(tmp_path)).Reload()
+    assert [event.step for event in events.Scalars("error/validation")] == [10, 20, 30]
+    assert [event.step for event in events.Scalars("error/test")] == [30]
+
+
+def test_logging_never_raises(tmp_path, capsys):
+    events = EventFile(tmp_path / "gone", steps_done=0)
+    events.histogram("none finite", torch.tensor([torch.nan, torch.inf]), 1)
+    events.histogram("some finite", torch.tensor([torch.nan, 1.0]), 1)
+    events.flush()
+    events.flush()
+    assert capsys.readouterr().err.count("logging has stopped") == 1

@@ -1,0 +1,113 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+import lenet
+from lenet.data.dataset import Dataset, Samples
+from lenet.data.distortion import Distortion
+from lenet.data.retina import present
+from lenet.data.warp import Inputs
+from lenet.models import BoostedLeNet4
+from lenet.training import boosting
+from lenet.training.initialisation import initial_model
+from lenet.training.recipes import RECIPES, default, paper, perceptron
+from lenet.training.run import Run
+from lenet.training.splits import split
+from lenet.training.team import Team
+
+CPU = Team(torch.device("cpu"))
+
+
+@pytest.fixture(scope="module")
+def few(mnist):
+    return replace(mnist, train=mnist.train[:600], test=mnist.test[:500])
+
+
+def train(recipe, dataset, folder, **changes):
+    return Run.start(replace(recipe, **changes), CPU, folder, dataset=dataset).train(quiet=True)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_every_recipe_learns(few, tmp_path, name):
+    metrics = train(RECIPES[name], few, tmp_path, epochs=8, batch_size=16)
+    assert metrics["test_error"] < 0.35  # chance is 0.9
+
+
+def test_the_papers_recipe_works_one_sample_at_a_time(few, tmp_path):
+    assert train(paper, few, tmp_path, epochs=5, batch_size=1)["test_error"] < 0.35
+
+
+def test_validation_samples_are_not_trained_on():
+    numbered = Samples(torch.zeros(120, 28, 28, dtype=torch.uint8), torch.arange(120))
+    for limit in (None, 50, 115):
+        splits = split(Dataset("", ("a", "b"), numbered, numbered), replace(default, limit=limit))
+        assert len(splits.validation) == 10
+        assert not set(splits.train.labels.tolist()) & set(splits.validation.labels.tolist())
+        assert splits.train.labels.max() < (limit or 120)
+
+
+def test_the_papers_initial_weights_are_within_2_4_over_the_fan_in(mnist):
+    model = initial_model(replace(paper, weights="paper"), mnist.classes)
+    c3 = model.c3[0].weight
+    for weight, fan_in in ((c3[:18], 75), (c3[-6:], 150), (model.c5[0].weight, 400)):
+        assert 0.9 * 2.4 / fan_in < weight.abs().max() <= 2.4 / fan_in
+
+
+def logic_gate(outputs):
+    pictures = torch.zeros(4, 28, 28, dtype=torch.uint8)
+    pictures[[2, 3], 5, 5] = pictures[[1, 3], 20, 20] = 255
+    samples = Samples(pictures, torch.tensor(outputs))
+    return Dataset("gate", ("0", "1"), samples, samples)
+
+
+def test_the_perceptron_stops_on_separable_data(tmp_path):
+    gate = logic_gate([0, 0, 0, 1])
+    metrics = train(perceptron, gate, tmp_path, epochs=200, lr=2, schedule="constant")
+    assert metrics["epochs"] < 200
+    assert metrics["outcome"] == "every sample is beyond the margin"
+    model = lenet.load(tmp_path)
+    fired = model.fires(present(gate.test.pictures, model.retina))
+    assert fired.tolist() == [[True, False]] * 3 + [[False, True]]
+
+
+def test_the_perceptron_says_that_it_cannot_do_xor(tmp_path):
+    metrics = train(perceptron, logic_gate([0, 1, 1, 0]), tmp_path, epochs=30, lr=2)
+    assert metrics["epochs"] == 30
+    assert metrics["test_error"] >= 0.25
+    assert "may not be separable" in metrics["outcome"]
+
+
+def test_filtering_gives_half_wrong_and_then_only_disagreements(few, trained_run):
+    first, second = lenet.load(trained_run), lenet.load()
+    inputs, labels = Inputs(few.train.pictures, first.retina), few.train.labels
+    recipe = replace(RECIPES["boosted"], batch_size=16)
+
+    def guesses(nets):
+        (patterns,) = boosting.filtered(nets, recipe, inputs, labels, epoch=0)
+        assert len(patterns.indices) == len(labels)
+        return labels[patterns.indices], *(net(inputs(*patterns)).argmin(1) for net in nets)
+
+    truth, guess = guesses([first])
+    assert int((truth != guess).sum()) == len(labels) // 2
+    _, guess, other = guesses([first, second])
+    assert (guess != other).all()
+
+
+def test_boosting_stops_cleanly_when_patterns_run_short(few, tmp_path):
+    easy = replace(few, train=few.train[:30])
+    changes = {"distortion": Distortion(), "epochs": 25, "batch_size": 10}
+    metrics = train(RECIPES["boosted"], easy, tmp_path, **changes)
+    assert "patterns ran short for net 2" in metrics["outcome"]
+    model, x = lenet.load(tmp_path), torch.randn(2, 1, 32, 32)
+    assert torch.equal(model(x), model.net1(x))
+
+
+def test_the_shortcut_asks_the_other_nets_only_when_unsure():
+    model, x = BoostedLeNet4(), torch.randn(10, 1, 32, 32)
+    with torch.no_grad():
+        leads = -model.net1(x).topk(2).values.diff()[:, 0]
+        sure = leads >= leads.sort().values[3]
+        scores, cost = model.shortcut(x, confident=float(leads.sort().values[3]))
+        torch.testing.assert_close(scores, torch.where(sure[:, None], model.net1(x), model(x)))
+    assert cost == pytest.approx(1 + 2 * 0.3)

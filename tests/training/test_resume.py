@@ -1,0 +1,87 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+
+import lenet
+from lenet.training import checkpoint, loop
+
+FLAGS = ["--limit", "300", "--batch-size", "32", "--device", "cpu"]
+
+
+def assert_same_run(a, b):
+    ours, theirs = (lenet.load(folder).state_dict() for folder in (a, b))
+    assert ours.keys() == theirs.keys()
+    assert all(torch.equal(ours[name], theirs[name]) for name in ours)
+    errors = [json.loads((folder / "metrics.json").read_text())["test_error"] for folder in (a, b)]
+    assert errors[0] == errors[1]
+
+
+def interrupt_epoch(monkeypatch, number):
+    """Ctrl-C, after the epoch of this number has already changed the weights."""
+    whole, started = loop.Learner.epoch, []
+
+    def epoch(*arguments):
+        started.append(None)
+        yield from whole(*arguments)
+        if len(started) == number:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop.Learner, "epoch", epoch)
+
+
+@pytest.mark.parametrize(
+    ("flags", "stop"),
+    [
+        ([], 1),
+        ([], 3),
+        (["--plain"], 2),
+        (["--recipe", "paper-distorted"], 2),
+        (["--recipe", "boosted"], 4),
+        (["--recipe", "boosted"], 8),
+    ],
+)
+def test_resuming_after_ctrl_c_is_bit_equal(cli, tmp_path, monkeypatch, small_idx, flags, stop):
+    flags = ["train", *flags, *FLAGS, "--epochs", 3, "--data", small_idx]
+    assert cli(*flags, "--out", tmp_path / "whole")[0] == 0
+    with monkeypatch.context() as patch:
+        interrupt_epoch(patch, stop)
+        status, _, message = cli(*flags, "--out", tmp_path / "broken")
+    assert status == 130
+    assert message.splitlines()[-1].endswith(f"--resume {tmp_path / 'broken'}")
+    assert len(checkpoint.read(tmp_path / "broken")[1]["history"]) == stop - 1
+
+    assert cli("train", "--resume", tmp_path / "broken", "--device", "cpu")[0] == 0
+    assert_same_run(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_resuming_after_kill_9_is_bit_equal(cli, tmp_path, small_idx):
+    flags = ["train", *FLAGS, "--epochs", "40", "--data", str(small_idx)]
+    assert cli(*flags, "--out", tmp_path / "whole")[0] == 0
+    folder = tmp_path / "killed"
+    command = [sys.executable, "-m", "lenet", *flags, "--out", folder]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.split()[:1] == ["2"])
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(0.05)
+        status, _, message = cli("train", "--resume", folder, "--device", "cpu")
+        process.kill()
+    assert status == 1
+    assert "another run is writing" in message
+    assert 2 <= len(checkpoint.read(folder)[1]["history"]) < 40
+
+    assert cli("train", "--resume", folder, "--device", "cpu")[0] == 0
+    assert_same_run(tmp_path / "whole", folder)
+
+
+def test_resume_refuses_other_settings_and_other_data(cli, tmp_path, small_idx):
+    cli("train", *FLAGS, "--epochs", 1, "--data", small_idx, "--out", tmp_path / "run")
+    resume = ["train", "--resume", tmp_path / "run", "--device", "cpu"]
+    assert "keeps the run's own --epochs (1)" in cli(*resume, "--epochs", 2)[2]
+    assert "keeps the run's own --seed (0)" in cli(*resume, "--seed", 1)[2]
+    assert cli(*resume, "--epochs", 1, "--seed", 0)[0] == 0
+    assert "is not the data" in cli(*resume, "--data", "mnist")[2]

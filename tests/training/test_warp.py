@@ -1,0 +1,56 @@
+import pytest
+import torch
+
+from lenet.data.distortion import Distortion
+from lenet.data.retina import present
+from lenet.data.warp import Inputs, draw_control
+from lenet.models import LeCun89, LeNet1, Retina
+
+RETINAS = [Retina(), LeNet1.retina, LeCun89.retina]
+WILD = Distortion(shift=12, scale=0.5, squeeze=0.3, shear=0.5, rotate=180, elastic=9)
+
+
+def control(count, limits, retina):
+    return draw_control(count, limits, retina, torch.Generator().manual_seed(0))
+
+
+def test_the_input_has_the_papers_levels(mnist):
+    x = present(mnist.test.pictures[:9], Retina())
+    assert x.shape == (9, 1, 32, 32)
+    assert (float(x.min()), float(x.max())) == pytest.approx((-0.1, 1.175))
+
+
+@pytest.mark.parametrize("plain", [True, False])
+@pytest.mark.parametrize("retina", RETINAS)
+def test_no_distortion_changes_nothing_and_a_shift_shifts(mnist, retina, plain):
+    inputs, indices = Inputs(mnist.test.pictures[:40], retina, plain), torch.arange(39, -1, -1)
+    still, expected = control(40, Distortion(), retina), inputs(indices)
+    torch.testing.assert_close(inputs(indices, still), expected, atol=1e-4, rtol=0)
+    still[:, 0] += 2
+    moved = inputs(indices, still)[..., :-2]
+    torch.testing.assert_close(moved, expected[..., 2:], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("retina", RETINAS)
+def test_the_kernel_matches_grid_sample(retina):
+    pictures = torch.randint(256, (50, retina.box, retina.box), dtype=torch.uint8)
+    indices, points = torch.randint(50, (37,)), control(37, WILD, retina)
+    ours, theirs = (Inputs(pictures, retina, plain)(indices, points) for plain in (False, True))
+    torch.testing.assert_close(ours, theirs, atol=2e-4, rtol=0)
+
+
+def test_the_jitter_is_centred_and_within_its_limit():
+    jitter = control(500, Distortion(elastic=3), Retina()) - control(500, Distortion(), Retina())
+    assert 2.9 < jitter.abs().max() <= 3.001
+    assert jitter.mean(0).abs().max() < 0.35
+
+
+def test_the_kernel_stays_inside_its_memory(mnist):
+    inputs, points = Inputs(mnist.test.pictures[:5], Retina()), control(1, WILD, Retina())
+    for index in (5, -1):
+        with pytest.raises(IndexError):
+            inputs(torch.tensor([index]), points)
+    with pytest.raises(ValueError, match="expected contiguous"):
+        inputs(torch.arange(2), points)
+    for far in (torch.nan, torch.inf, -1e30):
+        assert (inputs(torch.tensor([0]), points * far) == -0.1).all()
