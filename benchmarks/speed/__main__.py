@@ -1,0 +1,115 @@
+"""Time the contenders in turns, and print a Markdown table for each task."""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+
+from benchmarks.speed.contenders import STOCK, Call, contenders
+from benchmarks.speed.epochs import our_epoch, usual_epoch
+from benchmarks.speed.memory import peak_megabytes
+from lenet.training.team import choose_device
+
+TASKS = {"step128": (True, 128), "step1": (True, 1), "inference1000": (False, 1000)}
+TURN = 0.15  # seconds that a contender runs before the next has its turn
+
+# Multiply-adds for one sample in C1, C3, C5, F6 and the RBF units. The backward pass does each
+# twice more, for dx and dw, except that nobody needs C1's dx.
+C1, LATER = 6 * 25 * 28**2, 60 * 25 * 10**2 + 120 * 400 + 84 * 120 + 10 * 84
+MULTIPLY_ADDS = {False: C1 + LATER, True: 2 * C1 + 3 * LATER}
+
+
+def take_turns(calls: dict[str, Call], rounds: int, device: torch.device) -> dict[str, list[float]]:
+    """Seconds a call, once for each round."""
+
+    def timed(call: Call, repeats: int) -> float:
+        wait: Callable[[], None] = torch.get_device_module(device).synchronize
+        wait()
+        started = time.perf_counter()
+        for _ in range(repeats):
+            call()
+        wait()
+        return (time.perf_counter() - started) / repeats
+
+    for call in calls.values():
+        timed(call, 8)  # compiles, and captures graphs
+    repeats = {name: max(3, round(TURN / timed(call, 3))) for name, call in calls.items()}
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(rounds):
+        for name, call in calls.items():
+            time.sleep(0.03)  # lets the previous contender's threads stop spinning
+            timed(call, 2)
+            times[name].append(timed(call, repeats[name]))
+    return times
+
+
+def arithmetic_rate(device: torch.device) -> float:
+    """Multiply-adds a second in a large float32 product: the better of torch's two libraries."""
+    side = 1024 if device.type == "cpu" else 4096
+    a = torch.randn(side, side, device=device)
+    calls: dict[str, Call] = {"matmul": lambda: a @ a}
+    if device.type == "cpu" and torch.backends.mkldnn.is_available():
+        packed = a.to_mkldnn()
+        calls["oneDNN"] = lambda: torch.nn.functional.linear(packed, packed)
+    return side**3 / min(min(times) for times in take_turns(calls, 5, device).values())
+
+
+def spread(times: list[float], unit: float) -> str:
+    low, middle, high = (unit * t for t in statistics.quantiles(times, n=4, method="inclusive"))
+    return f"{middle:.3g} | {low:.3g}–{high:.3g}"
+
+
+def compare(task: str, options: argparse.Namespace, device: torch.device, rate: float) -> None:
+    training, size = TASKS[task]
+    makers = contenders(training, device)
+    calls = {name: make(training, size, device) for name, make in makers.items()}
+    times = take_turns(calls, options.rounds, device)
+    medians = {name: statistics.median(seconds) for name, seconds in times.items()}
+    eager, best = medians[STOCK[0]], min(medians[name] for name in STOCK)
+    title = f"{'Training step' if training else 'Inference'}, batch {size:,}"
+    print(f"\n| {title} | ms | Quartiles | × eager | × best stock | Of the limit | Peak MB |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for name, median in medians.items():
+        memory = "" if options.no_memory else f"{peak_megabytes(name, training, size, device):,.0f}"
+        share = size * MULTIPLY_ADDS[training] / rate / median
+        print(
+            f"| {name} | {spread(times[name], 1000)} | {eager / median:.2f} | {best / median:.2f} "
+            f"| {share:.1%} | {memory} |",
+            flush=True,
+        )
+
+
+def compare_epochs(device: torch.device) -> None:
+    usual, ours = zip(*((usual_epoch(device), our_epoch(device)) for _ in range(3)), strict=True)
+    ratio = statistics.median(usual) / statistics.median(ours)
+    print("\n| A whole default epoch | s | Quartiles | × usual |\n|---|--:|--:|--:|")
+    print(f"| DataLoader and transforms | {spread(list(usual), 1)} | 1.00 |")
+    print(f"| lenet train | {spread(list(ours), 1)} | {ratio:.2f} |")
+
+
+def main() -> None:
+    everything = [*TASKS, "epoch"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--tasks", nargs="+", choices=everything, default=everything)
+    parser.add_argument("--rounds", type=int, default=11, choices=range(2, 100), metavar="N")
+    parser.add_argument("--no-memory", action="store_true", help="skip the slow memory column")
+    options = parser.parse_args()
+    device = choose_device(options.device)
+    rate = arithmetic_rate(device)
+    where = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+    print(
+        f"torch {torch.__version__}, {where}, {torch.get_num_threads()} threads. "
+        f"The arithmetic limit is {2 * rate / 1e9:,.0f} GFLOP/s."
+    )
+    for task in options.tasks:
+        if task == "epoch":
+            compare_epochs(device)
+        else:
+            compare(task, options, device, rate)
+
+
+if __name__ == "__main__":
+    main()
