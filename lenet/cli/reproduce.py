@@ -1,0 +1,73 @@
+"""Train the paper's networks, test its claims, and write the tables and plots."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from lenet.cli._flags import add_device, whole
+from lenet.experiments import CLAIMS, TABLE
+
+NAMES = (*TABLE, *CLAIMS)
+DATA = ("mnist", "usps", "emnist", "fashion-mnist")
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("names", nargs="*", type=_name, metavar="NAME", help=f"{', '.join(NAMES)} (default: all)")
+    add("--seeds", type=whole(1), default=3, metavar="N", help="runs of each recipe (default: 3)")
+    add(
+        "--data",
+        type=_place,
+        action="append",
+        default=[],
+        metavar="NAME=PATH",
+        help=f"use a local copy of {', '.join(DATA)}; may be repeated",
+    )
+    add("--epochs", type=whole(1), metavar="N", help="shorten every recipe, for a quick look")
+    add("--limit", type=whole(1), metavar="N", help="likewise, to the first N training samples")
+    add_device(parser)
+    add(
+        "--out",
+        type=Path,
+        default=Path("runs/reproduce"),
+        metavar="DIR",
+        help="for the runs, results.md and the plots (default: runs/reproduce)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from lenet.experiments.lab import Lab
+    from lenet.experiments.report import report
+    from lenet.training.folder import write_atomically
+    from lenet.training.team import Team, choose_device
+
+    out, team = arguments.out, Team(choose_device(arguments.device))
+    overrides = {name: value for name in ("epochs", "limit") if (value := vars(arguments)[name])}
+    lab = Lab(out, out / "images", team, arguments.seeds, dict(arguments.data), overrides)
+    names = set(arguments.names or NAMES)
+    try:
+        text, failures = report(lab, arguments.names or NAMES)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("; the same command goes on from here") from None
+    if len(failures) < len(names):
+        print(text, end="")
+        # A few names get a file of their own, so that they never replace the whole report.
+        chosen = "".join(f"-{name}" for name in NAMES if name in names and arguments.names)
+        write_atomically(out / f"results{chosen}.md", text.encode())
+        print(f"Saved as {out / f'results{chosen}.md'}", file=sys.stderr)
+    for name, reason in failures.items():
+        print(f"lenet: {name} is left out: {reason}", file=sys.stderr)
+    return 1 if failures else 0
+
+
+def _name(text: str) -> str:
+    if text not in NAMES:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(NAMES)}")
+    return text
+
+
+def _place(text: str) -> tuple[str, str]:
+    name, _, path = text.partition("=")
+    if name not in DATA or not path:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=PATH, as in usps=data/usps")
+    return name, path

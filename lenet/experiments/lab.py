@@ -1,0 +1,86 @@
+"""Runs that are trained once, and found again afterwards."""
+
+import hashlib
+import json
+import sys
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from lenet.data.dataset import Dataset
+from lenet.data.sources import open_dataset
+from lenet.models import Network
+from lenet.training import checkpoint
+from lenet.training.evaluation import penalties_of
+from lenet.training.recipe import Recipe
+from lenet.training.run import METRICS, Run
+from lenet.training.team import Team
+
+
+@dataclass
+class Result:
+    """One finished run."""
+
+    folder: Path
+    dataset: Dataset
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        return json.loads((self.folder / METRICS).read_text())
+
+    @cached_property
+    def model(self) -> Network:
+        return checkpoint.load(self.folder)
+
+    @cached_property
+    def penalties(self) -> Tensor:
+        """On the test samples."""
+        return penalties_of(self.model, self.dataset.test.pictures)
+
+    @property
+    def error(self) -> float:
+        return self.metrics["test_error"]
+
+
+@dataclass
+class Lab:
+    folder: Path
+    pictures: Path  # where the plots go
+    team: Team
+    seeds: int = 3
+    places: dict[str, str] = field(default_factory=dict)  # a data set's name → a path to use for it
+    overrides: dict[str, Any] = field(default_factory=dict)  # of every recipe, for a quick look
+    _datasets: dict[str, Dataset] = field(default_factory=dict)
+
+    def dataset(self, name: str) -> Dataset:
+        if name not in self._datasets:
+            self._datasets[name] = open_dataset(self.places.get(name, name))
+        return self._datasets[name]
+
+    def results(self, recipe: Recipe) -> list[Result]:
+        """A run for each seed: trained now, resumed, or found finished."""
+        dataset = self.dataset(recipe.data)
+        recipe = replace(recipe, **{**self.overrides, "data": dataset.source})
+        if recipe.limit is not None and recipe.limit >= len(dataset.train):
+            recipe = replace(recipe, limit=None)
+        # Named by its settings, so that a changed recipe is never answered by an old run.
+        settings = json.dumps({**recipe.as_dict(), "about": ""}, sort_keys=True).encode()
+        stem = f"{recipe.name}-{hashlib.sha256(settings).hexdigest()[:6]}"
+        results = []
+        for seed in range(self.seeds):
+            folder = self.folder / stem / f"seed{seed}"
+            if not (folder / METRICS).exists():
+                self._train(replace(recipe, seed=seed), dataset, folder)
+            results.append(Result(folder, dataset))
+        return results
+
+    def _train(self, recipe: Recipe, dataset: Dataset, folder: Path) -> None:
+        print(f"Training {folder}", file=sys.stderr)
+        if (folder / checkpoint.NAME).exists():
+            run = Run.resume(folder, self.team)
+        else:
+            run = Run.start(recipe, self.team, folder, dataset=dataset)
+        run.train(quiet=not sys.stderr.isatty())

@@ -1,0 +1,39 @@
+"""What the claims measure."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from lenet.training.evaluation import best_and_gap
+
+
+def error_against_rejection(penalties: Tensor, labels: Tensor) -> Tensor:
+    """Entry k: the error among the samples left when the k closest calls are rejected."""
+    _, gap = best_and_gap(penalties)
+    wrong = (penalties.argmin(1) != labels)[gap.argsort(descending=True, stable=True)]
+    return (wrong.cumsum(0).double() / torch.arange(1, len(wrong) + 1)).flip(0)
+
+
+def rejection_to_reach(error: float, penalties: Tensor, labels: Tensor) -> float:
+    """The smallest share of the samples to reject, for at most this error among the rest."""
+    reached = (error_against_rejection(penalties, labels) <= error).nonzero()
+    return int(reached[0]) / len(labels) if len(reached) else 1.0
+
+
+def auroc(low: Tensor, high: Tensor) -> float:
+    """The chance that a value of `high` is above one of `low`, a tie counting half."""
+    low = low.sort().values
+    below = torch.searchsorted(low, high.contiguous()), torch.searchsorted(low, high, right=True)
+    return float(sum(counts.double().mean() for counts in below)) / 2 / len(low)
+
+
+def rival_among(group: Sequence[int], own: int, penalties: Tensor, labels: Tensor) -> float:
+    """How often the best class other than a sample's own is in `group`, for one class's samples."""
+    rivals = penalties[labels == own].index_fill(1, torch.tensor(own), torch.inf).argmin(1)
+    return float(torch.isin(rivals, torch.tensor(group)).double().mean())
+
+
+def separation(centers: Tensor) -> float:
+    """The mean squared distance between two different centres."""
+    return float(torch.pdist(centers.detach()).square().mean())

@@ -1,0 +1,32 @@
+"""The report's plots."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#000000")  # Okabe and Ito's
+DASHES = ("-", "--", "-.", ":")
+
+
+def lines(
+    path: Path,
+    curves: dict[str, tuple[Sequence[float], Sequence[float]]],
+    across: str,
+    up: str,
+    level: float | None = None,
+) -> str:
+    """Draws the curves, and a rule at `level`. Returns the Markdown that shows the picture."""
+    figure = Figure(figsize=(6.4, 3.8), layout="constrained")
+    axes = figure.subplots()
+    for i, (name, (x, y)) in enumerate(curves.items()):
+        style = {"color": COLOURS[i % 6], "linestyle": DASHES[i % 4]}
+        axes.plot(x, y, label=name, marker="o" if len(x) < 10 else "", **style)  # type: ignore[arg-type]
+    if level is not None:
+        axes.axhline(level, color="grey", linewidth=0.8)
+    axes.set(xlabel=across, ylabel=up, xlim=(0, None), ylim=(0, None))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=110)
+    return f"![{up} against {across.lower()}]({path.parent.name}/{path.name})"

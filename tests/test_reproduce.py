@@ -1,0 +1,68 @@
+import csv
+
+import pytest
+import torch
+
+from lenet.experiments import CLAIMS, TABLE, measures
+from lenet.training.recipes import RECIPES
+from lenet.training.run import Run
+
+
+def as_csv(path, samples, names):
+    with path.open("w", newline="") as file:
+        rows = csv.writer(file)
+        rows.writerow(["label", *(f"pixel{i}" for i in range(784))])
+        for picture, label in zip(samples.pictures, samples.labels, strict=True):
+            rows.writerow([names[label], *picture.flatten().tolist()])
+    return path
+
+
+def test_everything_is_reported_and_nothing_is_trained_twice(cli, mnist, tmp_path, monkeypatch):
+    digits = as_csv(tmp_path / "digits.csv", mnist.train[:120], "0123456789")
+    letters = as_csv(tmp_path / "letters.csv", mnist.train[:120], "0Oo1lIabcd")
+    flags = ["--seeds", 1, "--epochs", 1, "--out", tmp_path / "out", f"--data=emnist={letters}"]
+    flags += [f"--data={name}={digits}" for name in ("mnist", "usps", "fashion-mnist")]
+    status, text, _ = cli("reproduce", *flags)
+    assert status == 0
+    assert text == (tmp_path / "out" / "results.md").read_text()
+    assert all(f"| `{name}` |" in text for name in [*TABLE, "O", "l"])
+    assert text.count("\n## ") == 1 + len(CLAIMS)
+    assert "not the full recipes: epochs = 1" in text
+    assert len(list((tmp_path / "out" / "images").glob("*.png"))) == 2
+
+    monkeypatch.setattr(Run, "train", lambda *_, **__: pytest.fail("trained again"))
+    status, again, _ = cli("reproduce", "lenet1", "pooling", *flags)
+    assert status == 0
+    assert set(again.splitlines()) <= set(text.splitlines())
+    assert text == (tmp_path / "out" / "results.md").read_text()
+
+
+def test_absent_data_costs_only_the_results_that_need_it(cli, mnist, tmp_path):
+    digits = as_csv(tmp_path / "digits.csv", mnist.train[:60], "0123456789")
+    flags = ["--epochs", 1, "--out", tmp_path, f"--data=mnist={digits}", "--data=usps=nowhere"]
+    status, text, message = cli("reproduce", "lecun89", "lenet1", *flags)
+    assert status == 1
+    assert "`lenet1`" in text
+    assert "over 3 seeds" in text
+    assert "lecun89 is left out" in message.splitlines()[-1]
+
+
+def test_the_table_has_every_recipe_but_the_readers():
+    assert set(RECIPES) - set(TABLE) == {"reader"}
+
+
+def test_rejection_takes_the_closest_calls_first():
+    penalties = torch.tensor([[0, 9.0], [0, 1], [0, 2], [0, 5], [0, 7]])
+    labels = torch.tensor([0, 0, 1, 0, 0])
+    curve = measures.error_against_rejection(penalties, labels)
+    assert curve.tolist() == [1 / 5, 1 / 4, 0, 0, 0]
+    assert measures.rejection_to_reach(0.005, penalties, labels) == 2 / 5
+
+
+def test_auroc_counts_a_tie_as_half():
+    assert measures.auroc(torch.tensor([1.0, 2]), torch.tensor([2.0, 3])) == 3.5 / 4
+
+
+def test_a_rival_is_never_the_samples_own_class():
+    penalties = torch.tensor([[0.0, 1, 2], [0, 2, 1], [1, 0, 2], [5, 0, 9]])
+    assert measures.rival_among([0, 1], 0, penalties, torch.tensor([0, 0, 0, 1])) == 2 / 3
