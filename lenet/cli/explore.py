@@ -1,0 +1,37 @@
+"""Watch a network's forward and backward passes in the browser."""
+
+import argparse
+import sys
+import threading
+import webbrowser
+from importlib.util import find_spec
+
+from lenet.cli._flags import add_data, add_run, whole
+from lenet.errors import LenetError
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    add_run(parser)
+    add_data(parser, "what the run was trained on")
+    add = parser.add_argument
+    add("--port", type=whole(0, 65535), default=1998, metavar="N", help="default: 1998; 0 for any")
+    add("--no-browser", action="store_true", help="print the address without opening it")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if find_spec("flask") is None:
+        raise LenetError("explore needs Flask; in lenet's folder, run: pip install '.[explore]'")
+
+    import torch
+
+    from lenet.explorer.app import create_app
+    from lenet.explorer.server import address, listen
+    from lenet.explorer.subject import open_subject
+
+    torch.set_num_threads(1)  # one picture gains nothing from more, and the browser needs a core
+    server = listen(create_app(open_subject(arguments.run, arguments.data)), arguments.port)
+    print(address(server), flush=True)
+    print("The page is at that address. Ctrl-C stops it.", file=sys.stderr)
+    if not arguments.no_browser:  # in a thread, as some browsers return only when they are closed
+        threading.Thread(target=webbrowser.open, args=[address(server)], daemon=True).start()
+    server.serve_forever()

@@ -1,0 +1,1 @@
+"""The page of `lenet explore`. Python computes every number; the scripts in static/ only draw."""

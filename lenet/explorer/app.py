@@ -1,0 +1,108 @@
+"""The page's routes."""
+
+import mimetypes
+from functools import cache, lru_cache
+from typing import Any
+
+import torch
+from flask import Flask, Response, abort, request
+from torch import Tensor
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+
+from lenet.errors import LenetError
+from lenet.explorer.anatomy import anatomy
+from lenet.explorer.passes import passes
+from lenet.explorer.samples import mark_test_set
+from lenet.explorer.subject import Subject
+from lenet.explorer.wire import pack
+from lenet.explorer.worked import LIMITS, worked
+from lenet.pictures import character, open_picture
+
+UPLOAD_LIMIT = 20_000_000  # bytes
+TOO_LARGE = f"the file is larger than {UPLOAD_LIMIT // 10**6} MB; choose a smaller one"
+BLANK = torch.zeros(28, 28, dtype=torch.uint8)
+
+Json = dict[str, Any]
+
+mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which no module may be
+
+
+def create_app(subject: Subject) -> Flask:
+    app = Flask(__name__)
+    # Checking the host keeps out a site that has pointed its own name at 127.0.0.1.
+    app.config.update(TRUSTED_HOSTS=["localhost", "127.0.0.1"], MAX_CONTENT_LENGTH=UPLOAD_LIMIT)
+    app.before_request(_refuse_other_sites)
+    app.after_request(_confine)
+    app.register_error_handler(LenetError, lambda error: ({"error": str(error)}, 400))
+    app.register_error_handler(RequestEntityTooLarge, lambda _: ({"error": TOO_LARGE}, 413))
+    app.register_error_handler(HTTPException, lambda e: ({"error": e.description}, e.code))
+    network = subject.network
+    test_set = cache(lambda: mark_test_set(subject))  # on demand: the page works without it
+
+    @lru_cache(maxsize=1)  # a photo comes again with every change of target
+    def character_in(file: bytes) -> Tensor | None:
+        found = character(open_picture(file), extent=network.extent)
+        return None if found is None else torch.tensor(found)
+
+    def both_passes(picture: Tensor, label: int | None = None, **known: Any) -> Response:
+        last = len(network.classes) - 1
+        target = _whole("target", 0, last) if "target" in request.args else label
+        return _packed(
+            passes(subject, picture, target) | {"picture": picture, "label": label} | known
+        )
+
+    @app.get("/")
+    def page() -> Response:
+        return app.send_static_file("index.html")
+
+    @app.get("/api/network")
+    def describe() -> Response:
+        return _packed(anatomy(subject) | {"uploadLimit": UPLOAD_LIMIT})
+
+    @app.get("/api/test-set")
+    def mistakes() -> Json:
+        return {"size": len(test_set().samples), "mistakes": test_set().mistakes}
+
+    @app.get("/api/sample")
+    def sample() -> Response:
+        samples = test_set().samples
+        index = _whole("index", 0, len(samples) - 1)
+        return both_passes(samples.pictures[index], int(samples.labels[index]))
+
+    @app.post("/api/picture")
+    def picture() -> Response:
+        found = character_in(request.get_data())
+        return both_passes(BLANK if found is None else found, blank=found is None)
+
+    @app.get("/api/convolution/limits")
+    def convolution_limits() -> Json:
+        return LIMITS
+
+    @app.get("/api/convolution")
+    def convolution() -> Json:
+        return worked(**{name: _whole(name, *limits) for name, limits in LIMITS.items()})
+
+    return app
+
+
+def _packed(answer: Json) -> Response:
+    return Response(pack(answer), mimetype="application/octet-stream")
+
+
+def _whole(name: str, least: int, most: int) -> int:
+    number = request.args.get(name, type=int)
+    if number is None or not least <= number <= most:
+        raise LenetError(f"the {name} must be a whole number from {least} to {most}")
+    return number
+
+
+def _refuse_other_sites() -> None:
+    """Any page that the user has open may send requests here, though it cannot read the answers."""
+    if request.path != "/" and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+        abort(403)
+
+
+def _confine(response: Response) -> Response:
+    response.headers["Content-Security-Policy"] = "default-src 'self'; frame-ancestors 'none'"
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    return response

@@ -1,0 +1,87 @@
+// The network's view: what is on show, and the panels that show it.
+
+import { ask, updater } from "../api.js";
+import { $, number, range, write } from "../dom.js";
+import { createBand } from "./band.js";
+import { gradientScale, valueScale } from "./colours.js";
+import { createInside } from "./inside.js";
+import { createKernels } from "./kernels.js";
+import { createTile } from "./mosaic.js";
+import { connectSources } from "./sources.js";
+
+export async function startNetwork() {
+  const network = await ask("network");
+  let [offered, shown] = [null, null]; // sources of pictures
+  let passes = null;
+  const convolutions = network.layers.filter((layer) => layer.w);
+  let picked = { depth: network.layers.indexOf(convolutions[1]), map: 0 };
+
+  const actions = { pickMap, pickTarget };
+  const [forward, backward] = ["forward", "backward"].map((id) => createBand(id, network, actions));
+  const panels = [forward, backward, createInside(network), createKernels(network, actions)];
+
+  const update = updater($("#network-view"), async () => {
+    const [source, target] = [offered ?? shown, $("#target").value];
+    offered = null; // if it is refused, the one on show stays
+    passes = await source.passes(target ? { target } : {});
+    shown = source;
+    for (const panel of panels) panel.show(passes);
+    showReading(network, source, passes);
+  });
+
+  function pickMap(depth, map) {
+    picked = { depth, map };
+    const [before, layer] = network.layers.slice(depth - 1);
+    const maps = layer.reads[map];
+    const all = maps.length === before.shape[0];
+    const read = all ? `all of ${before.name}` : `${before.name} maps ${maps.join(", ")}`;
+    const what = depth === 1 ? "the input" : read;
+    $("#reads").textContent = `${layer.name} map ${map} reads ${what}. Pick another.`;
+    for (const panel of panels) panel.pick(picked, passes);
+  }
+
+  function pickTarget(target) {
+    $("#target").value = target;
+    backward.flow();
+    update();
+  }
+
+  introduce(network);
+  $("#target").onchange = ({ target }) => pickTarget(target.value);
+  pickMap(picked.depth, picked.map);
+  connectSources(network, (source) => {
+    offered = source;
+    update();
+  });
+}
+
+function introduce({ name, run, note, parameters, classes }) {
+  document.title = `${name} · lenet explore`;
+  $("#title").textContent = name;
+  $("#about").textContent = `${run} · ${parameters.toLocaleString("en")} parameters`;
+  $("#note").textContent = note;
+  $("#target").append(new Option("", ""), ...classes.map((text, i) => new Option(text, i)));
+  const sweep = { values: range(65).map((i) => i - 32) };
+  for (const [pass, scaleOf] of [
+    ["forward", valueScale],
+    ["backward", gradientScale],
+  ]) {
+    const { canvas, paint } = createTile([1, sweep.values.length]);
+    paint(sweep, scaleOf(sweep), 0);
+    $(`#${pass} .legend span`).replaceWith(canvas);
+  }
+}
+
+function showReading({ classes, loss }, { origin }, passes) {
+  const { blank, label } = passes;
+  const [best, second] = passes.ranking;
+  let verdict = `Second: ${classes[second]}`;
+  if (label === best) verdict = "✓ Right";
+  else if (label !== null) verdict = `✗ Labelled ${classes[label]}`;
+  write($("#answer"), blank ? "–" : classes[best]);
+  $("#answer").classList.toggle("long", $("#answer").textContent.length > 2);
+  write($("#verdict"), blank ? "No ink" : verdict);
+  write($("#origin"), origin);
+  write($("#target option"), label === null ? "the answer" : "the label");
+  write($("#loss"), `${loss} for ${classes[passes.target]}: ${number(passes.loss)}`);
+}

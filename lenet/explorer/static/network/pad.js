@@ -1,0 +1,82 @@
+// The drawing pad, for mouse, finger and keyboard.
+
+import { $, ARROWS, clamp, element } from "../dom.js";
+import { valueScale } from "./colours.js";
+import { createTile } from "./mosaic.js";
+
+const PEN_WIDTH = 20;
+const KEY_STEP = 14;
+const SENT = 140; // pixels a side: plenty for 28x28, and the server finds the ink sooner
+
+export function createPad(onDraw) {
+  const canvas = $("#pad");
+  const side = canvas.width;
+  const context = canvas.getContext("2d", { willReadFrequently: true });
+  Object.assign(context, { lineWidth: PEN_WIDTH, lineCap: "round", fillStyle: "white" });
+  const sent = element("canvas", { width: SENT, height: SENT });
+  let pen = [side / 2, side / 2];
+  let pointer = null; // the one that is drawing; a second finger is ignored
+  let borrowed = false; // a sample or an upload is on show, and the next stroke starts afresh
+
+  function clear() {
+    context.fillRect(0, 0, side, side);
+    borrowed = false;
+  }
+
+  function drawTo(point) {
+    if (borrowed) clear();
+    context.beginPath();
+    context.moveTo(...pen);
+    context.lineTo(point[0] + 0.01, point[1]); // a line of no length would leave no dot
+    context.stroke();
+    moveTo(point);
+    onDraw();
+  }
+
+  function moveTo(point) {
+    pen = point;
+    $("#pen").style.left = `${(100 * pen[0]) / side}%`;
+    $("#pen").style.top = `${(100 * pen[1]) / side}%`;
+  }
+
+  const under = (event) =>
+    [event.offsetX, event.offsetY].map((x) => (x * side) / canvas.clientWidth);
+
+  canvas.addEventListener("pointerdown", (event) => {
+    if (event.button !== 0 || pointer !== null) return;
+    pointer = event.pointerId;
+    canvas.setPointerCapture(pointer);
+    moveTo(under(event));
+    drawTo(pen);
+  });
+  canvas.addEventListener("pointermove", (event) => {
+    if (event.pointerId === pointer) drawTo(under(event));
+  });
+  canvas.addEventListener("lostpointercapture", (event) => {
+    if (event.pointerId === pointer) pointer = null;
+  });
+  canvas.addEventListener("keydown", (event) => {
+    if (!(event.key in ARROWS)) return;
+    event.preventDefault();
+    const point = pen.map((x, axis) => clamp(x + KEY_STEP * ARROWS[event.key][axis], 0, side));
+    (event.shiftKey ? drawTo : moveTo)(point);
+  });
+
+  /** Shows a picture that came from elsewhere. */
+  function show(picture) {
+    const { canvas: small, paint } = createTile(picture.shape);
+    paint(picture, valueScale(picture), 0);
+    context.imageSmoothingEnabled = false;
+    context.drawImage(small, 0, 0, side, side);
+    borrowed = true;
+  }
+
+  function png() {
+    sent.getContext("2d", { willReadFrequently: true }).drawImage(canvas, 0, 0, SENT, SENT);
+    const bytes = atob(sent.toDataURL().split(",")[1]); // toBlob would wait for an idle moment
+    return Uint8Array.from(bytes, (byte) => byte.charCodeAt());
+  }
+
+  clear();
+  return { clear, show, png };
+}

@@ -1,0 +1,143 @@
+import io
+import socket
+import sys
+
+import pytest
+import torch
+from PIL import Image, ImageOps
+from werkzeug.serving import BaseWSGIServer
+
+import lenet
+from lenet import models
+from lenet.explorer.app import UPLOAD_LIMIT, create_app
+from lenet.explorer.subject import open_subject
+from lenet.training.evaluation import penalties_of
+
+
+@pytest.fixture
+def client(app):
+    return app.test_client()
+
+
+def png(picture):
+    file = io.BytesIO()
+    picture.save(file, "PNG")
+    return file.getvalue()
+
+
+def test_an_upload_is_read_and_the_target_is_the_answer_unless_chosen(client, mnist, unpack):
+    seven = png(ImageOps.invert(Image.fromarray(mnist.test.pictures[0].numpy())).resize((200, 200)))
+    found = unpack(client.post("/api/picture", data=seven))
+    assert (found["ranking"][0], found["target"], found["blank"]) == (7, 7, False)
+    other = unpack(client.post("/api/picture?target=0", data=seven))
+    assert other["target"] == other["layers"][-1]["δ"].argmax() == 0
+    assert other["loss"] > found["loss"]
+
+
+def test_a_blank_page_has_no_ink(client, unpack):
+    assert unpack(client.post("/api/picture", data=png(Image.new("L", (99, 99), 255))))["blank"]
+
+
+def test_the_mistakes_are_the_networks(client, mnist, unpack):
+    first = mnist.test[:2000]
+    wrong = (penalties_of(lenet.load(), first.pictures).argmin(1) != first.labels).nonzero()[:, 0]
+    test_set = client.get("/api/test-set").json
+    assert test_set["size"] == 10_000
+    assert [i for i in test_set["mistakes"] if i < 2000] == wrong.tolist()
+    found = unpack(client.get(f"/api/sample?index={wrong[0]}"))
+    assert found["target"] == found["label"] == first.labels[wrong[0]] != found["ranking"][0]
+    assert torch.equal(found["picture"].byte(), first.pictures[wrong[0]])
+
+
+def test_data_with_other_classes_is_not_browsed(saved):
+    response = (
+        create_app(open_subject(saved(models.LeNet5("ab")))).test_client().get("/api/test-set")
+    )
+    assert (response.status_code, "classes" in response.json["error"]) == (400, True)
+
+
+def test_data_that_has_moved_can_be_named(saved, tmp_path):
+    run = saved(models.LeNet5(), data=str(tmp_path / "gone"))
+    assert open_subject(run, data="mnist").recipe.data == "mnist"
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [
+        ("sample?index=10000", "index must be a whole number from 0 to 9999"),
+        ("sample?index=-1", "index must be"),
+        ("sample?index=0&target=10", "target must be a whole number from 0 to 9"),
+        ("sample?index=0&target=three", "target must be"),
+        ("convolution?size=99999&kernel=3&stride=1&padding=0&seed=0", "size must be"),
+        ("convolution?size=4&kernel=3&stride=0&padding=0&seed=0", "stride must be"),
+        ("convolution?size=2&kernel=5&stride=1&padding=0&seed=0", "does not fit"),
+    ],
+)
+def test_a_bad_setting_is_named(client, path, cause):
+    response = client.get(f"/api/{path}")
+    assert response.status_code == 400
+    assert cause in response.json["error"]
+
+
+@pytest.mark.parametrize(
+    ("size", "status", "cause"),
+    [(0, 400, "no picture"), (100, 400, "no picture"), (UPLOAD_LIMIT + 1, 413, "than 20 MB")],
+)
+def test_a_bad_upload_is_refused(client, size, status, cause):
+    response = client.post("/api/picture", data=bytes(size))
+    assert response.status_code == status
+    assert cause in response.json["error"]
+
+
+@pytest.mark.parametrize("path", ["/", "/static/main.js", "/api/network"])
+def test_only_requests_addressed_to_localhost_are_answered(client, path):
+    # The test client calls the app directly: these names are only headers.
+    statuses = {"localhost:1998": 200, "127.0.0.1:80": 200, "localhost.invalid": 400}
+    for host, status in statuses.items():
+        with client.get(path, headers={"Host": host}) as response:
+            assert response.status_code == status
+            assert "default-src 'self'" in response.headers["Content-Security-Policy"]
+
+
+def test_another_site_may_link_to_the_page_but_not_use_it(client):
+    elsewhere = {"Sec-Fetch-Site": "cross-site"}
+    with client.get("/", headers=elsewhere) as response:
+        assert response.status_code == 200
+    assert client.post("/api/picture", headers=elsewhere).status_code == 403
+
+
+def test_the_command_listens_on_loopback_and_prints_the_address(cli, monkeypatch):
+    bound = []
+
+    def serve(server):
+        bound.append(server.socket.getsockname())
+        server.server_close()
+
+    monkeypatch.setattr(BaseWSGIServer, "serve_forever", serve)
+    status, out, _ = cli("explore", "--port", "0", "--no-browser")
+    [(host, port)] = bound
+    assert (status, host, out) == (0, "127.0.0.1", f"http://127.0.0.1:{port}/\n")
+
+
+def refusal(outcome):
+    status, out, err = outcome
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    return err
+
+
+def test_a_port_in_use_gets_one_line(cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert f"port {port} is in use" in refusal(cli("explore", "--port", port))
+
+
+def test_a_missing_flask_gets_one_line(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "flask", None)
+    assert "[explore]" in refusal(cli("explore"))
+
+
+@pytest.mark.parametrize("network", [models.MLP, models.Perceptron])
+def test_a_network_with_no_convolution_gets_one_line(cli, saved, network):
+    assert f"no convolution to show ({network.__name__})" in refusal(
+        cli("explore", saved(network()))
+    )

@@ -1,0 +1,107 @@
+from typing import get_args
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from lenet import models, nn
+from lenet.checking import stock
+from lenet.data.retina import present
+from lenet.explorer.anatomy import LOSSES, anatomy
+from lenet.explorer.passes import passes
+from lenet.explorer.subject import convolution_in, open_subject
+from lenet.functional.squash import Squash
+from lenet.models.codes import codes_for
+from lenet.models.lenet5 import C3_READS
+from lenet.training import checkpoint
+from lenet.training.bundled import reader
+from lenet.training.objective import objective
+from lenet.training.recipe import Loss, Recipe
+
+CHARACTERS = [chr(code) for code in range(48, 48 + 62)]
+NETWORKS = {
+    "LeNet5": (models.LeNet5, "rbf_map"),
+    "62 classes": (lambda: models.LeNet5(CHARACTERS), "rbf_mse"),
+    "dense, max": (lambda: models.LeNet5(sparse=False, pooling="max"), "rbf_map"),
+    "trained RBF": (lambda: models.LeNet5(pooling="average", output="trained_rbf"), "rbf_map"),
+    "one of N": (lambda: models.LeNet5(output="one_of_n"), "sigmoid_cross_entropy"),
+    "ModernLeNet": (models.ModernLeNet, "softmax_cross_entropy"),
+    "LeNet1": (models.LeNet1, "squared_error"),
+    "LeNet4": (models.LeNet4, "margin"),
+    "LeCun89": (models.LeCun89, "squared_error"),
+    "BoostedLeNet4": (models.BoostedLeNet4, "squared_error"),
+}
+
+
+@pytest.fixture
+def picture():
+    return torch.randint(256, (28, 28), dtype=torch.uint8)
+
+
+@pytest.mark.parametrize(("build", "loss"), NETWORKS.values(), ids=NETWORKS)
+def test_every_number_is_torchs_under_the_runs_own_loss(build, loss, saved, picture):
+    subject = open_subject(saved(build(), loss=loss, temperature=7))
+    shown, layers = passes(subject, picture, target=4), anatomy(subject)["layers"]
+
+    twins = [stock.twin(layer) for layer in subject.network]
+    outputs = [present(picture[None], subject.network.retina).requires_grad_()]
+    for twin in twins:
+        outputs.append(twin(outputs[-1]))
+        outputs[-1].retain_grad()
+    expected = objective(Recipe("", "", loss=loss, temperature=7), outputs[-1], torch.tensor([4]))
+    expected.backward()
+
+    assert shown["loss"] == pytest.approx(expected.item(), rel=1e-5)
+    assert shown["ranking"][0] == subject.network.penalties(outputs[-1]).argmin()
+    for found, output, layer in zip(shown["layers"], outputs, layers, strict=True):
+        assert found["a"].shape == layer["shape"]
+        assert_close(found["a"], output[0])
+        assert_close(found["δ"], output.grad[0])
+    for found, twin, layer in zip(shown["layers"][1:], twins, layers[1:], strict=True):
+        convolution = convolution_in(torch.nn.Sequential(*(step.layer for step in twin)))
+        assert ("dw" in found) == (convolution is not None)
+        if convolution:
+            connected = torch.cat([found["dw"][o, maps] for o, maps in enumerate(layer["reads"])])
+            assert_close(connected, convolution.weight.grad.view(connected.shape))
+            z = found["z"].detach().requires_grad_()
+            assert_close(twin[-1](z), found["a"])
+            assert_close(torch.autograd.grad(twin[-1](z), z, found["δ"])[0], found["δz"])
+    assert all(p.grad is None for p in subject.network.parameters())
+
+
+def test_δ_comes_from_the_hand_written_backward(monkeypatch, picture):
+    subject = open_subject(None)
+    right = passes(subject, picture, target=4)["layers"]
+    backward = Squash.backward
+    monkeypatch.setattr(Squash, "backward", lambda ctx, δ: 2 * backward(ctx, δ))
+    wrong = passes(subject, picture, target=4)["layers"]
+    squashes = sum(isinstance(step, nn.Squash) for step in nn.steps(subject.network))
+    assert right[0]["δ"].any()
+    assert torch.equal(wrong[0]["δ"], 2**squashes * right[0]["δ"])
+
+
+def test_lenet5_shows_the_papers_table_and_codes():
+    shown = anatomy(open_subject(None))
+    layers = {layer["name"]: layer for layer in shown["layers"]}
+    assert list(layers) == ["Input", "C1", "S2", "C3", "S4", "C5", "F6", "Output"]
+    assert [set(maps) for maps in layers["C3"]["reads"]] == list(C3_READS)
+    assert torch.equal(shown["codes"], codes_for(models.DIGITS).view(10, 12, 7))
+
+
+def test_a_boosted_run_shows_its_first_net_and_says_so(saved):
+    boosted = models.BoostedLeNet4()
+    boosted.extent = 1.0
+    subject = open_subject(saved(boosted))
+    assert torch.equal(subject.network.c1[0].weight, boosted.net1.c1[0].weight)
+    assert subject.network.extent == 1.0
+    assert "net 1" in subject.note
+
+
+def test_weights_with_no_training_record_get_a_loss_that_suits_them(tmp_path):
+    assert open_subject(None).recipe == reader
+    checkpoint.save(tmp_path, models.ModernLeNet(), {})
+    assert open_subject(tmp_path).recipe.loss == "softmax_cross_entropy"
+
+
+def test_every_loss_has_a_name():
+    assert set(LOSSES) == set(get_args(Loss))
