@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 
 @dataclass(frozen=True)
@@ -11,3 +11,6 @@ class Distortion:
     shear: float = 0.0  # horizontal pixels for each pixel of height
     rotate: float = 0.0  # degrees
     elastic: float = 0.0  # pixels, at each control point of a smooth warp
+
+    def times(self, factor: float) -> "Distortion":
+        return Distortion(*(factor * limit for limit in astuple(self)))

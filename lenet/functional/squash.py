@@ -19,8 +19,8 @@ S = 2 / 3
 
 
 def slope(a: Tensor) -> Tensor:
-    """The derivative, from the output."""
-    return S * A - S / A * a.square()
+    """The derivative from the output, S A − (S/A) a², in one sweep over memory."""
+    return torch.addcmul(a.new_full((), S * A), a, a, value=-S / A)
 
 
 class Squash(torch.autograd.Function):
@@ -28,7 +28,7 @@ class Squash(torch.autograd.Function):
 
     @staticmethod
     def forward(z: Tensor) -> Tensor:
-        return A * torch.tanh(S * z)
+        return (S * z).tanh_().mul_(A)  # in place, since autograd is not watching
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

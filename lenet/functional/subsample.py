@@ -21,7 +21,7 @@ class Subsample(torch.autograd.Function):
 
     @staticmethod
     def forward(x: Tensor, c: Tensor, b: Tensor) -> Tensor:
-        return c[:, None, None] * block_sum(x, BLOCK) + b[:, None, None]
+        return torch.addcmul(b[:, None, None], c[:, None, None], block_sum(x, BLOCK))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

@@ -44,7 +44,7 @@ def accelerate(model: Model) -> Model:
 
     twin = copy.copy(model)
     if isinstance(model, nn.Sequential) and steps(model) != [model]:
-        twin.forward = Accelerated(model)  # type: ignore[method-assign]
+        twin.forward = Accelerated(model).forward  # type: ignore[method-assign]
     else:
         twin._modules = {
             name: None if child is None else accelerate(child)

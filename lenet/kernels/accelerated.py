@@ -18,7 +18,7 @@ class Accelerated:
         self.layers: list[nn.Module] = []
         self.plans: dict[tuple[int, torch.Size], Plan | None] = {}
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         if not _ordinary(x) or self._hooked():
             return nn.Sequential.forward(self.model, x)
         position = 0

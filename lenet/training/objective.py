@@ -17,7 +17,7 @@ def objective(recipe: Recipe, scores: Tensor, labels: Tensor) -> Tensor:
         case "rbf_mse":
             return LF.rbf_mse_loss(scores, labels) / recipe.temperature
         case "softmax_cross_entropy":
-            return LF.softmax_cross_entropy(scores, labels)
+            return LF.softmax_cross_entropy(scores / recipe.temperature, labels)
         case "sigmoid_cross_entropy":
             return LF.sigmoid_cross_entropy(scores, _targets(scores, labels, others=0.0))
         case "squared_error":
@@ -36,7 +36,7 @@ def direct_objective(
     loss = {
         "rbf_map": Loss(losses.CROSS_ENTROPY, -1 / recipe.temperature, recipe.rubbish),
         "rbf_mse": Loss(losses.OWN_SCORE, 1 / recipe.temperature),
-        "softmax_cross_entropy": Loss(losses.CROSS_ENTROPY),
+        "softmax_cross_entropy": Loss(losses.CROSS_ENTROPY, 1 / recipe.temperature),
         "squared_error": Loss(losses.SQUARED_ERROR),
     }.get(recipe.loss)
     shape = (1, model.retina.plane, model.retina.plane)

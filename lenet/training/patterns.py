@@ -11,6 +11,7 @@ from torch import Tensor
 from lenet.data.warp import draw_control
 from lenet.models import Retina
 from lenet.training.recipe import Recipe
+from lenet.training.schedules import distortion_strength
 
 CHUNK = 8192  # about this many patterns are drawn, and reported on, at a time
 
@@ -34,6 +35,8 @@ def chunk_size(recipe: Recipe) -> int:
 def every_sample(recipe: Recipe, samples: int, retina: Retina, epoch: int) -> Iterator[Patterns]:
     rng = generator(recipe.seed, epoch)
     order = torch.randperm(samples, generator=rng if recipe.shuffle else generator(recipe.seed, 0))
-    for indices in order.split(chunk_size(recipe)):
-        limits = recipe.distortion
+    size = chunk_size(recipe)
+    for start in range(0, samples, size):
+        indices, progress = order[start : start + size], (epoch + start / samples) / recipe.epochs
+        limits = recipe.distortion and recipe.distortion.times(distortion_strength(recipe, progress))
         yield Patterns(indices, limits and draw_control(len(indices), limits, retina, rng))

@@ -29,11 +29,12 @@ class Recipe:
     limit: int | None = None  # keep only this many training samples
     validation: float = 0.0  # the share of the training samples that is held out
     distortion: Distortion | None = None
+    fade: float = 0.0  # the share of the distortion that the last 30% of the run takes away
     non_characters: float = 0.0  # pictures of no character added, for each training sample
     shuffle: bool = True  # a new order every epoch
 
     loss: Loss = "rbf_map"
-    temperature: float = 1.0  # both RBF losses divide the distances by this
+    temperature: float = 1.0  # the RBF losses and the softmax divide the scores by this
     rubbish: float = 1.0  # j of the MAP loss
     l2: float = 0.0
 

@@ -87,6 +87,7 @@ modern = replace(
     name="modern",
     about="ReLU, max pooling and a softmax",
     model="ModernLeNet",
+    temperature=1,
     loss="softmax_cross_entropy",
 )
 characters = replace(
