@@ -24,9 +24,8 @@ FLAGS = [
 ]
 RECORD = """() => {
     window.latencies = [];
-    new PerformanceObserver((list) => list.getEntries().forEach(({ startTime }) =>
-        requestAnimationFrame(() => setTimeout(() => latencies.push(performance.now() - startTime)))
-    )).observe({ type: "measure" });
+    performance.measure = (name, { start }) =>
+        requestAnimationFrame(() => setTimeout(() => latencies.push(performance.now() - start)));
 }"""
 
 # The two arcs of a 3, as shares of the pad's side.

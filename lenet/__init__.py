@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lenet import functional, models, nn
     from lenet.kernels import accelerate
+    from lenet.reading import read
     from lenet.training.checkpoint import load
 
-__all__ = ["accelerate", "functional", "load", "models", "nn"]
+__all__ = ["accelerate", "functional", "load", "models", "nn", "read"]
 
-_HOMES = {"accelerate": "lenet.kernels", "load": "lenet.training.checkpoint"}
+_HOMES = {"accelerate": "lenet.kernels", "load": "lenet.training.checkpoint", "read": "lenet.reading"}
 
 
 def __getattr__(name: str) -> Any:

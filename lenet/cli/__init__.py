@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from lenet.errors import LenetError
 
-COMMANDS = ("train", "eval", "gradcheck")
+COMMANDS = ("train", "eval", "predict", "export", "explore", "gradcheck", "reproduce")
 
 
 class Parser(argparse.ArgumentParser):

@@ -15,6 +15,10 @@ class Samples:
         return len(self.labels)
 
     def __getitem__(self, which: Tensor | slice) -> "Samples":
+        if isinstance(which, Tensor) and which.dtype == torch.bool:
+            # Indexing with a mask would copy pixel by pixel; this copies picture by picture.
+            rows = which.nonzero()[:, 0].to(self.pictures.device)
+            return Samples(self.pictures.index_select(0, rows), self.labels[which])
         return Samples(self.pictures[which], self.labels[which])
 
     def to(self, device: torch.device) -> "Samples":

@@ -4,6 +4,7 @@ files       any format → an upright, opaque picture
 paper       → grey with dark ink, and how much darker than its surroundings each pixel is
 rules       ruled and squared paper → plain paper
 ink         → the strokes, without specks and edges
+cuts        a line of them → the places where one character might end and the next begin
 normalise   strokes → 28x28
 """
 

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from lenet.pictures.paper import darkness, flat_level, grey_of, ink_is_light, sheet_of
+from lenet.pictures.paper import darkness, flat_level, grey_of, ink_is_light, sheet_of, thumbnail
 from lenet.pictures.rules import without_rules
 
 WORKING_PIXELS = 1_400_000  # a larger picture is shrunk to this, and looked at again in detail
@@ -56,6 +56,10 @@ def bounds(mask: np.ndarray) -> tuple[slice, slice]:
     return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
 
 
+def cropped(cover: np.ndarray) -> np.ndarray:
+    return cover[bounds(cover >= 0.2 * cover.max())]
+
+
 def _ink_within(picture: Image.Image, box: Box) -> Ink | None:
     left, top, right, bottom = box
     scale = math.ceil(math.sqrt((right - left) * (bottom - top) / WORKING_PIXELS))
@@ -94,18 +98,24 @@ def _contrast(grey: np.ndarray, sheet: np.ndarray | None) -> np.ndarray:
     # A window must be wider than the strokes, but the wider it is the more shadows it lets in.
     widest = max(min(grey.shape) / 2, min(max(grey.shape) / 12, min(grey.shape)))
     dark = measure(widest)
-    window = max(5 * _typical_width(dark), max(grey.shape) / 30)
+    window = max(_window_for_strokes(dark), max(grey.shape) / 30)
     return measure(window) if window < widest else dark
 
 
-def _typical_width(dark: np.ndarray) -> float:
-    """By length of stroke, not by area, so that one broad shadow does not outvote the writing."""
-    strong = dark > 0.55 * _peak(dark)
-    if not strong.any() or strong.all():
-        return math.inf
-    depth = ndimage.distance_transform_cdt(strong[bounds(strong)])
-    ridge = (depth > 0) & (depth == ndimage.maximum_filter(depth, 3))
-    return 2 * float(np.percentile(depth[ridge], 75))
+def _window_for_strokes(dark: np.ndarray) -> float:
+    """Well above the width of the marks that have most of the sharp edges. Shadows have few."""
+    small = thumbnail((dark - _faint(dark)).clip(0), 500)
+
+    def sharpness(values: np.ndarray) -> float:
+        return sum(float((abs(np.diff(values, axis=axis)) ** 3).sum()) for axis in (0, 1))
+
+    width, whole = 3, sharpness(small)
+    while width < max(small.shape):
+        broad = ndimage.grey_opening(small, width, mode="constant")
+        if sharpness(small - broad) >= 0.7 * whole:
+            break
+        width = round(1.5 * width)
+    return 3 * width * max(dark.shape) / max(small.shape)
 
 
 def _noise(values: np.ndarray) -> float:
@@ -187,6 +197,9 @@ def _without_intruders(dark: np.ndarray, page: np.ndarray, floor: float) -> np.n
         for some in (labels.ravel(), labels[edge], labels[middle])
     )
     intruder = (at_edge > 0) & ((in_middle < 0.05 * area) | (at_edge > 0.35 * area))
+    for label in np.flatnonzero(~intruder & (at_edge > 0) & (area > 0.03 * dark.size)):
+        mark = labels == label  # the shadow of an arm is broad, and paler than bold ink
+        intruder[label] = dark[mark].max() < 0.6 and stroke_width(mark) > max(dark.shape) / 10
     intruder[0] = False
     if not intruder.any():
         return dark

@@ -5,13 +5,13 @@ from PIL import Image
 from scipy import ndimage
 
 from lenet.pictures.files import open_picture
-from lenet.pictures.ink import bounds, find_ink, stroke_width
+from lenet.pictures.ink import cropped, find_ink, stroke_width
 from lenet.pictures.paper import resized
 
 SIDE = 28
 FINE = 60  # the size at which the pen is changed
-# Widths of stroke over the character's size. Nearly all of MNIST lies between the outer two.
-THINNEST, USUAL, THICKEST = 0.085, 0.115, 0.21
+# Widths of stroke over the character's size. 98% of MNIST's are above the first.
+THINNEST, USUAL = 0.085, 0.115
 
 
 def character(picture: Image.Image, extent: float = 20 / 28) -> np.ndarray | None:
@@ -22,7 +22,9 @@ def character(picture: Image.Image, extent: float = 20 / 28) -> np.ndarray | Non
 
 def normalised(cover: np.ndarray, extent: float = 20 / 28) -> np.ndarray:
     """Ink from 0 to 1, of any size → uint8 (28, 28), of whose side it spans `extent`."""
-    cover = cover[bounds(cover >= 0.2 * cover.max())]
+    cover = cropped(cover)
+    if not cover.any():
+        return np.zeros((SIDE, SIDE), np.uint8)
     width = stroke_width(cover) / max(cover.shape)
     if width < THINNEST:
         cover = _thickened(cover, width)
@@ -45,7 +47,7 @@ def _thickened(cover: np.ndarray, width: float) -> np.ndarray:
     reach = max(0, USUAL * FINE - stroke_width(strokes)) / (2 - 2 * USUAL)
     distance = ndimage.distance_transform_edt(~np.pad(strokes, int(reach) + 1))
     thick = (reach + 1 - distance).clip(0, 1)
-    return thick[bounds(thick > 0.2)]
+    return cropped(thick)
 
 
 def _offset(mass: np.ndarray) -> int:

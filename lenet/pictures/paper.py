@@ -36,9 +36,8 @@ def sheet_of(grey: np.ndarray) -> np.ndarray | None:
     if bright - around < 0.15:
         return None
     labels, _ = ndimage.label(small > around + 0.4 * (bright - around))
-    lit = labels == 1 + np.bincount(labels.ravel())[1:].argmax()
-    sheet = ndimage.binary_fill_holes(lit)
-    if sheet.mean() < 0.06 or _rim(sheet).mean() > 0.3 or lit.sum() < 0.85 * sheet.sum():
+    sheet = ndimage.binary_fill_holes(labels == 1 + np.bincount(labels.ravel())[1:].argmax())
+    if sheet.mean() < 0.06 or _rim(sheet).mean() > 0.3 or (labels[sheet] > 0).mean() < 0.8:
         return None  # a lit part of the page, or a bold white character
     if sheet.sum() < 0.95 * spatial.ConvexHull(np.argwhere(sheet), qhull_options="QJ").volume:
         return None
@@ -85,9 +84,12 @@ def darkness(grey: np.ndarray, window: int) -> np.ndarray:
     reach = window // 2
     smooth = np.pad(ndimage.uniform_filter(grey, 3) if window > 12 else grey, reach, mode="edge")
     paper = ndimage.grey_closing(smooth, 2 * reach + 1)[reach:-reach, reach:-reach]
-    # Without a floor, the grain of a dark desk would count for as much as ink.
     lack = (paper - grey) / np.maximum(paper, 0.4 * paper.max() + 1e-3)
-    return lack - np.percentile(lack[::3, ::3], 35)  # the closing rides on the peaks of the noise
+    dim = paper < 0.6 * paper.max()
+    grain = np.percentile(lack[~dim][::5], 35)  # the closing rides on the peaks of the noise
+    if dim.any():  # a desk is rougher than shaded paper, and its grain must not count as ink
+        lack[dim] -= 3 * max(0, np.median(lack[dim][::5]) - 3 * abs(grain))
+    return lack - grain
 
 
 def _rim(values: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 TILT = 0.3  # the steepest slope of a rule
+MOST_RULES = 200
 COLUMNS = 128  # the columns that vote for lines
 
 Line = tuple[float, float]  # its row at the middle column, and its slope
@@ -57,11 +58,16 @@ def _lines(dark: np.ndarray, faint: float, thickest: int) -> list[Line]:
     middles = (np.arange(cells) + 0.5) * band - margin
     ends = (np.array([0, height])[:, None, None] - middles) / (slopes[:, None] + 1e-9)
     chord = np.ptp(ends.clip(-width / 2, width / 2), axis=0) / width  # the share in the picture
-    score = votes / len(columns) / np.maximum(chord, 0.25)
+    score = votes / len(columns) / np.maximum(chord, 0.2)
     lines: list[Line] = []
-    # Once a family of lines is certain, a member that writing hides in part is accepted too.
-    while score.max() > (0.85 if len(lines) < 2 else 0.6) and len(lines) < 200:
-        i, cell = np.unravel_index(score.argmax(), score.shape)
+    while len(lines) < MOST_RULES:
+        if len(lines) < 2:
+            plausible = (score > 0.85) & (chord > 0.8)
+        else:  # the paper is ruled, so trust a line that writing hides or that cuts a corner
+            plausible = (score > 0.6) & (abs(slopes - lines[0][1]) < 0.08)[:, None]
+        if not plausible.any():
+            break
+        i, cell = np.unravel_index((votes * plausible).argmax(), score.shape)
         lines.append((middles[cell], slopes[i]))
         apart = abs(middles - middles[cell]) - abs(slopes[:, None] - slopes[i]) * width / 2
         score[apart < thickest] = 0  # rules do not cross each other

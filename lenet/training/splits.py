@@ -26,11 +26,21 @@ class Splits:
 
 
 def split(dataset: Dataset, recipe: Recipe) -> Splits:
-    """With a limit, validation takes from the samples beyond it, if there are enough."""
     if len(dataset.classes) < 2 or not len(dataset.train) or not len(dataset.test):
         raise LenetError(f"{dataset.source} needs two classes, and samples to train and to test on")
+    train, validation = _train_and_validation(dataset, recipe)
+    if count := round(recipe.non_characters * len(train)):
+        from lenet.data.non_characters import lessons  # SciPy is slow to import
+
+        made = lessons(train, dataset.classes, count, recipe.seed)
+        train = Samples(torch.cat([train.pictures, made.pictures]), torch.cat([train.labels, made.labels]))
+    return Splits(train, validation, dataset.test)
+
+
+def _train_and_validation(dataset: Dataset, recipe: Recipe) -> tuple[Samples, Samples]:
+    """With a limit, validation takes from the samples beyond it, if there are enough."""
     kept = dataset.train[: recipe.limit]
     wanted = round(recipe.validation * len(dataset.train))
     if len(dataset.train) - len(kept) >= wanted:
-        return Splits(kept, dataset.train[len(dataset.train) - wanted :], dataset.test)
-    return Splits(*hold_out(kept, recipe.validation), dataset.test)
+        return kept, dataset.train[len(dataset.train) - wanted :]
+    return hold_out(kept, recipe.validation)

@@ -8,6 +8,13 @@ SHARE = 0.008  # of those characters that each of the two tests may reject
 
 
 def calibrate(penalties: Tensor) -> dict[str, float]:
-    """A best penalty above `distance` is no character; a lead below `gap` is a close call."""
+    """A best penalty above `distance` is no character; a lead below `gap` is a close call.
+
+    `typical` is the median best penalty. With `distance` it gives any network's penalties a scale.
+    """
     best, gap = best_and_gap(penalties)
-    return {"distance": float(best.quantile(1 - SHARE)), "gap": float(gap.quantile(SHARE))}
+    return {
+        "typical": float(best.median()),
+        "distance": float(best.quantile(1 - SHARE)),
+        "gap": float(gap.quantile(SHARE)),
+    }

@@ -26,24 +26,35 @@ function unpack(buffer) {
 }
 
 /**
- * Returns a function that runs `update`, and shows what goes wrong. Calls made while it runs become
- * one more run, so a quick pen builds no queue and an old answer never replaces a newer one.
+ * Returns a function that awaits `request()` and calls `show(answer, isLast)`, or says what went
+ * wrong. Calls made meanwhile become one more request, so a quick pen builds no queue, and an old
+ * answer never replaces a newer one.
  */
-export function updater(view, update) {
-  let running = false;
+export function updater(view, request, show) {
+  let asking = false;
   let wantedSince = null;
-  return async () => {
-    wantedSince ??= performance.now();
-    if (running) return;
-    running = view.ariaBusy = true;
-    while (wantedSince !== null) {
-      const start = wantedSince;
-      wantedSince = null;
-      await update().then(() => complain(null), complain);
-      performance.clearMeasures("update");
-      performance.measure("update", { start }); // for the browser's profiler and the benchmark
+
+  async function proceed() {
+    asking = wantedSince !== null;
+    if (!asking) return;
+    const start = wantedSince;
+    wantedSince = null;
+    view.ariaBusy = true;
+    try {
+      const answer = await request().finally(proceed); // the server works on while this is drawn
+      show(answer, !asking);
+      complain(null);
+    } catch (error) {
+      complain(error);
     }
-    running = view.ariaBusy = false;
+    view.ariaBusy = asking;
+    performance.clearMeasures("update");
+    performance.measure("update", { start }); // for the browser's profiler and the benchmark
+  }
+
+  return () => {
+    wantedSince ??= performance.now();
+    if (!asking) proceed();
   };
 }
 

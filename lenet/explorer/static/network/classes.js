@@ -42,7 +42,7 @@ export function createClasses(pass, { classes, codes, smallestWins }, pickTarget
       if (pass === "backward") picture.paint(δ, gradientScale(δ), i);
       else picture?.paint(codes, codeScale, i);
     });
-    if (pass === "backward") return "click a class to make it the target";
+    if (pass === "backward") return "click one to make it the target";
     const rule = smallestWins ? "distances: the smallest wins" : "scores: the largest wins";
     return classes.length > CARDS ? `${CARDS} of ${classes.length} ${rule}` : rule;
   }

@@ -18,16 +18,23 @@ export async function startNetwork() {
 
   const actions = { pickMap, pickTarget };
   const [forward, backward] = ["forward", "backward"].map((id) => createBand(id, network, actions));
-  const panels = [forward, backward, createInside(network), createKernels(network, actions)];
+  const [inside, kernels] = [createInside(network), createKernels(network, actions)];
+  const update = updater($("#network-view"), request, show);
 
-  const update = updater($("#network-view"), async () => {
+  async function request() {
     const [source, target] = [offered ?? shown, $("#target").value];
     offered = null; // if it is refused, the one on show stays
-    passes = await source.passes(target ? { target } : {});
+    const answer = await source.passes(target ? { target } : {});
     shown = source;
-    for (const panel of panels) panel.show(passes);
-    showReading(network, source, passes);
-  });
+    return answer;
+  }
+
+  function show(answer, isLast) {
+    passes = answer;
+    for (const panel of [forward, backward, inside]) panel.show(passes);
+    if (isLast) kernels.show(passes); // most of the numbers, and far from the pad: they can wait
+    showReading(network, shown, passes);
+  }
 
   function pickMap(depth, map) {
     picked = { depth, map };
@@ -37,7 +44,7 @@ export async function startNetwork() {
     const read = all ? `all of ${before.name}` : `${before.name} maps ${maps.join(", ")}`;
     const what = depth === 1 ? "the input" : read;
     $("#reads").textContent = `${layer.name} map ${map} reads ${what}. Pick another.`;
-    for (const panel of panels) panel.pick(picked, passes);
+    for (const panel of [forward, backward, inside, kernels]) panel.pick(picked, passes);
   }
 
   function pickTarget(target) {

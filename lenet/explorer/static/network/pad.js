@@ -6,7 +6,7 @@ import { createTile } from "./mosaic.js";
 
 const PEN_WIDTH = 20;
 const KEY_STEP = 14;
-const SENT = 140; // pixels a side: plenty for 28x28, and the server finds the ink sooner
+const SENT = 84; // pixels a side: plenty for 28x28, and the server finds the ink sooner
 
 export function createPad(onDraw) {
   const canvas = $("#pad");
@@ -72,7 +72,9 @@ export function createPad(onDraw) {
   }
 
   function png() {
-    sent.getContext("2d", { willReadFrequently: true }).drawImage(canvas, 0, 0, SENT, SENT);
+    const small = sent.getContext("2d", { willReadFrequently: true });
+    small.imageSmoothingQuality = "medium";
+    small.drawImage(canvas, 0, 0, SENT, SENT);
     const bytes = atob(sent.toDataURL().split(",")[1]); // toBlob would wait for an idle moment
     return Uint8Array.from(bytes, (byte) => byte.charCodeAt());
   }

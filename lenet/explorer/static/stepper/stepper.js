@@ -30,14 +30,18 @@ export async function startStepper() {
     return radio;
   });
 
-  const update = updater($("#convolution-view"), async () => {
-    const settings = Object.fromEntries(menus.map(({ name, value }) => [name, Number(value)]));
-    // Numbers made for other settings must not stay on show if these are refused.
-    $("#convolution-view").classList.add("stale");
-    example = { ...settings, ...(await ask("convolution", { ...settings, seed })) };
-    $("#convolution-view").classList.remove("stale");
+  const view = $("#convolution-view");
+  const update = updater(view, request, (answer) => {
+    example = answer;
+    view.classList.remove("stale");
     show(place);
   });
+
+  async function request() {
+    const settings = Object.fromEntries(menus.map(({ name, value }) => [name, Number(value)]));
+    view.classList.add("stale"); // if these settings are refused, the old numbers stay faded
+    return { ...settings, ...(await ask("convolution", { ...settings, seed })) };
+  }
 
   function show(wanted) {
     place = clamp(wanted, 0, radios.length - 1);
@@ -64,7 +68,7 @@ export async function startStepper() {
   };
   $("#back").onclick = () => show(place - 1);
   $("#onward").onclick = () => show(place + 1);
-  await update();
+  update();
 }
 
 /** Turns the table into place, while its numbers turn the other way to stay upright. */

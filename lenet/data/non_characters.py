@@ -1,0 +1,113 @@
+"""What a reader is shown besides tidy characters: halves, merged pairs, scribbles and patches.
+
+A network that never saw these reads half a 0 as a confident 1. Each is normalised as the reader
+would do it, which leaves traces. So that the traces give nothing away, as many real characters go
+the same way: cut from their neighbours, squeezed, broken, or written in another hand.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from lenet.data import pen
+from lenet.data.dataset import Samples, ink_extent
+from lenet.data.offcuts import is_upright_bar, offcuts, side_by_side
+from lenet.data.retina import resized as resized_batch
+from lenet.functional import NO_CHARACTER
+from lenet.pictures.ink import cropped
+from lenet.pictures.normalise import SIDE, normalised
+from lenet.pictures.paper import resized
+
+Rng = np.random.Generator
+SIZE = 28  # of a character while it is worked on, in pixels
+
+
+def lessons(real: Samples, classes: Sequence[str], count: int, seed: int) -> Samples:
+    """`count` pictures labelled NO_CHARACTER, then `count` characters. The seed fixes them."""
+    rng, extent = np.random.default_rng(seed), ink_extent(real.pictures)
+    pictures = resized_batch(real.pictures, SIDE).numpy()
+
+    def draw(by_pen: float) -> tuple[np.ndarray, int]:
+        index = rng.integers(len(real))
+        ink, label = pictures[index] / np.float32(255), int(real.labels[index])
+        if classes[label] in pen.FORMS and rng.random() < by_pen:
+            ink = pen.written(classes[label], rng)
+        return _reshaped(cropped(ink), rng), label
+
+    good: list[tuple[np.ndarray, int]] = []
+    bad: list[np.ndarray] = []
+    while len(good) < count or len(bad) < count:
+        inks, labels = zip(*(draw(by_pen=0.12) for _ in range(3)), strict=True)
+        fair, wrong = offcuts(inks, rng)
+        loose = [draw(by_pen=0.7) for _ in range(3)]
+        good += [(normalised(ink, extent), labels[place]) for place, ink in fair.items()]
+        good += [(normalised(_worn(ink, rng), extent), label) for ink, label in loose]
+        other = _scribble(rng) if rng.random() < 0.65 else _misaligned(inks, rng)
+        bad += [normalised(ink, extent) for ink in (*wrong[:4], other)]
+        # The rows of a table are not normalised, and what they show may fill the frame.
+        bad.append(normalised(_patch(rng), rng.choice([extent, rng.uniform(0.85, 1)])))
+    made = [*bad[:count], *(picture for picture, _ in good[:count])]
+    return Samples(
+        resized_batch(torch.from_numpy(np.stack(made)), real.pictures.shape[1]),
+        torch.tensor([NO_CHARACTER] * count + [label for _, label in good[:count]]),
+    )
+
+
+def _reshaped(ink: np.ndarray, rng: Rng) -> np.ndarray:
+    scale, squeeze = SIZE * rng.uniform(0.9, 1.1) / max(ink.shape), np.exp(rng.normal(0, 0.12))
+    return resized(ink, len(ink) * scale, ink.shape[1] * scale * squeeze, "BICUBIC").clip(0, 1)
+
+
+def _worn(ink: np.ndarray, rng: Rng) -> np.ndarray:
+    """Now and then a slice is missing, where the pen ran dry or a rule was erased."""
+    if rng.random() < 0.2 and len(ink) > 12:
+        row = rng.integers(4, len(ink) - 6)
+        ink[row : row + rng.integers(1, 4)] = 0
+    return ink
+
+
+def _misaligned(inks: Sequence[np.ndarray], rng: Rng) -> np.ndarray:
+    """What a wrong split into lines gives: a character's top or bottom, or one above another."""
+    if rng.random() < 0.5:
+        kept = max(1, round(len(inks[0]) * rng.uniform(0.25, 0.55)))
+        ink = cropped(inks[0][:kept] if rng.random() < 0.5 else inks[0][-kept:])
+    else:
+        ink = side_by_side([inks[0].T, inks[1].T], [int(rng.integers(8))], [0, 0]).max(0).T
+    return _scribble(rng) if is_upright_bar(ink) else ink
+
+
+def _scribble(rng: Rng) -> np.ndarray:
+    shape = rng.uniform(0.7, 1.5), 1
+    match rng.integers(4):
+        case 0:  # a tangle
+            strokes = [pen.smoothed(rng.random((rng.integers(8, 24), 2)))]
+        case 1:  # a zigzag
+            points = rng.integers(4, 10)
+            strokes = [np.stack([np.linspace(0, 1, points), np.arange(points) % 2], axis=1)]
+            strokes[0] += rng.normal(0, 0.08, (points, 2))
+        case 2:  # crosses, stars and capitals: straight lines between corners and midpoints
+            places = np.stack(np.mgrid[:3, :3], axis=-1).reshape(9, 2) / 2 + rng.normal(0, 0.04, (9, 2))
+            strokes = [places[rng.permutation(9)[:2]] for _ in range(rng.integers(2, 7))]
+        case _:
+            strokes = [pen.smoothed(rng.random((rng.integers(2, 6), 2))) for _ in range(rng.integers(3, 6))]
+    ink = pen.drawn([stroke * shape for stroke in strokes], rng.uniform(0.05, 0.15))
+    return ink.T if is_upright_bar(ink) else ink
+
+
+def _patch(rng: Rng) -> np.ndarray:
+    """Something that is not made of strokes: a solid or textured shape, or texture alone."""
+    corners = rng.integers(3, 14)
+    angles = (np.arange(corners) + rng.random(corners)) * 2 * np.pi / corners
+    outline = rng.uniform(rng.uniform(0.1, 1), 1, (corners, 1)) * np.c_[np.cos(angles), np.sin(angles)]
+    outline = pen.smoothed(outline) if rng.random() < 0.3 else outline
+    shape = cropped(pen.drawn([outline * (np.exp(rng.uniform(-0.7, 0.9)), 1)], 0.04, filled=True))
+    match rng.integers(5):
+        case 0:
+            shape = np.ones_like(shape)
+        case 1 | 2:  # many things are symmetrical
+            shape = np.maximum(shape, shape[:, ::-1])
+    if is_upright_bar(shape) or len(shape) > 3 * shape.shape[1]:
+        shape = shape.T
+    texture = resized(rng.random(rng.integers(2, 24, size=2)), *shape.shape, "BICUBIC").clip(0, 1)
+    return shape * (1 - rng.random() ** 0.7 * (1 - texture ** rng.uniform(0.5, 3)))

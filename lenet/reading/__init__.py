@@ -1,0 +1,13 @@
+"""Reading handwriting, as the paper's reader does: cut too often, and let the network choose.
+
+lines       ink → lines of writing
+scoring     a piece of ink → what the network reads there, and what that reading costs
+graph       a line's pieces, between the cuts of lenet.pictures → the cheapest path from the line's start to its end
+reader      a picture → its text, or the reason to reject it
+annotation  a picture of all that
+"""
+
+from lenet.reading.reader import read
+from lenet.reading.results import Character, Reading
+
+__all__ = ["Character", "Reading", "read"]

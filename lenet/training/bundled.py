@@ -1,0 +1,16 @@
+"""The recipe of the bundled weights."""
+
+from lenet.data.distortion import Distortion
+from lenet.training.recipe import Recipe
+
+reader = Recipe(
+    "reader",
+    "LeNet-5 that also knows what is no digit: the bundled weights",
+    validation=1 / 12,
+    distortion=Distortion(shift=1.2, scale=0.08, squeeze=0.08, shear=0.15, rotate=10, elastic=2.5),
+    non_characters=1.0,
+    temperature=16,
+    rubbish=3,
+    weight_decay=0.02,
+    epochs=100,
+)
