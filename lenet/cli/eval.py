@@ -22,8 +22,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lenet.data.dataset import Samples, ink_extent
-    from lenet.data.matching import renumbered, zoomed
+    from lenet.data.matching import matched
     from lenet.data.sources import open_dataset
     from lenet.training import checkpoint
     from lenet.training.evaluation import error_rate
@@ -34,12 +33,8 @@ def run(arguments: argparse.Namespace) -> None:
     own = training.get("recipe", {}).get("data", "mnist")
     dataset = open_dataset(own if arguments.data is None else arguments.data)
     samples, notes = _unseen(dataset, training)
-    samples = renumbered(samples, dataset, model.classes)
-    zoom = model.extent / ink_extent(dataset.train.pictures)
-    if abs(zoom - 1) > 0.1:  # less is within what measuring a few pictures can tell
-        samples = Samples(zoomed(samples.pictures, zoom, model.retina.box), samples.labels)
-        notes.append(f"Scaling the characters by {zoom:.2f}, to the size that the model knows")
-    for note in notes:
+    samples, changes = matched(samples, dataset, model)
+    for note in notes + changes:
         print(note, file=sys.stderr)
     error = error_rate(model, samples)
     if arguments.json:
@@ -63,7 +58,9 @@ def _unseen(dataset: Dataset, training: dict[str, Any]) -> tuple[Samples, list[s
             f"{dataset.source} has changed since this run trained on it, so the samples that were "
             "held out are no longer known; give --data samples that it has not seen"
         )
-    everything = f"{dataset.source} has no test split, and is new to the model: scoring all of it"
+    everything = (
+        f"{dataset.source} has no test split, and is not the run's own data: scoring all of it"
+    )
     return joined(dataset.train, dataset.test), [*notes, everything]
 
 

@@ -6,9 +6,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lenet.data.dataset import Dataset, Samples
+from lenet.data.dataset import Dataset, Samples, ink_extent
 from lenet.data.retina import resized
 from lenet.errors import LenetError
+from lenet.models import Network
+
+
+def matched(samples: Samples, dataset: Dataset, model: Network) -> tuple[Samples, list[str]]:
+    """Samples of the data set with the model's labels and size of character, and what to say."""
+    samples = renumbered(samples, dataset, model.classes)
+    zoom = model.extent / ink_extent(dataset.train.pictures)
+    if abs(zoom - 1) <= 0.1:  # within what measuring a few pictures can tell
+        return samples, []
+    note = f"Scaling the characters by {zoom:.2f}, to the size that the model knows"
+    return Samples(zoomed(samples.pictures, zoom, model.retina.box), samples.labels), [note]
 
 
 def renumbered(samples: Samples, dataset: Dataset, classes: Sequence[str]) -> Samples:

@@ -1,9 +1,11 @@
 """The page's routes."""
 
+import math
 import mimetypes
 from functools import cache, lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 from flask import Flask, Response, abort, request
 from torch import Tensor
@@ -16,9 +18,10 @@ from lenet.explorer.samples import mark_test_set
 from lenet.explorer.subject import Subject
 from lenet.explorer.wire import pack
 from lenet.explorer.worked import LIMITS, worked
-from lenet.pictures import character, open_picture
+from lenet.pictures import character, normalised, open_picture
 
 UPLOAD_LIMIT = 20_000_000  # bytes
+DRAWING_LIMIT = 280  # pixels along a side
 TOO_LARGE = f"the file is larger than {UPLOAD_LIMIT // 10**6} MB; choose a smaller one"
 BLANK = torch.zeros(28, 28, dtype=torch.uint8)
 
@@ -69,6 +72,12 @@ def create_app(subject: Subject) -> Flask:
         index = _whole("index", 0, len(samples) - 1)
         return both_passes(samples.pictures[index], int(samples.labels[index]))
 
+    @app.post("/api/drawing")
+    def drawing() -> Response:
+        # The pad holds nothing but ink. In a photo, a stroke from edge to edge would be a rule.
+        ink = _square(request.get_data())
+        return both_passes(torch.tensor(normalised(ink, network.extent)), blank=not ink.any())
+
     @app.post("/api/picture")
     def picture() -> Response:
         found = character_in(request.get_data())
@@ -87,6 +96,13 @@ def create_app(subject: Subject) -> Flask:
 
 def _packed(answer: Json) -> Response:
     return Response(pack(answer), mimetype="application/octet-stream")
+
+
+def _square(ink: bytes) -> np.ndarray:
+    side = math.isqrt(len(ink))
+    if side**2 != len(ink) or not 0 < side <= DRAWING_LIMIT:
+        raise LenetError(f"a drawing is a square of bytes, up to {DRAWING_LIMIT} a side")
+    return np.frombuffer(ink, np.uint8).reshape(side, side) / np.float32(255)
 
 
 def _whole(name: str, least: int, most: int) -> int:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from lenet.data.dataset import Samples
+from lenet.data.matching import matched
 from lenet.data.sources import open_dataset
 from lenet.errors import LenetError
 from lenet.explorer.subject import Subject
@@ -20,7 +21,8 @@ def mark_test_set(subject: Subject) -> Marked:
         dataset = open_dataset(subject.recipe.data)
     except OSError as error:
         raise LenetError(f"{subject.recipe.data} cannot be read: {error.strerror}") from error
-    if dataset.classes != subject.network.classes:
-        raise LenetError(f"the network's classes are not those of {dataset.source}")
-    answers = penalties_of(subject.network, dataset.test.pictures).argmin(1)
-    return Marked(dataset.test, (answers != dataset.test.labels).nonzero()[:, 0].tolist())
+    if not len(dataset.test):
+        raise LenetError(f"{dataset.source} has no test samples")
+    samples, _ = matched(dataset.test, dataset, subject.network)
+    answers = penalties_of(subject.network, samples.pictures).argmin(1)
+    return Marked(samples, (answers != samples.labels).nonzero()[:, 0].tolist())

@@ -38,6 +38,21 @@ def test_a_blank_page_has_no_ink(client, unpack):
     assert unpack(client.post("/api/picture", data=png(Image.new("L", (99, 99), 255))))["blank"]
 
 
+def test_a_stroke_from_edge_to_edge_of_the_pad_is_ink(client, unpack):
+    pad = torch.zeros(84, 84, dtype=torch.uint8)
+    assert unpack(client.post("/api/drawing", data=pad.numpy().tobytes()))["blank"]
+    pad[:, 10:16] = 255
+    found = unpack(client.post("/api/drawing", data=pad.numpy().tobytes()))
+    assert (found["ranking"][0], found["blank"]) == (1, False)
+    assert found["picture"].any(1).sum() == round(28 * lenet.load().extent)
+
+
+@pytest.mark.parametrize("size", [0, 99, 281**2])
+def test_a_drawing_is_a_small_square(client, size):
+    response = client.post("/api/drawing", data=bytes(size))
+    assert (response.status_code, "square" in response.json["error"]) == (400, True)
+
+
 def test_the_mistakes_are_the_networks(client, mnist, unpack):
     first = mnist.test[:2000]
     wrong = (penalties_of(lenet.load(), first.pictures).argmin(1) != first.labels).nonzero()[:, 0]
@@ -54,6 +69,18 @@ def test_data_with_other_classes_is_not_browsed(saved):
         create_app(open_subject(saved(models.LeNet5("ab")))).test_client().get("/api/test-set")
     )
     assert (response.status_code, "classes" in response.json["error"]) == (400, True)
+
+
+def test_other_data_is_matched_to_the_network_as_in_eval(tmp_path, mnist, unpack):
+    some = mnist.test[(mnist.test.labels == 3) | (mnist.test.labels == 8)][:50]
+    rows = torch.column_stack([some.labels, some.pictures[:, 5:23, 5:23].flatten(1)]).tolist()
+    for name in ("train.csv", "test.csv"):
+        (tmp_path / name).write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+    client = create_app(open_subject(None, data=str(tmp_path))).test_client()
+    found = unpack(client.get("/api/sample?index=0"))
+    assert found["label"] == some.labels[0]
+    assert not found["picture"][:3].any()  # the margin that the file lacks
+    assert len(client.get("/api/test-set").json["mistakes"]) < 10
 
 
 def test_data_that_has_moved_can_be_named(saved, tmp_path):

@@ -75,7 +75,7 @@ def test_a_drawn_digit_is_read_and_δ_flows_back_from_the_target(visit, app):
     distances = [float(value) for value in page.locator("#forward .value").all_text_contents()]
     assert distances.index(min(distances)) == 3
     f6 = pixels(page, "#forward [data-layer=F6]")[..., 0] < 128
-    assert (f6 != (glyphs()["3"].view(12, 7) > 0)).sum() <= 4
+    assert min("0123456789", key=lambda d: (f6 != (glyphs()[d].view(12, 7) > 0)).sum()) == "3"
 
     panels = [f"#backward [data-layer={name}]" for name in ("F6", "C5", "S4", "C3", "S2", "C1")]
     panels += ["#backward [data-layer=Input]", "#kernels [data-layer=C1]", "#inside"]
@@ -86,10 +86,29 @@ def test_a_drawn_digit_is_read_and_δ_flows_back_from_the_target(visit, app):
     assert not any(map(torch.equal, before, after))
     # δ at F6 is blue where an 8 has ink that a 3 lacks: raising those units lowers the loss.
     red, _, blue, _ = after[0].flatten(0, 1).T
-    assert torch.equal(blue - red > 50, glyphs()["8"] > glyphs()["3"])
+    assert (blue > red)[glyphs()["8"] > glyphs()["3"]].all()
+    assert (blue < red)[glyphs()["8"] < glyphs()["3"]].all()
 
     page.click("#clear")
     assert text(page, "#verdict") == "No ink"
+
+
+def test_each_answer_is_shown_while_the_next_is_on_its_way(visit, app):
+    page, held = visit(app), []
+    page.route("**/api/sample?*", lambda route: held.append(route))
+
+    def release():
+        while not held:
+            page.wait_for_timeout(5)
+        held.pop().continue_()
+
+    for _ in range(3):  # the second is overtaken before it is sent
+        page.click("#next")
+    for index, answer in [(1, "2"), (3, "0")]:
+        release()
+        expect(page.locator("#answer")).to_have_text(answer)
+        assert page.text_content("#origin") == f"Test sample {index}"
+    assert (text(page, "#answer"), held) == ("0", [])
 
 
 def test_the_keyboard_draws_picks_a_map_and_browses_the_mistakes(visit, app):

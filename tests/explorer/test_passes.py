@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import get_args
 
 import pytest
@@ -16,7 +17,8 @@ from lenet.models.lenet5 import C3_READS
 from lenet.training import checkpoint
 from lenet.training.bundled import reader
 from lenet.training.objective import objective
-from lenet.training.recipe import Loss, Recipe
+from lenet.training.recipe import Loss
+from lenet.training.recipes import default
 
 CHARACTERS = [chr(code) for code in range(48, 48 + 62)]
 NETWORKS = {
@@ -48,7 +50,7 @@ def test_every_number_is_torchs_under_the_runs_own_loss(build, loss, saved, pict
     for twin in twins:
         outputs.append(twin(outputs[-1]))
         outputs[-1].retain_grad()
-    expected = objective(Recipe("", "", loss=loss, temperature=7), outputs[-1], torch.tensor([4]))
+    expected = objective(replace(default, loss=loss, temperature=7), outputs[-1], torch.tensor([4]))
     expected.backward()
 
     assert shown["loss"] == pytest.approx(expected.item(), rel=1e-5)

@@ -41,7 +41,8 @@ export function updater(view, request, show) {
     wantedSince = null;
     view.ariaBusy = true;
     try {
-      const answer = await request().finally(proceed); // the server works on while this is drawn
+      // The server works on the next while this is drawn. Without `void`, we would wait for it.
+      const answer = await request().finally(() => void proceed());
       show(answer, !asking);
       complain(null);
     } catch (error) {

@@ -41,7 +41,8 @@ export async function startNetwork() {
     const [before, layer] = network.layers.slice(depth - 1);
     const maps = layer.reads[map];
     const all = maps.length === before.shape[0];
-    const read = all ? `all of ${before.name}` : `${before.name} maps ${maps.join(", ")}`;
+    const some = `${before.name} map${maps.length > 1 ? "s" : ""} ${maps.join(", ")}`;
+    const read = all ? `all of ${before.name}` : some;
     const what = depth === 1 ? "the input" : read;
     $("#reads").textContent = `${layer.name} map ${map} reads ${what}. Pick another.`;
     for (const panel of [forward, backward, inside, kernels]) panel.pick(picked, passes);

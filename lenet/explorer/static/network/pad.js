@@ -6,7 +6,7 @@ import { createTile } from "./mosaic.js";
 
 const PEN_WIDTH = 20;
 const KEY_STEP = 14;
-const SENT = 84; // pixels a side: plenty for 28x28, and the server finds the ink sooner
+const SENT = 84; // pixels a side: plenty for 28x28
 
 export function createPad(onDraw) {
   const canvas = $("#pad");
@@ -71,14 +71,15 @@ export function createPad(onDraw) {
     borrowed = true;
   }
 
-  function png() {
+  /** The drawing, a byte to a pixel, from 0 on paper to 255 on ink. */
+  function ink() {
     const small = sent.getContext("2d", { willReadFrequently: true });
     small.imageSmoothingQuality = "medium";
     small.drawImage(canvas, 0, 0, SENT, SENT);
-    const bytes = atob(sent.toDataURL().split(",")[1]); // toBlob would wait for an idle moment
-    return Uint8Array.from(bytes, (byte) => byte.charCodeAt());
+    const { data } = small.getImageData(0, 0, SENT, SENT);
+    return new Uint8Array(SENT * SENT).map((_, i) => 255 - data[4 * i]);
   }
 
   clear();
-  return { clear, show, png };
+  return { clear, show, ink };
 }

@@ -7,7 +7,7 @@ import { createPad } from "./pad.js";
 /** Calls `offer` with each new source: { origin, passes(query) }, which asks the server. */
 export function connectSources({ uploadLimit }, offer) {
   const pad = createPad(() => choose(drawing));
-  const drawing = { origin: "Your drawing", passes: (query) => ask("picture", query, pad.png()) };
+  const drawing = { origin: "Your drawing", passes: (query) => ask("drawing", query, pad.ink()) };
   let newest = null;
 
   function choose(source) {
