@@ -20,7 +20,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     if find_spec("flask") is None:
-        raise LenetError("explore needs Flask; in lenet's folder, run: pip install '.[explore]'")
+        raise LenetError("exploring needs the explore extra: pip install flask")
 
     import torch
 

@@ -32,8 +32,8 @@ mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, whic
 
 def create_app(subject: Subject) -> Flask:
     app = Flask(__name__)
-    # Checking the host keeps out a site that has pointed its own name at 127.0.0.1.
-    app.config.update(TRUSTED_HOSTS=["localhost", "127.0.0.1"], MAX_CONTENT_LENGTH=UPLOAD_LIMIT)
+    app.config.update(MAX_CONTENT_LENGTH=UPLOAD_LIMIT)
+    app.before_request(_refuse_other_hosts)
     app.before_request(_refuse_other_sites)
     app.after_request(_confine)
     app.register_error_handler(LenetError, lambda error: ({"error": str(error)}, 400))
@@ -110,6 +110,12 @@ def _whole(name: str, least: int, most: int) -> int:
     if number is None or not least <= number <= most:
         raise LenetError(f"the {name} must be a whole number from {least} to {most}")
     return number
+
+
+def _refuse_other_hosts() -> None:
+    """A site may point its own name at 127.0.0.1. Flask before 3.1 would ignore TRUSTED_HOSTS."""
+    if request.host.partition(":")[0].lower() not in ("localhost", "127.0.0.1"):
+        abort(400, "this page answers only at localhost or 127.0.0.1")
 
 
 def _refuse_other_sites() -> None:

@@ -160,7 +160,7 @@ def test_a_port_in_use_gets_one_line(cli):
 
 def test_a_missing_flask_gets_one_line(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "flask", None)
-    assert "[explore]" in refusal(cli("explore"))
+    assert "pip install flask" in refusal(cli("explore"))
 
 
 @pytest.mark.parametrize("network", [models.MLP, models.Perceptron])
