@@ -1,11 +1,12 @@
 """Time and peak memory at MNIST's size and at ten times that, on one thread.
 
-    python benchmarks/scaling.py
+    python benchmarks/scaling.py [--samples N]
 
 It writes 1.4 GB of temporary files. Each figure comes from a fresh process, and leaves out what
 that process took before it touched the data: Python, torch and the compiled kernels.
 """
 
+import argparse
 import gzip
 import multiprocessing
 import resource
@@ -15,12 +16,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from lenet.cli._flags import whole
 from lenet.data.dataset import Dataset, Samples
 from lenet.data.sources import MNIST, open_dataset
 from lenet.training.recipes import RECIPES
@@ -30,10 +34,10 @@ from lenet.training.team import Team
 Task = Callable[[Path], float]  # returns its seconds
 
 
-def write_copies(folder: Path, times: int) -> None:
-    """MNIST's training set `times` over, as gzipped IDX files and as a CSV file."""
+def write_copies(folder: Path, samples: int, times: int) -> None:
+    """MNIST's first training samples `times` over, as gzipped IDX files and as a CSV file."""
     folder.mkdir()
-    train = open_dataset("mnist").train
+    train = open_dataset("mnist").train[:samples]
     for path in MNIST.glob("t10k-*"):
         shutil.copy(path, folder)
     for name, values in (("images-idx3", train.pictures), ("labels-idx1", train.labels.byte())):
@@ -69,6 +73,9 @@ def _train(dataset: Dataset, out: Path) -> float:
     return time.perf_counter() - started
 
 
+TASKS = {"Loading IDX": load_idx, "Loading CSV": load_csv, "A run of one epoch": train_epoch}
+
+
 def measure(task: Task, folder: Path) -> tuple[float, float]:
     """Seconds, and the growth of the peak memory in MB."""
     torch.set_num_threads(1)
@@ -85,18 +92,23 @@ def _peak() -> float:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--samples", type=whole(100, 60_000), default=60_000, metavar="N")
+    samples = parser.parse_args().samples
     # A child starts from its parent's peak, so the parent must never hold the data.
     context = multiprocessing.get_context("forkserver")
-    with tempfile.TemporaryDirectory() as scratch, context.Pool(1, maxtasksperchild=1) as pool:
+    pool = ProcessPoolExecutor(1, context, max_tasks_per_child=1)
+    with tempfile.TemporaryDirectory() as scratch, pool:
         folders = {times: Path(scratch, f"times-{times}") for times in (1, 10)}
         for times, folder in folders.items():
-            pool.apply(write_copies, (folder, times))
-        print(f"{'':12}{'60,000 samples':>20}{'600,000 samples':>20}{'growth':>20}")
-        for task in (load_idx, load_csv, train_epoch):
-            small, large = (pool.apply(measure, (task, folder)) for folder in folders.values())
-            cells = "".join(f"{seconds:9.2f} s{mb:6.0f} MB" for seconds, mb in (small, large))
-            growth = f"{large[0] / small[0]:10.1f}x{large[1] / small[1]:8.1f}x"
-            print(f"{task.__name__:12}{cells}{growth}", flush=True)
+            pool.submit(write_copies, folder, samples, times).result()
+        sizes = [f"{times * samples:,} samples" for times in folders]
+        print(f"| | {sizes[0]} | {sizes[1]} | Growth |\n|---|---|---|---|")
+        for name, task in TASKS.items():
+            small, large = pool.map(partial(measure, task), folders.values())
+            cells = [f"{seconds:.2f} s, {mb:.0f} MB" for seconds, mb in (small, large)]
+            growth = f"{large[0] / small[0]:.1f}x, {large[1] / max(small[1], 1):.1f}x"
+            print(f"| {name} | {cells[0]} | {cells[1]} | {growth} |", flush=True)
 
 
 if __name__ == "__main__":

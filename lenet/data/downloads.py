@@ -1,7 +1,7 @@
 """The data sets that torchvision knows where to fetch, kept in the user's cache folder.
 
 Its data set classes are not used for the fetching: they wait for ever on a silent server, and keep
-a half-written file. We give its downloader their addresses and checksums, and watch it.
+a half-written file. We take their addresses and checksums, and watch its downloader at work.
 """
 
 import sys
@@ -97,7 +97,11 @@ def _fetch(download: Download, folder: Path) -> None:
     print(f"Downloading {download.url}", file=sys.stderr)
     with _scratch(folder) as scratch:
         partial = Path(scratch, download.name)
-        if failure := _watch(download, partial):
+        failure = _watch(download.url, partial)
+        # Checked here, since the time that a large file's checksum takes would look like silence.
+        if not failure and not check_integrity(partial, download.md5):
+            failure = "it arrived incomplete or altered"
+        if failure:
             raise LenetError(
                 f"{damaged}could not download {download.url} ({failure}); try again, or put that "
                 f"file in {folder}, or give --data the folder of a copy that you have"
@@ -105,7 +109,7 @@ def _fetch(download: Download, folder: Path) -> None:
         partial.replace(target)
 
 
-def _watch(download: Download, partial: Path) -> str | None:
+def _watch(url: str, partial: Path) -> str | None:
     """Download on a thread that we can abandon, and return why it failed, if it did.
 
     A socket's time-out would not do: it misses the look-up of the host's name, and starts afresh
@@ -115,9 +119,7 @@ def _watch(download: Download, partial: Path) -> str | None:
 
     def work() -> None:
         try:
-            download_url(download.url, partial.parent, partial.name, download.md5)
-        except RuntimeError:
-            failures.append("it arrived incomplete or altered")
+            download_url(url, partial.parent, partial.name)
         except Exception as error:  # from the socket, TLS, HTTP or the disk
             failures.append(" ".join(str(getattr(error, "reason", error)).split()) or repr(error))
 

@@ -70,6 +70,9 @@ def _read(rows: Iterator[Row]) -> Table:
     if pictures[:BLOCK, 0].median() > 200:  # the top row is white: dark ink on paper
         pictures.bitwise_not_()
     if not any(name for _, name in labels):
+        corner, beside = pictures[:, 0, 0], pictures[:, 0, 1]
+        if not columns.has_header and corner.median() > 0 and not beside.any():
+            raise BadRow(first[0], "it seems to have a label, and to lack a pixel; add that column")
         return Table(pictures, None)
     for row, name in labels:
         if not name:

@@ -115,6 +115,14 @@ def test_a_broken_download_leaves_nothing_behind(server, refusal, monkeypatch, m
     assert len(open_dataset("kmnist").train) == 30
 
 
+def test_a_server_that_is_out_of_reach_says_how_to_go_on(server, refusal):
+    server.shutdown()
+    server.server_close()
+    message = refusal("fashion-mnist")
+    assert "refused" in message
+    assert "give --data the folder of a copy" in message
+
+
 def test_a_missing_file_says_how_to_go_on(server, cli, tmp_path):
     (tmp_path / "served/usps.bz2").unlink()
     status, out, err = cli("train", "--data", "usps", "--out", tmp_path / "run")

@@ -98,6 +98,7 @@ def test_a_bad_pixel_is_named_by_row_and_column(tmp_path, rows, index, cell):
         (lambda rows: [rows[0][:5], *rows], "row 1: too few columns"),
         (lambda rows: [row[:700] for row in rows], "700 columns make no square picture"),
         (lambda rows: [[*row[1:], row[0]] for row in rows], "label seems to be in the last"),
+        (lambda rows: [[*row[:-1], ""] for row in rows], "have a label, and to lack a pixel"),
         (lambda rows: [["who", "what", *PIXELS]], "both 'who' and 'what'"),
         (lambda rows: [KAGGLE], "no row of pixels"),
         (lambda rows: [], "no row of pixels"),
