@@ -19,6 +19,10 @@ def initial_model(recipe: Recipe, classes: tuple[str, ...]) -> Network:
         if recipe.weights == "small":
             for parameter in model.parameters():
                 parameter.uniform_(-SMALL, SMALL)
+        if recipe.weights == "wide":  # ±√(3/F), whose standard deviation is 1/√F
+            for layer in model.modules():
+                if isinstance(layer, nn.Conv2d | nn.SparseConv2d | nn.Linear):
+                    layer.weight.mul_(3**0.5)
         if recipe.weights == "paper":
             _draw_as_in_the_paper(model)
     if recipe.init is not None:

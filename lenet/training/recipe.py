@@ -22,7 +22,7 @@ class Recipe:
 
     model: str = "LeNet5"
     options: dict[str, Any] = field(default_factory=dict)  # for the model's constructor
-    weights: Literal["fan_in", "paper", "small"] = "fan_in"  # see initialisation.py
+    weights: Literal["fan_in", "wide", "paper", "small"] = "fan_in"  # see initialisation.py
     init: str | None = None  # a run whose weights to start from instead
 
     data: str = "mnist"

@@ -13,9 +13,12 @@ STRONG = Distortion(shift=2, scale=0.12, squeeze=0.08, shear=0.15, rotate=10, el
 default = Recipe(
     "default",
     "LeNet-5 in ten epochs",
+    weights="wide",
     validation=1 / 12,
     distortion=MILD,
+    fade=1,
     temperature=16,
+    rubbish=4,
     weight_decay=0.02,
 )
 perceptron = Recipe(
@@ -25,7 +28,7 @@ perceptron = Recipe(
     weights="small",
     loss="margin",
     optimizer="sgd",
-    lr=0.1,
+    lr=1.0,
 )
 mlp = Recipe(
     "mlp",
@@ -50,26 +53,40 @@ lecun89 = Recipe(
     epochs=60,
 )
 lenet1 = Recipe(
-    "lenet1", "LeNet-1", model="LeNet1", distortion=PAPER, loss="squared_error", epochs=30
+    "lenet1",
+    "LeNet-1",
+    model="LeNet1",
+    distortion=Distortion(shift=0.7, scale=0.05, squeeze=0.05, shear=0.1),
+    fade=1,
+    loss="softmax_cross_entropy",
+    temperature=0.25,
+    epochs=20,
 )
 lenet4 = Recipe(
     "lenet4",
     "LeNet-4, reconstructed",
     model="LeNet4",
     distortion=MILD,
+    fade=1,
     loss="squared_error",
     lr=0.005,
+    epochs=30,
 )
 boosted = replace(
-    lenet4, name="boosted", about="three LeNet-4s, boosted by filtering", model="BoostedLeNet4"
+    lenet4,
+    name="boosted",
+    about="three LeNet-4s, boosted by filtering",
+    model="BoostedLeNet4",
+    fade=0,
+    epochs=10,
 )
 paper = Recipe(
     "paper",
     "LeNet-5 by the 1998 recipe",
     weights="paper",
     shuffle=False,
-    loss="rbf_mse",
-    temperature=84,
+    temperature=42,
+    rubbish=0.5,
     optimizer="levenberg_marquardt",
     schedule="paper",
     lr=5e-4,
@@ -87,6 +104,7 @@ modern = replace(
     name="modern",
     about="ReLU, max pooling and a softmax",
     model="ModernLeNet",
+    weights="fan_in",
     temperature=1,
     loss="softmax_cross_entropy",
 )
