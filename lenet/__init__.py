@@ -11,7 +11,11 @@ if TYPE_CHECKING:
 
 __all__ = ["accelerate", "functional", "load", "models", "nn", "read"]
 
-_HOMES = {"accelerate": "lenet.kernels", "load": "lenet.training.checkpoint", "read": "lenet.reading"}
+_HOMES = {
+    "accelerate": "lenet.kernels",
+    "load": "lenet.training.checkpoint",
+    "read": "lenet.reading",
+}
 
 
 def __getattr__(name: str) -> Any:

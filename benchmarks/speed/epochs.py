@@ -1,4 +1,4 @@
-"""A whole epoch, with distortions, validation, logging and a checkpoint: ours, and the usual way."""
+"""A whole epoch, with distortions, validation, logging and a checkpoint: ours and the usual way."""
 
 import tempfile
 import time

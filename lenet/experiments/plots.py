@@ -1,6 +1,6 @@
 """The report's plots."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -11,7 +11,7 @@ DASHES = ("-", "--", "-.", ":")
 
 def lines(
     path: Path,
-    curves: dict[str, tuple[Sequence[float], Sequence[float]]],
+    curves: Mapping[str, tuple[Sequence[float], Sequence[float]]],
     across: str,
     up: str,
     level: float | None = None,

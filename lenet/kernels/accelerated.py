@@ -40,7 +40,7 @@ class Accelerated:
 
     def _hooked(self) -> bool:
         """Whether a layer has a hook, which fusing would skip. Also notices replaced layers."""
-        modules = list(self.model._modules.values())
+        modules: list[Any] = list(self.model._modules.values())
         for module in modules:  # a walk that is several times faster than `modules()`
             modules += module._modules.values()
         if modules != self.modules:

@@ -50,7 +50,8 @@ def worst_mistakes(samples: Samples, penalties: Tensor, classes: Sequence[str]) 
     best, guesses = penalties.min(1)
     deficit = penalties.gather(1, labels[:, None])[:, 0] - best
     worst = deficit.argsort(descending=True)[: min(32, int((deficit > 0).sum()))]
-    captions = [f"{classes[labels[i]][:4]} > {classes[guesses[i]][:4]}" for i in worst]
+    pairs = zip(labels[worst].tolist(), guesses[worst].tolist(), strict=True)
+    captions = [f"{classes[truth][:4]} > {classes[guess][:4]}" for truth, guess in pairs]
     grey = 255 - samples.pictures[worst.to(samples.pictures.device)].cpu()
     return sheet(grey[..., None].expand(-1, -1, -1, 3), max(1, 64 // grey.shape[1]), 8, captions)
 

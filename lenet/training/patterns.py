@@ -37,6 +37,8 @@ def every_sample(recipe: Recipe, samples: int, retina: Retina, epoch: int) -> It
     order = torch.randperm(samples, generator=rng if recipe.shuffle else generator(recipe.seed, 0))
     size = chunk_size(recipe)
     for start in range(0, samples, size):
-        indices, progress = order[start : start + size], (epoch + start / samples) / recipe.epochs
-        limits = recipe.distortion and recipe.distortion.times(distortion_strength(recipe, progress))
-        yield Patterns(indices, limits and draw_control(len(indices), limits, retina, rng))
+        indices, control = order[start : start + size], None
+        if recipe.distortion:
+            strength = distortion_strength(recipe, (epoch + start / samples) / recipe.epochs)
+            control = draw_control(len(indices), recipe.distortion.times(strength), retina, rng)
+        yield Patterns(indices, control)
