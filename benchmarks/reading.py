@@ -1,6 +1,7 @@
 """How well `lenet predict` reads and rejects.
 
     python benchmarks/reading.py [--run RUN] [--pictures DIR]... [--fashion DIR] [--validation]
+    python benchmarks/reading.py --time
 
 A folder of pictures needs a labels.csv with the columns file and label. Everything else is made
 from MNIST's test digits, or, for tuning, from the validation digits of the bundled weights.
@@ -21,17 +22,21 @@ from lenet.data.dataset import Samples, hold_out
 from lenet.data.offcuts import side_by_side
 from lenet.data.sources import open_dataset
 from lenet.models import Network
-from lenet.pictures.ink import bounds
+from lenet.pictures.marks import bounds
 from lenet.reading.reader import read_samples
 from lenet.training.bundled import reader
 
 
-def compose(digits: Samples, length: int, touching: float, rng: np.random.Generator) -> tuple[Image.Image, str]:
+def compose(
+    digits: Samples, length: int, touching: float, rng: np.random.Generator
+) -> tuple[Image.Image, str]:
     """A number in dark ink on white. Touching neighbours' ink meets, or overlaps by a pixel."""
     chosen = rng.integers(len(digits), size=length)
     inks = [picture[:, bounds(picture > 0)[1]] / 255 for picture in digits.pictures.numpy()[chosen]]
     gaps = [-rng.integers(2) if rng.random() < touching else rng.integers(2, 8) for _ in inks[1:]]
-    line = side_by_side(inks, [int(gap) for gap in gaps], rng.integers(-2, 3, length).tolist()).max(0)
+    line = side_by_side(inks, [int(gap) for gap in gaps], rng.integers(-2, 3, length).tolist()).max(
+        0
+    )
     page = (255 * (1 - np.pad(line, 8))).astype(np.uint8)
     return Image.fromarray(page), "".join(str(int(label)) for label in digits.labels[chosen])
 
@@ -67,7 +72,8 @@ def rejection(name: str, samples: Samples, model: Network, count: int, labelled:
         "pictures": [read(picture, model) for picture in rows[:count]],
     }
     for way, readings in ways.items():
-        line = f"{len(readings):,} {name} as {way}: {np.mean([r.rejected for r in readings]):.2%} rejected"
+        rejected = np.mean([reading.rejected for reading in readings])
+        line = f"{len(readings):,} {name} as {way}: {rejected:.2%} rejected"
         if labelled:
             pairs = zip(readings, samples.labels.tolist(), strict=False)
             line += f", {np.mean([r.text == str(label) for r, label in pairs]):.2%} right"
@@ -79,10 +85,15 @@ def photo_time(digits: Samples, model: Network) -> None:
     rng, page = np.random.default_rng(0), Image.new("L", (4000, 3000), 255)
     for row in range(3):
         line, _ = compose(digits, 8, 1 / 3, rng)
-        page.paste(line.resize((16 * line.width, 16 * line.height), Image.Resampling.BICUBIC), (300, 200 + 850 * row))
+        page.paste(
+            line.resize((16 * line.width, 16 * line.height), Image.Resampling.BICUBIC),
+            (300, 200 + 850 * row),
+        )
     light = np.asarray(page) * np.linspace(0.5, 0.8, 4000) + rng.normal(30, 4, (3000, 4000))
     file = io.BytesIO()
-    Image.fromarray(light.clip(0, 255).astype(np.uint8)).convert("RGB").save(file, "JPEG", quality=90)
+    Image.fromarray(light.clip(0, 255).astype(np.uint8)).convert("RGB").save(
+        file, "JPEG", quality=90
+    )
     seconds = []
     for _ in range(5):
         started = time.perf_counter()
@@ -95,23 +106,33 @@ def photo_time(digits: Samples, model: Network) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--run", help="default: the bundled weights")
     parser.add_argument("--pictures", type=Path, action="append", default=[], metavar="DIR")
     parser.add_argument("--fashion", metavar="NAME|DIR", help="Fashion-MNIST, as for --data")
-    parser.add_argument("--count", type=int, default=1000, help="strings; ten times as many digits")
+    parser.add_argument(
+        "--count", type=int, default=1000, help="strings, and pictures of each kind"
+    )
     parser.add_argument("--validation", action="store_true", help="leave the test digits alone")
+    parser.add_argument("--time", action="store_true", help="time a 12-megapixel photo, and stop")
     arguments = parser.parse_args()
     model, mnist = load(arguments.run), open_dataset("mnist")
     digits = hold_out(mnist.train, reader.validation)[1] if arguments.validation else mnist.test
+    if arguments.time:
+        photo_time(digits, model)
+        return
     for folder in arguments.pictures:
         pictures(folder, model)
-    for touching in (0, 1 / 3, 1):
-        strings(digits, model, arguments.count, touching)
-    rejection("MNIST digits", digits, model, 10 * arguments.count, labelled=True)
+    strings(digits, model, arguments.count, touching=1 / 3)
+    for touching in (0, 1):
+        strings(digits, model, arguments.count // 5, touching)
+    rejection("MNIST digits", digits, model, arguments.count, labelled=True)
     if arguments.fashion:
-        rejection("clothes", open_dataset(arguments.fashion).test, model, arguments.count, labelled=False)
-    photo_time(digits, model)
+        rejection(
+            "clothes", open_dataset(arguments.fashion).test, model, arguments.count, labelled=False
+        )
 
 
 if __name__ == "__main__":

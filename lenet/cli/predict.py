@@ -6,6 +6,7 @@ import argparse
 import csv
 import io
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -24,11 +25,23 @@ KAGGLE_HEADER = "ImageId,Label"
 
 def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="+", type=Path, metavar="FILE", help="a picture, a folder of them or a CSV file")
+    add(
+        "files",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="a picture, a folder of them or a CSV file",
+    )
     add_run(parser, "--run")
+    add("--single", action="store_true", help="take all of a picture's ink as one character")
     add("--json", action="store_true", help="print a JSON object for each picture or row")
     add("--show", type=Path, metavar="DIR", help="save pictures of what the network saw there")
-    add("--kaggle", type=Path, metavar="FILE", help=f"write a CSV file's readings as {KAGGLE_HEADER}")
+    add(
+        "--kaggle",
+        type=Path,
+        metavar="FILE",
+        help=f"write a CSV file's readings as {KAGGLE_HEADER}",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -76,13 +89,17 @@ def _picture(path: Path, model: Network, arguments: argparse.Namespace, taken: s
     from lenet.reading.annotation import annotated
 
     if path.is_dir():
-        raise LenetError(f"{path} holds no pictures; give a folder with {', '.join(SUFFIXES)} files")
+        raise LenetError(
+            f"{path} holds no pictures; give a folder with {', '.join(SUFFIXES)} files"
+        )
     picture = open_picture(path)
-    reading = read(picture, model)
+    reading = read(picture, model, arguments.single)
     _print(reading, arguments.json, file=str(path))
     if arguments.show:
         names = (path.stem + (f"-{n}" if n > 1 else "") for n in range(1, len(taken) + 2))
-        target = next(t for name in names if (t := arguments.show / (name + ANNOTATED)) not in taken)
+        target = next(
+            t for name in names if (t := arguments.show / (name + ANNOTATED)) not in taken
+        )
         taken.add(target)
         annotated(picture, reading).save(target)
         print(f"Saved {target}", file=sys.stderr)
@@ -119,10 +136,13 @@ def _print(reading: Reading, as_json: bool, **where: Any) -> None:
         return
     others = ", ".join(reading.runners_up)
     if reading.rejected:
-        line = f"rejected, {reading.reason}" + (f"  (best: {reading.text}; then {others})" if others else "")
+        line = f"rejected, {reading.reason}" + (
+            f"  (best: {reading.text}; then {others})" if others else ""
+        )
     else:
         line = reading.text + ("" if "\n" in reading.text else f"  (runners-up: {others})")
-    name = where["file"] + (f", row {where['row']}" if "row" in where else "")
+    name = os.fsencode(where["file"]).decode(errors="replace")  # a name need not be UTF-8
+    name += f", row {where['row']}" if "row" in where else ""
     print(f"{name}: " + line.replace("\n", " / "), flush=True)
 
 
@@ -130,7 +150,9 @@ def _check_submission(target: Path, tables: int) -> None:
     if tables != 1:
         raise LenetError("--kaggle numbers the rows of a CSV file; give exactly one to read")
     if not target.parent.is_dir():
-        raise LenetError(f"there is no folder {target.parent}; make it, or give --kaggle another path")
+        raise LenetError(
+            f"there is no folder {target.parent}; make it, or give --kaggle another path"
+        )
     if target.exists():
         with target.open("rb") as file:
             if file.read(len(KAGGLE_HEADER)) not in (KAGGLE_HEADER.encode(), b""):

@@ -15,7 +15,7 @@ from lenet.data.dataset import Samples, ink_extent
 from lenet.data.offcuts import is_upright_bar, offcuts, side_by_side
 from lenet.data.retina import resized as resized_batch
 from lenet.functional import NO_CHARACTER
-from lenet.pictures.ink import cropped
+from lenet.pictures.marks import cropped
 from lenet.pictures.normalise import SIDE, normalised
 from lenet.pictures.paper import resized
 
@@ -60,10 +60,17 @@ def _reshaped(ink: np.ndarray, rng: Rng) -> np.ndarray:
 
 
 def _worn(ink: np.ndarray, rng: Rng) -> np.ndarray:
-    """Now and then a slice is missing, where the pen ran dry or a rule was erased."""
-    if rng.random() < 0.2 and len(ink) > 12:
-        row = rng.integers(4, len(ink) - 6)
-        ink[row : row + rng.integers(1, 4)] = 0
+    """Now and then, what befalls a character on its way into a picture."""
+    height, width = ink.shape
+    match rng.integers(12):
+        case 0 | 1 if height > 12:  # a rule was erased, and took a slice with it
+            row = rng.integers(4, height - 6)
+            ink[row : row + rng.integers(1, 4)] = 0
+        case 2:  # the pen ran dry
+            ink *= resized(rng.random((height // 2 + 1, width // 2 + 1)), height, width) > 0.33
+        case 3:  # too few pixels
+            scale = rng.uniform(8, 14) / max(height, width)
+            ink = resized(ink, height * scale, width * scale, "BOX")
     return ink
 
 
@@ -87,10 +94,12 @@ def _scribble(rng: Rng) -> np.ndarray:
             strokes = [np.stack([np.linspace(0, 1, points), np.arange(points) % 2], axis=1)]
             strokes[0] += rng.normal(0, 0.08, (points, 2))
         case 2:  # crosses, stars and capitals: straight lines between corners and midpoints
-            places = np.stack(np.mgrid[:3, :3], axis=-1).reshape(9, 2) / 2 + rng.normal(0, 0.04, (9, 2))
+            places = np.array(list(np.ndindex(3, 3))) / 2 + rng.normal(0, 0.04, (9, 2))
             strokes = [places[rng.permutation(9)[:2]] for _ in range(rng.integers(2, 7))]
         case _:
-            strokes = [pen.smoothed(rng.random((rng.integers(2, 6), 2))) for _ in range(rng.integers(3, 6))]
+            strokes = [
+                pen.smoothed(rng.random((rng.integers(2, 6), 2))) for _ in range(rng.integers(3, 6))
+            ]
     ink = pen.drawn([stroke * shape for stroke in strokes], rng.uniform(0.05, 0.15))
     return ink.T if is_upright_bar(ink) else ink
 
@@ -99,7 +108,9 @@ def _patch(rng: Rng) -> np.ndarray:
     """Something that is not made of strokes: a solid or textured shape, or texture alone."""
     corners = rng.integers(3, 14)
     angles = (np.arange(corners) + rng.random(corners)) * 2 * np.pi / corners
-    outline = rng.uniform(rng.uniform(0.1, 1), 1, (corners, 1)) * np.c_[np.cos(angles), np.sin(angles)]
+    outline = (
+        rng.uniform(rng.uniform(0.1, 1), 1, (corners, 1)) * np.c_[np.cos(angles), np.sin(angles)]
+    )
     outline = pen.smoothed(outline) if rng.random() < 0.3 else outline
     shape = cropped(pen.drawn([outline * (np.exp(rng.uniform(-0.7, 0.9)), 1)], 0.04, filled=True))
     match rng.integers(5):
@@ -109,5 +120,6 @@ def _patch(rng: Rng) -> np.ndarray:
             shape = np.maximum(shape, shape[:, ::-1])
     if is_upright_bar(shape) or len(shape) > 3 * shape.shape[1]:
         shape = shape.T
-    texture = resized(rng.random(rng.integers(2, 24, size=2)), *shape.shape, "BICUBIC").clip(0, 1)
+    grain = rng.random(rng.integers(2, 24, size=2))
+    texture = resized(grain, len(shape), shape.shape[1], "BICUBIC").clip(0, 1)
     return shape * (1 - rng.random() ** 0.7 * (1 - texture ** rng.uniform(0.5, 3)))

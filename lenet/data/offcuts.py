@@ -6,10 +6,12 @@ from itertools import pairwise
 import numpy as np
 
 from lenet.pictures.cuts import between, cuts_of
-from lenet.pictures.ink import cropped, stroke_width
+from lenet.pictures.marks import cropped, stroke_width
 
 
-def offcuts(inks: Sequence[np.ndarray], rng: np.random.Generator) -> tuple[dict[int, np.ndarray], list[np.ndarray]]:
+def offcuts(
+    inks: Sequence[np.ndarray], rng: np.random.Generator
+) -> tuple[dict[int, np.ndarray], list[np.ndarray]]:
     """Push the characters together and cut them apart again.
 
     Returns the pieces that are still fair likenesses, by their place in `inks`, and some of those
@@ -38,13 +40,19 @@ def offcuts(inks: Sequence[np.ndarray], rng: np.random.Generator) -> tuple[dict[
     wrong = (likeness.max(1) < 0.6) | (second > 0.6)
     wrong &= (0.2 * whole.mean() < held.sum(1)) & (held.sum(1) < 2 * whole.mean())
     # Two narrow characters in one piece are the likeliest to pass for a single one.
-    pairs = [ink for pair in pairwise(layers) if (ink := cropped(np.maximum(*pair))).shape[1] < 1.15 * height]
+    pairs = [
+        ink
+        for pair in pairwise(layers)
+        if (ink := cropped(np.maximum(*pair))).shape[1] < 1.25 * height
+    ]
     pieces = [*pairs, *map(piece, rng.permutation(np.flatnonzero(wrong))[: 2 * len(inks)])]
     return fair, [ink for ink in pieces if len(ink) > 0.45 * height and not is_upright_bar(ink)]
 
 
-def side_by_side(inks: Sequence[np.ndarray], gaps: Sequence[int], drops: Sequence[int]) -> np.ndarray:
-    """(characters, height, width): a layer for each, `gaps` pixels apart where they come closest."""
+def side_by_side(
+    inks: Sequence[np.ndarray], gaps: Sequence[int], drops: Sequence[int]
+) -> np.ndarray:
+    """(characters, height, width): a layer for each, `gaps` pixels apart at their closest."""
     height = max(len(ink) + 2 * abs(drop) for ink, drop in zip(inks, drops, strict=True)) + 1
     width = sum(ink.shape[1] for ink in inks) + sum(max(0, gap) for gap in gaps)
     layers = np.zeros((len(inks), height, width), np.float32)

@@ -3,7 +3,9 @@
 files       any format → an upright, opaque picture
 paper       → grey with dark ink, and how much darker than its surroundings each pixel is
 rules       ruled and squared paper → plain paper
-ink         → the strokes, without specks and edges
+marks       measures of a patch of ink
+clutter     which marks are specks, frames or the edges of things
+ink         → the strokes, without those
 cuts        a line of them → the places where one character might end and the next begin
 normalise   strokes → 28x28
 """

@@ -44,7 +44,10 @@ def cuts_of(cover: np.ndarray, height: float, pen: float) -> list[Cut]:
             near = np.flatnonzero(waiting & (abs(mass - mass[index]) < reach))
             waiting[near] = abs(behind[near] - behind[index]).sum(1) >= reach[near]
     kept.sort(key=lambda index: (index == 1, mass[index]))
-    return [Cut(every[i], behind[i], SHARED * pen * wounds[i].clip(0, 1), float(strokes[i])) for i in kept]
+    return [
+        Cut(every[i], behind[i], SHARED * pen * wounds[i].clip(0, 1), float(strokes[i]))
+        for i in kept
+    ]
 
 
 def between(cover: np.ndarray, a: Cut, b: Cut) -> tuple[np.ndarray, int]:
@@ -56,7 +59,9 @@ def between(cover: np.ndarray, a: Cut, b: Cut) -> tuple[np.ndarray, int]:
     return cover[:, left:right] * np.minimum(columns + 1 - first, last - columns).clip(0, 1), left
 
 
-def _seams(cover: np.ndarray, anchors: list[np.ndarray], bend: float, slant: float) -> Iterator[np.ndarray]:
+def _seams(
+    cover: np.ndarray, anchors: list[np.ndarray], bend: float, slant: float
+) -> Iterator[np.ndarray]:
     """For each anchor, (cuts, rows): the cheapest cut through each of its places."""
     from_above = _cheapest_arrivals(cover, bend, slant)
     from_below = _cheapest_arrivals(cover[::-1], bend, -slant)[::-1]

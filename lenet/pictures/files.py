@@ -94,7 +94,7 @@ def _opaque(picture: Image.Image) -> Image.Image:
     opacity = np.asarray(alpha)
     shown = np.asarray(picture.convert("L"))[opacity > opacity.max() // 2]
     level = int(np.median(shown)) if shown.size else 0
-    if shown.size < 0.7 * opacity.size:  # what shows is the ink itself, so contrast with it
+    if shown.size < 0.7 * opacity.size or np.ptp(shown) < 8:  # what shows is the ink itself
         level = 255 if level < 160 else 0
     paper = Image.new("RGB", picture.size, (level,) * 3)
     paper.paste(picture, mask=alpha)

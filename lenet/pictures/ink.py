@@ -7,14 +7,13 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from lenet.pictures.clutter import intruders, specks, without_frames
+from lenet.pictures.marks import EIGHT_WAYS, Box, bounds, size_of
 from lenet.pictures.paper import darkness, flat_level, grey_of, ink_is_light, sheet_of, thumbnail
 from lenet.pictures.rules import without_rules
 
 WORKING_PIXELS = 1_400_000  # a larger picture is shrunk to this, and looked at again in detail
 FAINTEST = 0.07  # the least contrast that can be ink
-EIGHT_WAYS = np.ones((3, 3), bool)
-
-Box = tuple[int, int, int, int]  # left, top, right and bottom, as in Pillow
 
 
 @dataclass(frozen=True)
@@ -42,24 +41,6 @@ def find_ink(picture: Image.Image) -> Ink | None:
     return ink
 
 
-def stroke_width(cover: np.ndarray) -> float:
-    """A stroke's area is its length times its width, and its outline is twice its length."""
-    padded = np.zeros((len(cover) + 2, cover.shape[1] + 2), np.float32)
-    padded[1:-1, 1:-1] = cover
-    down, right = padded[1:] - padded[:-1], padded[:, 1:] - padded[:, :-1]
-    outline = np.hypot(down[:, 1:] + down[:, :-1], right[1:] + right[:-1]).sum() / 2
-    return float(2 * cover.sum() / outline)
-
-
-def bounds(mask: np.ndarray) -> tuple[slice, slice]:
-    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
-    return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
-
-
-def cropped(cover: np.ndarray) -> np.ndarray:
-    return cover[bounds(cover >= 0.2 * cover.max())]
-
-
 def _ink_within(picture: Image.Image, box: Box) -> Ink | None:
     left, top, right, bottom = box
     scale = math.ceil(math.sqrt((right - left) * (bottom - top) / WORKING_PIXELS))
@@ -84,22 +65,26 @@ def _contrast(grey: np.ndarray, sheet: np.ndarray | None) -> np.ndarray:
     level = flat_level(grey) if sheet is None else None
     if level is not None:
         light = ((grey - level) ** 3).sum() > 0
-        dark = (grey - level if light else level - grey).clip(0)
-        return without_rules(dark, _faint(dark))
+        return _unprinted((grey - level if light else level - grey).clip(0))
     if sheet is None and ink_is_light(grey):
         grey = 1 - grey
     if _noise(grey) > 0.015 and min(grey.shape) > 64:
         grey = ndimage.gaussian_filter(grey, 0.8)
 
     def measure(window: float) -> np.ndarray:
-        dark = darkness(grey, max(3, round(window))) * (1 if sheet is None else sheet)
-        return without_rules(dark, _faint(dark))
+        return _unprinted(darkness(grey, max(3, round(window))) * (1 if sheet is None else sheet))
 
     # A window must be wider than the strokes, but the wider it is the more shadows it lets in.
     widest = max(min(grey.shape) / 2, min(max(grey.shape) / 12, min(grey.shape)))
     dark = measure(widest)
     window = max(_window_for_strokes(dark), max(grey.shape) / 30)
     return measure(window) if window < widest else dark
+
+
+def _unprinted(dark: np.ndarray) -> np.ndarray:
+    """Without what was on the paper before the writing."""
+    faint = _faint(dark)
+    return without_rules(without_frames(dark, faint), faint)
 
 
 def _window_for_strokes(dark: np.ndarray) -> float:
@@ -120,9 +105,10 @@ def _window_for_strokes(dark: np.ndarray) -> float:
 
 def _noise(values: np.ndarray) -> float:
     """The standard deviation of the grain, from the differences between nearby pixels."""
-    if min(values.shape) < 8:
+    if min(values.shape) <= 16:
         return 0.0
-    return float(np.median(abs(values[::3, 3:] - values[::3, :-3])))
+    grain = float(np.median(abs(values[::3, 3:] - values[::3, :-3])))
+    return grain if min(values.shape) > 48 else min(grain, 0.03)  # there, edges are everywhere
 
 
 def _faint(dark: np.ndarray) -> float:
@@ -138,7 +124,9 @@ def _peak(dark: np.ndarray) -> float:
 def _cover(dark: np.ndarray, page: np.ndarray) -> np.ndarray:
     """Keep what is clearly ink and the fainter ink that hangs on to it, each at full strength."""
     floor = max(FAINTEST, 6 * _noise(dark))
-    dark = _without_intruders(dark, page, floor)
+    if dark.max() > floor and max(dark.shape) > 64:
+        marks = dark > max(0.6 * floor, 0.2 * _peak(dark))
+        dark = np.where(intruders(marks, dark, page), 0, dark)
     if dark.max() <= floor:
         return np.zeros_like(dark)
     peak = _peak(dark)
@@ -147,10 +135,10 @@ def _cover(dark: np.ndarray, page: np.ndarray) -> np.ndarray:
     strongest = np.zeros(count + 1, np.float32)
     np.maximum.at(strongest, labels[inked], dark[inked])
     kept = strongest > max(floor, 0.42 * peak)
-    sizes = np.array([0, *(_size(box) for box in ndimage.find_objects(labels))]) * kept
+    sizes = np.array([0, *(size_of(box) for box in ndimage.find_objects(labels))]) * kept
     if sizes.max() < min(8, max(dark.shape) / 3):
         return np.zeros_like(dark)
-    kept &= ~_specks(labels, sizes)
+    kept &= ~specks(labels, sizes)
     full = np.minimum(strongest, peak) * kept
     rows, columns = bounds(kept[labels])
     box = np.s_[
@@ -160,47 +148,3 @@ def _cover(dark: np.ndarray, page: np.ndarray) -> np.ndarray:
     cover = np.zeros_like(dark)
     cover[box] = np.divide(dark[box], nearby, out=cover[box], where=nearby > 0).clip(0, 1)
     return cover
-
-
-def _size(box: tuple[slice, slice]) -> int:
-    return max(side.stop - side.start for side in box)
-
-
-def _specks(labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Which marks are small, and not part of a larger one as the dashes of a dry pen are."""
-    largest = sizes.max()
-    marks = sizes[labels] > 0
-    groups, count = ndimage.label(ndimage.maximum_filter(marks, 1 + 2 * round(largest / 16)))
-    mass = np.bincount(groups[marks], minlength=count + 1)
-    spans = np.array([0, *(_size(box) for box in ndimage.find_objects(groups))]) - largest / 8
-    small = (
-        (spans < 0.2 * largest) & (mass < 0.1 * mass.max()) & (spans < 0.04 * max(labels.shape) + 4)
-    )
-    specks = np.zeros(len(sizes), bool)
-    specks[labels[marks]] = small[groups[marks]]
-    return specks
-
-
-def _without_intruders(dark: np.ndarray, page: np.ndarray, floor: float) -> np.ndarray:
-    """Remove what reaches in from outside, such as a desk's edge, a frame or a finger.
-
-    Writing may touch the edge too, but it does not cling to it.
-    """
-    if dark.max() <= floor or max(dark.shape) <= 64:
-        return dark
-    labels, count = ndimage.label(dark > max(0.6 * floor, 0.2 * _peak(dark)), EIGHT_WAYS)
-    depth = max(2, min(dark.shape) // 60)
-    edge = ~ndimage.minimum_filter(page, 2 * depth + 1, mode="constant")
-    middle = ndimage.minimum_filter(page, 2 * (min(dark.shape) // 5) + 1, mode="constant")
-    area, at_edge, in_middle = (
-        np.bincount(some, minlength=count + 1)
-        for some in (labels.ravel(), labels[edge], labels[middle])
-    )
-    intruder = (at_edge > 0) & ((in_middle < 0.05 * area) | (at_edge > 0.35 * area))
-    for label in np.flatnonzero(~intruder & (at_edge > 0) & (area > 0.03 * dark.size)):
-        mark = labels == label  # the shadow of an arm is broad, and paler than bold ink
-        intruder[label] = dark[mark].max() < 0.6 and stroke_width(mark) > max(dark.shape) / 10
-    intruder[0] = False
-    if not intruder.any():
-        return dark
-    return np.where(ndimage.maximum_filter(intruder[labels], 3), 0, dark)

@@ -5,7 +5,8 @@ from PIL import Image
 from scipy import ndimage
 
 from lenet.pictures.files import open_picture
-from lenet.pictures.ink import cropped, find_ink, stroke_width
+from lenet.pictures.ink import find_ink
+from lenet.pictures.marks import cropped, stroke_width
 from lenet.pictures.paper import resized
 
 SIDE = 28

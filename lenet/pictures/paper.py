@@ -28,7 +28,7 @@ def thumbnail(values: np.ndarray, side: int = THUMBNAIL) -> np.ndarray:
 
 
 def sheet_of(grey: np.ndarray) -> np.ndarray | None:
-    """The mask of a bright, convex, sharp-edged sheet that lies on something darker, if one does."""
+    """The mask of a bright, convex, sharp-edged sheet on something darker, if there is one."""
     if min(grey.shape) < 100 or max(grey.shape) > 8 * min(grey.shape):
         return None
     small = ndimage.grey_closing(thumbnail(grey), 5)
@@ -56,9 +56,22 @@ def flat_level(grey: np.ndarray) -> float | None:
     rim = _rim(grey)
     level = float(np.median(rim))
     needed = 0.9
-    if max(grey.shape) <= 64 and not 0.02 < np.percentile(rim, 30):  # icons are cropped tightly
+    if max(grey.shape) <= 64 and not np.percentile(rim, 30) > 0.02:  # icons are cropped tightly
         level, needed = 0.0, 0.3 if level < 0.9 else 1
-    return level if (abs(rim - level) < 0.02).mean() >= needed else None
+    return level if (abs(rim - level) < 0.02).mean() >= needed else _two_tone_level(grey)
+
+
+def _two_tone_level(grey: np.ndarray) -> float | None:
+    """The background of a drawing that is cropped so tightly that ink covers much of the rim."""
+    low, high = float(grey.min()), float(grey.max())
+    dark, light = (grey < low + 0.02).mean(), (grey > high - 0.02).mean()
+    icon = max(grey.shape) <= 32 and max(dark, light) > 0.2  # most of its pixels are edges
+    if high - low < 0.5 or (dark + light < 0.7 and not icon):
+        return None
+    share = (grey > (low + high) / 2).mean()
+    if abs(share - 0.5) < 0.25 or len(grey) > 2.5 * grey.shape[1]:  # ink may be the majority
+        share = ((grey[[0, 0, -1, -1], [0, -1, 0, -1]] - low) / (high - low)).mean()
+    return high if share > 0.45 else low
 
 
 def ink_is_light(grey: np.ndarray) -> bool:
@@ -84,6 +97,7 @@ def darkness(grey: np.ndarray, window: int) -> np.ndarray:
     reach = window // 2
     smooth = np.pad(ndimage.uniform_filter(grey, 3) if window > 12 else grey, reach, mode="edge")
     paper = ndimage.grey_closing(smooth, 2 * reach + 1)[reach:-reach, reach:-reach]
+    paper = ndimage.minimum_filter(paper, 3)  # else the smoothing draws a line along sharp edges
     lack = (paper - grey) / np.maximum(paper, 0.4 * paper.max() + 1e-3)
     dim = paper < 0.6 * paper.max()
     grain = np.percentile(lack[~dim][::5], 35)  # the closing rides on the peaks of the noise

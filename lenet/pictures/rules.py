@@ -12,7 +12,7 @@ Line = tuple[float, float]  # its row at the middle column, and its slope
 
 def without_rules(dark: np.ndarray, faint: float) -> np.ndarray:
     """`dark` is 0 on paper, and anything above `faint` is more than noise."""
-    if max(dark.shape) < 100 or min(dark.shape) < 16:
+    if max(dark.shape) < 100 or min(dark.shape) < 16 or len(dark) > 5 * dark.shape[1]:
         return dark
     thickest = max(4, max(dark.shape) // 90)
     across, down = _lines(dark, faint, thickest), _lines(dark.T, faint, thickest)

@@ -1,5 +1,8 @@
 """A picture of a reading: the page with a box round each character, and what the network saw."""
 
+from pathlib import Path
+
+import matplotlib
 from PIL import Image, ImageDraw, ImageFont
 
 from lenet.reading.results import Character, Reading
@@ -8,6 +11,7 @@ WIDTH, TALLEST = 960, 720  # of the page as it is shown
 CELL, SEEN, MARGIN = 120, 84, 12
 ACCEPTED, REJECTED, GREY = "#087f3f", "#d1242f", "#57606a"
 MOST_CELLS = 96
+FONT = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")  # has many scripts
 
 
 def annotated(picture: Image.Image, reading: Reading) -> Image.Image:
@@ -20,7 +24,11 @@ def annotated(picture: Image.Image, reading: Reading) -> Image.Image:
     rows = -(-len(shown) // across)
     sheet = Image.new("RGB", (WIDTH + 2 * MARGIN, cells_top + rows * cell_height), "white")
     sheet.paste(picture.resize(size, reducing_gap=2), (MARGIN, page_top))
-    draw, large, small = ImageDraw.Draw(sheet), ImageFont.load_default(22), ImageFont.load_default(13)
+    draw, large, small = (
+        ImageDraw.Draw(sheet),
+        ImageFont.truetype(FONT, 22),
+        ImageFont.truetype(FONT, 13),
+    )
     if not shown:
         draw.text((MARGIN, MARGIN // 2), reading.reason or "", REJECTED, large)
 
@@ -28,7 +36,15 @@ def annotated(picture: Image.Image, reading: Reading) -> Image.Image:
         left, top, right, bottom = (scale * edge for edge in character.box)
         box = MARGIN + left - 2, page_top + top - 2, MARGIN + right + 2, page_top + bottom + 2
         draw.rectangle(box, outline=_colour(character), width=2)
-        draw.text(box[:2], character.text, _colour(character), large, "ld", stroke_width=2, stroke_fill="white")
+        draw.text(
+            box[:2],
+            character.text,
+            _colour(character),
+            large,
+            "ld",
+            stroke_width=2,
+            stroke_fill="white",
+        )
 
     for i, character in enumerate(shown):
         x, y = MARGIN + i % across * CELL, cells_top + i // across * cell_height

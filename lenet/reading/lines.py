@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.sparse.csgraph import connected_components
 
-from lenet.pictures.ink import EIGHT_WAYS, Box
+from lenet.pictures.marks import EIGHT_WAYS, Box
 
 MOST_MARKS = 1500  # with more, the picture is a texture or a scene, not writing
 
@@ -25,6 +25,11 @@ class Line:
     @property
     def right(self) -> int:
         return self.left + self.cover.shape[1]
+
+    @property
+    def length(self) -> float:
+        """Roughly, how many characters it holds."""
+        return float(self.cover.any(0).sum() / self.height)
 
     def with_(self, other: "Line") -> "Line":
         """The two as the upper and lower parts of one line."""
@@ -61,7 +66,9 @@ def lines_of(cover: np.ndarray) -> list[Line]:
 def _gaps(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The horizontal and the vertical gap between every two boxes; negative where they overlap."""
     starts, stops = boxes[:, :2].T, boxes[:, 2:].T
-    gaps = np.maximum(starts[:, None], starts[..., None]) - np.minimum(stops[:, None], stops[..., None])
+    gaps = np.maximum(starts[:, None], starts[..., None]) - np.minimum(
+        stops[:, None], stops[..., None]
+    )
     return gaps[0], gaps[1]
 
 
@@ -88,7 +95,8 @@ def _with_fragments(boxes: np.ndarray, line_of: np.ndarray, mass: np.ndarray) ->
     height = tallest[line_of]
     distance = np.hypot(across.clip(0), down.clip(0))
     owns = (height[:, None] < 0.45 * height) & (distance < 0.35 * height)
-    owns &= widths[:, None] < 1.3 * height  # a longer stroke underlines
+    beneath = (widths > 5 * heights)[:, None] & (boxes[:, 1, None] > boxes[:, 3] + 0.1 * height)
+    owns &= ~beneath & (widths[:, None] < 1.3 * height)  # such strokes underline
     owner = np.where(owns, distance, np.inf).argmin(1)
     weight = np.bincount(line_of, mass)[line_of]
     dirt = (height < 0.3 * height.max()) & ((weight < 0.3 * mass.max()) | (widths > 4 * heights))

@@ -1,45 +1,55 @@
 """From a picture to its text."""
 
+import math
 from functools import cache
 from itertools import pairwise
 
 import numpy as np
+import torch
 from PIL import Image
 
+from lenet.data.dataset import ink_extent
 from lenet.models import Network
 from lenet.pictures import Ink, Source, find_ink, normalised, open_picture
 from lenet.reading.graph import Arc, cheapest_reading
 from lenet.reading.lines import Line, lines_of
 from lenet.reading.results import NO_CHARACTER, Character, Reading
 from lenet.reading.scoring import scores_of
+from lenet.reading.tilt import views_of
 from lenet.training.checkpoint import Run, load
 
-MOST_CHARACTERS = 1000  # roughly; it bounds the time that a picture of no writing can take
+MOST_CHARACTERS = 1000  # roughly; more ink than that is taken for a texture
+EFFORT = 1500  # pieces scored before the reader stops cutting through ink
+LEAST_EFFORT = 60  # for each character of a long text
 
 
-def read(picture: Source, model: Network | Run = None) -> Reading:
+def read(picture: Source, model: Network | Run = None, single: bool = False) -> Reading:
     """Read the handwriting in a file, a PIL image or an array.
 
     `model` is a trained network or the folder of a run; by default, the bundled LeNet-5.
+    `single` says that all the ink is one character.
     """
     if not isinstance(model, Network):
         model = _bundled() if model is None else load(model)
     upright = open_picture(picture)
+    if (sample := _as_sample(upright, model)) is not None:
+        return read_samples(sample[None], model)[0]
     ink = find_ink(upright)
     if ink is None:
         return Reading.of("", [])
-    if any(len(name) != 1 for name in model.classes):  # such classes do not make up a text
-        return _as_one(ink, model, _as_sample(upright))
-    lines = lines_of(ink.cover)
-    if not 0 < sum(line.cover.any(0).sum() / line.height for line in lines) < MOST_CHARACTERS:
-        return _as_one(ink, model)
-    rows = [
-        [arc.score.character(ink.in_picture(line.on_page(arc.box))) for arc in arcs if arc.score]
-        for line, arcs in _read_lines(lines, model)
-    ]
-    if not any(rows):
-        return _as_one(ink, model)
-    return Reading.of("\n".join(_spaced(row) for row in rows if row), [c for r in rows for c in r])
+    (score,) = scores_of(model, normalised(ink.cover, model.extent)[None])
+    height, width = ink.cover.shape
+    character = score.character(ink.in_picture((0, 0, width, height)))
+    whole = Reading.of(character.text, [character])
+    if single or any(len(name) != 1 for name in model.classes):  # words do not make up a text
+        return whole
+    text, worst = _as_text(ink, model)
+    # A character of many parts, such as ÷, falls to pieces that look worse than the whole.
+    stacked = "\n" in text.text or (width < 1.3 * height and text.reason == NO_CHARACTER)
+    scattered = stacked and score.strangeness < min(worst, 0.7)
+    # And what seems to be dirt within a lone character's box is more likely a dotted stroke.
+    dotted = len(text.characters) == 1 and _area(text) > 0.75 * _area(whole) and not whole.rejected
+    return whole if scattered or dotted or not text.characters else text
 
 
 def read_samples(pictures: np.ndarray, model: Network) -> list[Reading]:
@@ -54,29 +64,57 @@ def _bundled() -> Network:
     return load()
 
 
-def _as_sample(picture: Image.Image) -> np.ndarray | None:
-    """A data set's own small, square picture on black needs no normalising, and may suffer by it."""
-    if picture.width != picture.height or picture.width > 32:
+def _as_sample(picture: Image.Image, model: Network) -> np.ndarray | None:
+    """Clothes or hiragana fill their little squares. A network that learned so wants them so."""
+    if model.extent < 0.8 or picture.width != picture.height or picture.width > 32:
         return None
     pixels = np.array(picture.convert("L"))
-    return pixels if np.median(pixels[[0, 0, -1, -1], [0, -1, 0, -1]]) < 16 else None
+    on_black = np.median(pixels[[0, 0, -1, -1], [0, -1, 0, -1]]) < 16
+    fills = ink_extent(torch.from_numpy(pixels[None])) > model.extent - 0.15
+    return pixels if on_black and fills else None
 
 
-def _as_one(ink: Ink, model: Network, sample: np.ndarray | None = None) -> Reading:
-    (score,) = scores_of(model, (normalised(ink.cover, model.extent) if sample is None else sample)[None])
-    character = score.character(ink.in_picture((0, 0, ink.cover.shape[1], len(ink.cover))))
-    return Reading.of(character.text, [character])
+def _as_text(ink: Ink, model: Network) -> tuple[Reading, float]:
+    """The reading, and the cost of its worst piece.
+
+    On a sloping line the characters may be turned with it, or upright. Cost decides.
+    """
+    tries = []
+    for view in views_of(ink.cover):
+        found = _read_lines(lines_of(view.cover), model)
+        rows = [
+            [
+                arc.score.character(ink.in_picture(view.in_ink(line.on_page(arc.box))))
+                for arc in arcs
+                if arc.score
+            ]
+            for line, arcs in found
+        ]
+        text = "\n".join(_spaced(row) for row in rows if row)
+        reading = Reading.of(text, [character for row in rows for character in row])
+        costs = [arc.cost for _, arcs in found for arc in arcs] if text else [math.inf]
+        tries.append((sum(costs), reading, max(costs)))
+        if np.mean(costs) < 0.25:
+            break
+    return min(tries, key=lambda tried: tried[0])[1:]
 
 
 def _read_lines(lines: list[Line], model: Network) -> list[tuple[Line, list[Arc]]]:
     """Two close lines may be the halves of one, split by a gap in the strokes. Cost decides."""
+    length = sum(line.length for line in lines)
+    if length > MOST_CHARACTERS:
+        return []
+
+    def cheapest(line: Line) -> list[Arc]:
+        return cheapest_reading(line, model, line.length * max(LEAST_EFFORT, EFFORT / length))
+
     done: list[tuple[Line, list[Arc]]] = []
     for line in lines:
-        arcs = cheapest_reading(line, model)
+        arcs = cheapest(line)
         if done and _close(above := done[-1][0], line):
             apart = [*done[-1][1], *arcs]
             if _cost(apart) > 0.4 * len(apart) or len(apart) == 2:
-                together = cheapest_reading(both := above.with_(line), model)
+                together = cheapest(both := above.with_(line))
                 legible = all(a.score.reason != NO_CHARACTER for a in together if a.score)
                 if legible and _cost(together) < _cost(apart):
                     done[-1] = both, together
@@ -86,8 +124,14 @@ def _read_lines(lines: list[Line], model: Network) -> list[tuple[Line, list[Arc]
 
 
 def _close(above: Line, below: Line) -> bool:
-    reach = 0.25 * (above.height + below.height)
+    lengthy = min(above.length, below.length) > 4  # then no lifted pen explains a wide gap
+    reach = (0.1 if lengthy else 0.25) * (above.height + below.height)
     return max(below.top - above.bottom, below.left - above.right, above.left - below.right) < reach
+
+
+def _area(reading: Reading) -> int:
+    left, top, right, bottom = reading.characters[0].box
+    return (right - left) * (bottom - top)
 
 
 def _cost(arcs: list[Arc]) -> float:

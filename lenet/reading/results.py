@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lenet.pictures.ink import Box
+from lenet.pictures.marks import Box
 
 NO_INK, NO_CHARACTER, CLOSE_CALL = "no ink", "no character", "close call"
 

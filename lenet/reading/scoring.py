@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from lenet.models import Network
-from lenet.pictures.ink import Box
+from lenet.pictures.marks import Box
 from lenet.reading.results import CLOSE_CALL, NO_CHARACTER, NO_INK, Character
 from lenet.training.evaluation import penalties_of
 

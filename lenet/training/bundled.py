@@ -1,4 +1,4 @@
-"""The recipe of the bundled weights."""
+"""The recipe of the bundled weights. docs/reading.md shows how to make them again."""
 
 from lenet.data.distortion import Distortion
 from lenet.training.recipe import Recipe
@@ -8,9 +8,10 @@ reader = Recipe(
     "LeNet-5 that also knows what is no digit: the bundled weights",
     validation=1 / 12,
     distortion=Distortion(shift=1.2, scale=0.08, squeeze=0.08, shear=0.15, rotate=10, elastic=2.5),
+    fade=1,
     non_characters=1.0,
     temperature=16,
-    rubbish=3,
+    rubbish=4,
     weight_decay=0.02,
-    epochs=100,
+    epochs=80,
 )

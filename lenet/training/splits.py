@@ -33,7 +33,9 @@ def split(dataset: Dataset, recipe: Recipe) -> Splits:
         from lenet.data.non_characters import lessons  # SciPy is slow to import
 
         made = lessons(train, dataset.classes, count, recipe.seed)
-        train = Samples(torch.cat([train.pictures, made.pictures]), torch.cat([train.labels, made.labels]))
+        train = Samples(
+            torch.cat([train.pictures, made.pictures]), torch.cat([train.labels, made.labels])
+        )
     return Splits(train, validation, dataset.test)
 
 

@@ -13,8 +13,10 @@ def calibrate(penalties: Tensor) -> dict[str, float]:
     `typical` is the median best penalty. With `distance` it gives any network's penalties a scale.
     """
     best, gap = best_and_gap(penalties)
+    typical, far = float(best.median()), float(best.quantile(1 - SHARE))
+    slack = max(1, (SHARE * len(best)) ** -0.5)  # a few samples do not show how odd one can be
     return {
-        "typical": float(best.median()),
-        "distance": float(best.quantile(1 - SHARE)),
-        "gap": float(gap.quantile(SHARE)),
+        "typical": typical,
+        "distance": typical + slack * (far - typical),
+        "gap": float(gap.quantile(SHARE)) / slack,
     }

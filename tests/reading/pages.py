@@ -75,18 +75,30 @@ CONDITIONS = {
     "hairline": lambda ink: photo(on_paper(hairline(ink))),
     "faint pencil": lambda ink: photo(on_paper(ink, (165,) * 3, (200,) * 3), 3, 1),
     "dim and grainy": lambda ink: photo(on_paper(ink, (25,) * 3, (85, 75, 60)), 9, 1),
-    "hard shadow": lambda ink: photo(shaded(on_paper(ink, BLUE, CREAM), lambda x, y: x + y / 3 > 0.68), 3),
+    "hard shadow": lambda ink: photo(
+        shaded(on_paper(ink, BLUE, CREAM), lambda x, y: x + y / 3 > 0.68), 3
+    ),
     "shadow in a corner": lambda ink: photo(shaded(on_paper(ink), lambda x, y: x + y > 1.75)),
-    "shadow of an arm": lambda ink: photo(shaded(on_paper(ink, PENCIL, CREAM), lambda x, y: abs(x - 0.4 - y / 5) < 0.12, 0.45, 6), 3),
-    "vignette": lambda ink: photo(shaded(on_paper(ink, BLUE), lambda x, y: 2 * ((x - 0.5) ** 2 + (y - 0.5) ** 2), 0.8), 3),
+    "shadow of an arm": lambda ink: photo(
+        shaded(on_paper(ink, PENCIL, CREAM), lambda x, y: abs(x - 0.4 - y / 5) < 0.12, 0.45, 6), 3
+    ),
+    "vignette": lambda ink: photo(
+        shaded(on_paper(ink, BLUE), lambda x, y: 2 * ((x - 0.5) ** 2 + (y - 0.5) ** 2), 0.8), 3
+    ),
     "ruled": lambda ink: photo(_ruled(ink, BLUE, tilt=0.03), 3, 0.6),
     "pencil on ruled": lambda ink: photo(_ruled(ink, PENCIL, tilt=-0.08), 3, 0.6),
     "black rules": lambda ink: photo(_ruled(ink, (20,) * 3, (20,) * 3, pitch=70)),
     "squared": lambda ink: photo(_ruled(ink, BLUE, pitch=28, tilt=0.05, squared=True), 3, 0.6),
     "pencil on squared": lambda ink: photo(_ruled(ink, PENCIL, pitch=36, squared=True), 2, 0.6),
     "sheet on a desk": lambda ink: photo(on_desk(on_paper(ink, PENCIL, CREAM), SHEET), 3, 0.6),
-    "ruled sheet on a desk": lambda ink: photo(on_desk(_ruled(ink, BLUE, tilt=-0.06), SHEET), 3, 0.6),
-    "edge of a desk": lambda ink: photo(on_desk(on_paper(ink, BLUE, CREAM), [(0, 0), (0.95, 0), (0.85, 1), (0, 1)]), 3, 0.6),
-    "dust": lambda ink: photo(on_paper(np.maximum(ink, np.random.default_rng(0).random(ink.shape) < 0.001))),
+    "ruled sheet on a desk": lambda ink: photo(
+        on_desk(_ruled(ink, BLUE, tilt=-0.06), SHEET), 3, 0.6
+    ),
+    "edge of a desk": lambda ink: photo(
+        on_desk(on_paper(ink, BLUE, CREAM), [(0, 0), (0.95, 0), (0.85, 1), (0, 1)]), 3, 0.6
+    ),
+    "dust": lambda ink: photo(
+        on_paper(np.maximum(ink, np.random.default_rng(0).random(ink.shape) < 0.001))
+    ),
     "framed": lambda ink: photo(np.pad(on_paper(ink), ((2, 2), (2, 2), (0, 0)))),
-}  # fmt: skip
+}

@@ -1,0 +1,29 @@
+"""Measuring marks: connected patches of ink."""
+
+import numpy as np
+
+EIGHT_WAYS = np.ones((3, 3), bool)
+
+Box = tuple[int, int, int, int]  # left, top, right and bottom, as in Pillow
+
+
+def stroke_width(cover: np.ndarray) -> float:
+    """A stroke's area is its length times its width, and its outline is twice its length."""
+    padded = np.zeros((len(cover) + 2, cover.shape[1] + 2), np.float32)
+    padded[1:-1, 1:-1] = cover
+    down, right = padded[1:] - padded[:-1], padded[:, 1:] - padded[:, :-1]
+    outline = np.hypot(down[:, 1:] + down[:, :-1], right[1:] + right[:-1]).sum() / 2
+    return float(2 * cover.sum() / outline)
+
+
+def bounds(mask: np.ndarray) -> tuple[slice, slice]:
+    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
+
+
+def cropped(cover: np.ndarray) -> np.ndarray:
+    return cover[bounds(cover >= 0.2 * cover.max())]
+
+
+def size_of(box: tuple[slice, slice]) -> int:
+    return max(side.stop - side.start for side in box)

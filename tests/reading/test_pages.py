@@ -1,0 +1,120 @@
+"""The bundled weights, on pages as people really photograph and draw them."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+import lenet
+from lenet.pictures.marks import cropped
+from lenet.pictures.paper import resized
+from tests.reading.pages import BLUE, CONDITIONS, CREAM, on_paper, photo, writing
+
+scan = CONDITIONS["scan"]
+
+
+def accepted(picture, **options):
+    reading = lenet.read(picture, **options)
+    assert not reading.rejected, reading
+    return reading.text
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_a_number_is_read_under_every_condition(condition):
+    assert accepted(CONDITIONS[condition](writing("3052"))) == "3052"
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_an_empty_page_is_rejected_under_every_condition(condition):
+    assert lenet.read(CONDITIONS[condition](np.zeros((300, 400), np.float32))).rejected
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 300), (300, 1), (28, 28), (200, 300)])
+@pytest.mark.parametrize("level", [0, 255])
+def test_a_blank_has_no_ink(shape, level):
+    reading = lenet.read(np.full(shape, level, np.uint8))
+    assert (reading.text, reading.reason) == ("", "no ink")
+
+
+@pytest.mark.parametrize("shape", [(28, 28), (200, 300), (3, 200), (200, 3)])
+def test_noise_is_rejected(shape):
+    assert lenet.read(np.random.default_rng(0).random(shape)).rejected
+
+
+def test_things_that_are_no_digits_are_rejected():
+    disc = 1.0 * (np.hypot(*(np.indices((200, 200)) - 100)) < 50)
+    for ink in (disc, writing("#"), writing("+"), writing("WAX")):
+        assert lenet.read(scan(ink)).reason == "no character"
+
+
+@pytest.mark.parametrize("font", ["DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique"])
+def test_thin_and_thick_pens(font):
+    assert accepted(scan(writing("0123456789", (600, 120), 70, font))) == "0123456789"
+
+
+@pytest.mark.parametrize("text", ["0", "7", "8", "1520"])
+@pytest.mark.parametrize("condition", ["scan", "white on black"])
+def test_writing_that_is_cropped_to_its_ink(text, condition):
+    assert accepted(CONDITIONS[condition](cropped(writing(text, height=150)))) == text
+
+
+@pytest.mark.parametrize("margin", [0, 20, 200])
+def test_a_lone_stroke_is_a_one(margin):
+    stroke = Image.new("L", (30, 200))
+    ImageDraw.Draw(stroke).line([(20, 0), (10, 200)], 255, 14)
+    assert accepted(scan(np.pad(cropped(np.asarray(stroke) / 255), margin))) == "1"
+
+
+@pytest.mark.parametrize("side", [8, 16, 28])
+def test_icons_in_either_polarity(side):
+    for digit in "2347":
+        ink = cropped(writing(digit, font="DejaVuSans-Bold"))
+        icon = resized(np.pad(ink, ((0, 0), (14, 14))), side, side, "BOX")
+        assert lenet.read(icon).text == lenet.read(1 - icon).text == digit
+
+
+def test_a_small_digit_on_a_large_page_is_boxed_where_it_is():
+    page = photo(on_paper(writing("6", (2000, 1500), 50, at=(0.8, 0.2)), BLUE, CREAM))
+    (character,) = lenet.read(page).characters
+    left, top, right, bottom = character.box
+    assert character.text == "6"
+    assert 1570 < left < 1600 < right < 1630
+    assert 270 < top < 300 < bottom < 330
+
+
+def test_lines_and_spaces():
+    assert accepted(scan(writing("204    68\n7\n953", height=60))) == "204 68\n7\n953"
+
+
+@pytest.mark.parametrize("degrees", [-25, 12])
+def test_a_page_that_is_askew(degrees):
+    ink = ndimage.rotate(writing("20468\n79532", height=70), degrees, order=1)
+    reading = lenet.read(scan(ink))
+    assert reading.text == "20468\n79532"
+    outside = ink.copy()
+    for left, top, right, bottom in (character.box for character in reading.characters):
+        assert right - left < 60
+        outside[top:bottom, left:right] = 0
+    assert outside.sum() < 0.1 * ink.sum()
+
+
+@pytest.mark.parametrize("partitions", [[], [211, 269]])
+def test_the_boxes_of_a_form_are_not_read(partitions):
+    form = Image.new("L", (480, 360))
+    ImageDraw.Draw(form).rectangle((150, 125, 330, 235), outline=255, width=2)
+    ink = np.asarray(form) / 255
+    ink[125:235, partitions] = 1
+    for digit, x in zip("583", (181, 240, 299), strict=True):
+        ink = np.maximum(ink, writing(digit, height=70, at=(x / 480, 0.5)))
+    assert accepted(scan(ink)) == "583"
+
+
+def test_an_underline_is_not_read():
+    ink = writing("4")
+    ink[235:239, 200:285] = 1
+    assert accepted(scan(ink)) == "4"
+
+
+def test_single_takes_all_the_ink_for_one_character():
+    reading = lenet.read(scan(writing("80")), single=True)
+    assert (len(reading.characters), reading.reason) == (1, "no character")

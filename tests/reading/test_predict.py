@@ -1,0 +1,151 @@
+"""The `lenet predict` command."""
+
+import json
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageColor
+
+import lenet
+from lenet.data.dataset import Dataset, Samples
+from lenet.models import NETWORKS, LeNet5
+from lenet.reading.annotation import ACCEPTED, REJECTED
+from lenet.training import checkpoint
+from lenet.training.recipes import default
+from lenet.training.run import Run
+from lenet.training.team import Team
+from tests.reading.pages import on_paper, photo, writing
+
+
+def write(path, text, height=60):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    photo(on_paper(writing(text, (200, 100), height))).save(path)
+    return path
+
+
+def objects(out):
+    return [json.loads(line) for line in out.splitlines()]
+
+
+def table(path, samples, labelled):
+    rows = samples.pictures.flatten(1)
+    names = ["label"] * labelled + [f"pixel{i}" for i in range(784)]
+    rows = torch.cat([samples.labels[:, None], rows], 1) if labelled else rows
+    np.savetxt(path, rows, "%d", ",", header=",".join(names), comments="")
+    return path
+
+
+def test_a_reading_comes_with_its_runners_up(cli, tmp_path):
+    path = write(tmp_path / "a.png", "42")
+    (result,) = objects(cli("predict", path, "--json")[1])
+    assert (result["file"], result["text"], result["rejected"]) == (str(path), "42", False)
+    first, second = result["runners_up"]
+    assert len({"42", first, second}) == 3
+    assert cli("predict", path) == (0, f"{path}: 42  (runners-up: {first}, {second})\n", "")
+
+
+def test_a_rejection_is_an_answer_and_not_a_failure(cli, tmp_path):
+    status, out, _ = cli("predict", write(tmp_path / "a.png", ""), write(tmp_path / "b.png", "#"))
+    assert status == 0
+    assert "a.png: rejected, no ink\n" in out
+    assert "b.png: rejected, no character  (best: " in out
+
+
+def test_an_unreadable_file_is_named_and_the_rest_are_read(cli, tmp_path):
+    write(tmp_path / "a.png", "3")
+    (tmp_path / "b.jpg").write_text("not a picture")
+    write(tmp_path / "deeper" / "c.JPG", "5")
+    write(tmp_path / ".hidden" / "d.png", "7")
+    (tmp_path / "empty").mkdir()
+    status, out, err = cli("predict", tmp_path / "no.csv", tmp_path / "empty", tmp_path, "--json")
+    assert status == 1
+    assert [result["text"] for result in objects(out)] == ["3", "5"]
+    missing, empty, damaged = err.splitlines()
+    assert "no.csv: No such file" in missing
+    assert "holds no pictures" in empty
+    assert "b.jpg is damaged" in damaged
+
+
+def test_a_file_name_need_not_be_utf_8(cli, tmp_path):
+    try:
+        path = write(tmp_path / os.fsdecode(b"caf\xe9.png"), "3")
+    except (OSError, UnicodeError):
+        pytest.skip("this file system takes only UTF-8 names")
+    assert "caf\ufffd.png: 3" in cli("predict", path)[1]
+
+
+def test_show_saves_a_picture_for_each_and_does_not_read_its_own(cli, tmp_path):
+    write(tmp_path / "a" / "x.png", "3")
+    write(tmp_path / "b" / "x.png", "#")
+    for _ in range(2):
+        assert len(cli("predict", tmp_path, "--show", tmp_path)[1].splitlines()) == 2
+    for name, colour, other in [("x", ACCEPTED, REJECTED), ("x-2", REJECTED, ACCEPTED)]:
+        with Image.open(tmp_path / f"{name}.reading.png") as picture:
+            colours = {rgb for _, rgb in picture.getcolors(1 << 16)}
+        assert ImageColor.getrgb(colour) in colours
+        assert ImageColor.getrgb(other) not in colours
+
+
+def test_each_row_of_a_table_is_read(cli, tmp_path, mnist):
+    status, out, err = cli("predict", table(tmp_path / "t.csv", mnist.test[:4], True), "--json")
+    assert status == 0
+    assert [(r["row"], r["text"]) for r in objects(out)] == list(enumerate("7210", 1))
+    assert "4 of 4 match" in err
+
+
+def test_kaggles_submission_file(cli, tmp_path, mnist):
+    rows, target = table(tmp_path / "test.csv", mnist.test[:3], False), tmp_path / "out.csv"
+    for _ in range(2):  # an earlier submission is replaced
+        assert cli("predict", rows, "--kaggle", target)[0] == 0
+    assert target.read_text() == "ImageId,Label\n1,7\n2,2\n3,1\n"
+    before = rows.read_bytes()
+    status, _, err = cli("predict", rows, "--kaggle", rows)
+    assert (status, rows.read_bytes()) == (1, before)
+    assert "holds something else" in err
+
+
+def test_class_names_stay_text_in_a_spreadsheet(cli, tmp_path, mnist):
+    checkpoint.save(tmp_path, LeNet5(["=A1", "@B2"]), {})
+    rows, target = table(tmp_path / "test.csv", mnist.test[:1], False), tmp_path / "out.csv"
+    cli("predict", rows, "--run", tmp_path, "--kaggle", target)
+    assert target.read_text().splitlines()[1] in ("1,'=A1", "1,'@B2")
+
+
+def test_a_run_of_ones_own_reads_numbers(cli, tmp_path, trained_run):
+    _, out, _ = cli("predict", write(tmp_path / "a.png", "203"), "--run", trained_run, "--json")
+    assert objects(out)[0]["text"] == "203"
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_every_network_can_be_asked(cli, tmp_path, name):
+    checkpoint.save(tmp_path, NETWORKS[name](list("abc")), {})
+    picture = write(tmp_path / "a.png", "2")
+    status, out, _ = cli("predict", picture, "--run", tmp_path, "--json", "--show", tmp_path)
+    assert status == 0
+    assert objects(out)[0]["text"] in ("a", "b", "c")
+
+
+@pytest.mark.parametrize("names", [("divide", "equals", "times"), ("÷", "=", "×")])
+def test_classes_of_ones_own(cli, tmp_path, names):
+    for name, sign in zip(names, "÷=×", strict=True):
+        for height in range(40, 76, 3):
+            write(tmp_path / "signs" / name / f"{height}.png", sign, height)
+    flags = "--epochs", 12, "--batch-size", 4, "--device", "cpu", "--out", tmp_path / "run"
+    assert cli("train", "--data", tmp_path / "signs", *flags)[0] == 0
+    files = [write(tmp_path / f"{i}.png", sign, 80) for i, sign in enumerate("÷=×")]
+    _, out, _ = cli("predict", *files, "--run", tmp_path / "run", "--json")
+    assert tuple(result["text"] for result in objects(out)) == names
+
+
+def test_a_network_that_learned_from_full_squares_is_shown_them_unchanged(tmp_path):
+    pictures = torch.randint(64, 256, (8, 28, 28), dtype=torch.uint8)
+    pictures[:, [0, 0, -1, -1], [0, -1, 0, -1]] = 0
+    samples = Samples(pictures, torch.arange(8) % 2)
+    cloth = Dataset("cloth", ("silk", "wool"), samples, samples)
+    recipe = replace(default, epochs=1, validation=0)
+    Run.start(recipe, Team(torch.device("cpu")), tmp_path, dataset=cloth).train(quiet=True)
+    (character,) = lenet.read(pictures[0], tmp_path).characters
+    assert np.array_equal(character.seen, pictures[0])
