@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from lenet.models import Network
 from lenet.pictures.cuts import CLEAR, Cut, between, cuts_of
@@ -22,16 +23,17 @@ HEIGHT = 40  # taller characters are shrunk to this many pixels
 WIDEST = 1.7  # character, over the line's height
 # Cut into strips, any patch would read as a row of 1s. Writing is not so bold, dense or busy.
 BOLDEST = 0.3  # pen, over the line's height
+BLOT = 0.4  # the side of a square, over that height, that fits into no stroke
 DENSEST = 0.8  # share of the line that has any ink
 BUSIEST = 5.5  # strokes above each other, on average
 CROSS = 0.15  # two cuts cross if the later has this much of a 1 before the earlier
-SPAN = 64  # cuts that a character may reach past
+SPAN = 96  # cuts that a character may reach past
 
 # Costs, in units of the network's doubt about a character on the verge of rejection.
 CUT = 0.3  # cutting through ink at all
-STROKE = 0.12  # and for each stroke severed
+STROKE = 0.06  # and for each stroke severed
 BRIDGE = 0.2  # a character that spans a gap
-LOW = 4.0  # a character of no height; nothing once it has 70% of the line's
+LOW = 3.0  # a character of no height; nothing once it has 70% of the line's
 WIDE, USUAL_WIDTH = 1.5, 1.0  # each height of width beyond the usual
 DIRT = 3.0  # passing over as much ink as a 1 has
 BEAM = 0.8  # a cut through ink is given up if a later cut is reached for this much less
@@ -71,12 +73,15 @@ class Graph:
         self.cover = (cover / np.percentile(cover[cover > 0], 90)).clip(0, 1)  # a thin pen fades
         self.stretch = columns / cover.shape[1], rows / len(cover)
         self.height, self.pen = line.height * scale, stroke_width(self.cover)
+        solid = self.cover > 0.2  # whatever its texture
+        blots = ndimage.grey_opening(solid, max(2, round(BLOT * self.height)), mode="constant")
         self.is_patch = (
             self.pen > BOLDEST * self.height
+            or blots.sum() > 0.3 * solid.sum()
             or (line.cover > 0).mean() > DENSEST
             or self.cover.sum(0).mean() > BUSIEST * self.pen
         )
-        self.cuts = cuts_of(self.cover, self.height, self.pen)
+        self.cuts = cuts_of(self.cover, self.height, self.pen, thorough=True)
         self.gaps = {i for i, cut in enumerate(self.cuts) if cut.strokes < CLEAR}
         self.pieces: dict[tuple[int, int], Piece | None] = {}
         self.scored = 0

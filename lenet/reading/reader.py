@@ -19,6 +19,7 @@ from lenet.reading.tilt import views_of
 from lenet.training.checkpoint import Run, load
 
 MOST_CHARACTERS = 1000  # roughly; more ink than that is taken for a texture
+ICON = 32  # a square picture no larger shows one character, as a data set's do
 EFFORT = 1500  # pieces scored before the reader stops cutting through ink
 LEAST_EFFORT = 60  # for each character of a long text
 
@@ -41,12 +42,14 @@ def read(picture: Source, model: Network | Run = None, single: bool = False) -> 
     height, width = ink.cover.shape
     character = score.character(ink.in_picture((0, 0, width, height)))
     whole = Reading.of(character.text, [character])
+    single |= upright.width == upright.height <= ICON
     if single or any(len(name) != 1 for name in model.classes):  # words do not make up a text
         return whole
     text, worst = _as_text(ink, model)
     # A character of many parts, such as ÷, falls to pieces that look worse than the whole.
+    # A narrow whole proves nothing: a column of digits shrinks to a fine 1.
     stacked = "\n" in text.text or (width < 1.3 * height and text.reason == NO_CHARACTER)
-    scattered = stacked and score.strangeness < min(worst, 0.7)
+    scattered = stacked and width > height / 2 and score.strangeness < min(worst, 0.7)
     # And what seems to be dirt within a lone character's box is more likely a dotted stroke.
     dotted = len(text.characters) == 1 and _area(text) > 0.75 * _area(whole) and not whole.rejected
     return whole if scattered or dotted or not text.characters else text
@@ -66,7 +69,7 @@ def _bundled() -> Network:
 
 def _as_sample(picture: Image.Image, model: Network) -> np.ndarray | None:
     """Clothes or hiragana fill their little squares. A network that learned so wants them so."""
-    if model.extent < 0.8 or picture.width != picture.height or picture.width > 32:
+    if model.extent < 0.8 or picture.width != picture.height or picture.width > ICON:
         return None
     pixels = np.array(picture.convert("L"))
     on_black = np.median(pixels[[0, 0, -1, -1], [0, -1, 0, -1]]) < 16

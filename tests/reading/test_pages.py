@@ -47,6 +47,13 @@ def test_things_that_are_no_digits_are_rejected():
         assert lenet.read(scan(ink)).reason == "no character"
 
 
+@pytest.mark.parametrize("side", [28, 200])
+def test_a_textured_patch_is_not_sliced_into_1s(side):
+    for seed in range(4):
+        texture = np.random.default_rng(seed).uniform(0.4, 1, (22, 18))
+        assert lenet.read(resized(np.pad(texture, ((3, 3), (5, 5))), side, side)).rejected
+
+
 @pytest.mark.parametrize("font", ["DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique"])
 def test_thin_and_thick_pens(font):
     assert accepted(scan(writing("0123456789", (600, 120), 70, font))) == "0123456789"
@@ -84,6 +91,10 @@ def test_a_small_digit_on_a_large_page_is_boxed_where_it_is():
 
 def test_lines_and_spaces():
     assert accepted(scan(writing("204    68\n7\n953", height=60))) == "204 68\n7\n953"
+
+
+def test_a_column_of_digits_is_not_one_tall_1():
+    assert accepted(scan(writing("6\n3\n6\n9", height=60))) == "6\n3\n6\n9"
 
 
 @pytest.mark.parametrize("degrees", [-25, 12])
