@@ -49,7 +49,9 @@ def read(picture: Source, model: Network | Run = None, single: bool = False) -> 
     # A character of many parts, such as ÷, falls to pieces that look worse than the whole.
     # A narrow whole proves nothing: a column of digits shrinks to a fine 1.
     stacked = "\n" in text.text or (width < 1.3 * height and text.reason == NO_CHARACTER)
-    scattered = stacked and width > height / 2 and score.strangeness < min(worst, 0.7)
+    best_piece = min((piece.candidates[0][1] for piece in text.characters), default=math.inf)
+    better = score.strangeness < min(worst, 0.7) or score.candidates[0][1] < best_piece
+    scattered = stacked and width > height / 2 and better
     # And what seems to be dirt within a lone character's box is more likely a dotted stroke.
     dotted = len(text.characters) == 1 and _area(text) > 0.75 * _area(whole) and not whole.rejected
     return whole if scattered or dotted or not text.characters else text

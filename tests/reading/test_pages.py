@@ -43,7 +43,7 @@ def test_noise_is_rejected(shape):
 
 def test_things_that_are_no_digits_are_rejected():
     disc = 1.0 * (np.hypot(*(np.indices((200, 200)) - 100)) < 50)
-    for ink in (disc, writing("#"), writing("+"), writing("WAX")):
+    for ink in (disc, writing("X"), writing("="), writing("WAX")):
         assert lenet.read(scan(ink)).reason == "no character"
 
 

@@ -48,7 +48,7 @@ def test_a_reading_comes_with_its_runners_up(cli, tmp_path):
 
 
 def test_a_rejection_is_an_answer_and_not_a_failure(cli, tmp_path):
-    status, out, _ = cli("predict", write(tmp_path / "a.png", ""), write(tmp_path / "b.png", "#"))
+    status, out, _ = cli("predict", write(tmp_path / "a.png", ""), write(tmp_path / "b.png", "="))
     assert status == 0
     assert "a.png: rejected, no ink\n" in out
     assert "b.png: rejected, no character  (best: " in out
@@ -79,7 +79,7 @@ def test_a_file_name_need_not_be_utf_8(cli, tmp_path):
 
 def test_show_saves_a_picture_for_each_and_does_not_read_its_own(cli, tmp_path):
     write(tmp_path / "a" / "x.png", "3")
-    write(tmp_path / "b" / "x.png", "#")
+    write(tmp_path / "b" / "x.png", "=")
     for _ in range(2):
         assert len(cli("predict", tmp_path, "--show", tmp_path)[1].splitlines()) == 2
     for name, colour, other in [("x", ACCEPTED, REJECTED), ("x-2", REJECTED, ACCEPTED)]:
