@@ -6,9 +6,9 @@ from lenet.data.distortion import Distortion
 from lenet.training.bundled import reader
 from lenet.training.recipe import Recipe
 
-PAPER = Distortion(shift=1.5, scale=0.1, squeeze=0.1, shear=0.2)
+PAPER = Distortion(shift=1, scale=0.06, squeeze=0.06, shear=0.12)
 MILD = Distortion(shift=1.5, scale=0.1, squeeze=0.05, shear=0.1, rotate=8, elastic=2)
-STRONG = Distortion(shift=2, scale=0.12, squeeze=0.08, shear=0.15, rotate=10, elastic=3.5)
+STRONG = Distortion(shift=2, scale=0.12, squeeze=0.1, shear=0.15, rotate=12, elastic=5)
 
 default = Recipe(
     "default",
@@ -97,7 +97,7 @@ paper_distorted = replace(
     paper, name="paper-distorted", about="the 1998 recipe with its distortions", distortion=PAPER
 )
 best = replace(
-    default, name="best", about="LeNet-5 at its best", validation=0, distortion=STRONG, epochs=200
+    default, name="best", about="LeNet-5 at its best", validation=0, distortion=STRONG, epochs=400
 )
 modern = replace(
     best,
@@ -107,6 +107,8 @@ modern = replace(
     weights="fan_in",
     temperature=1,
     loss="softmax_cross_entropy",
+    lr=0.004,
+    weight_decay=0.1,
 )
 characters = replace(
     default, name="characters", about="LeNet-5 on 62 characters", data="emnist", epochs=20
