@@ -1,5 +1,7 @@
 """Marks that are not writing: specks, frames, and things that reach in from outside."""
 
+from functools import cache
+
 import numpy as np
 from scipy import ndimage
 
@@ -35,6 +37,8 @@ def without_frames(dark: np.ndarray, faint: float) -> np.ndarray:
         mark = labels[box] == label
         others = ~mark & (sizes[labels[box]] > 0.3 * min(mark.shape))
         if others.any() and (others & (inside := _filled(mark))).any():
+            if mark.sum() > 0.65 * inside.sum():
+                continue  # a dark panel, round the middle of a light 0
             frame = np.zeros(dark.shape, bool)
             frame[box] = _walls(mark, inside)
             dark = np.where(ndimage.maximum_filter(frame, 5), 0, dark)
@@ -75,6 +79,7 @@ def intruders(marks: np.ndarray, dark: np.ndarray, page: np.ndarray) -> np.ndarr
     found[0] = False
     if found.any():
         found &= ~_cropped_tightly(labels, found, clings, dark)
+        found &= ~_written_at_the_edge(labels, found, dark, page)
     if not found.any():
         return np.zeros_like(marks)
     beside = ndimage.maximum_filter(found[labels], 2 * (min(dark.shape) // 25) + 1)
@@ -99,3 +104,48 @@ def _cropped_tightly(
         return high > 0.8 * height
     bold = dark.max() > 0.4
     return bold & ~clings & (high > 0.8 * height) & (wide > 0.6 * width)  # a 0 or a 7 alone
+
+
+def _written_at_the_edge(
+    labels: np.ndarray, suspects: np.ndarray, dark: np.ndarray, page: np.ndarray
+) -> np.ndarray:
+    """Which suspects are characters: in a pen's strokes, and like the writing beside them."""
+    boxes = ndimage.find_objects(labels)
+    rim = ~ndimage.minimum_filter(page, 3, mode="constant")
+    heights = np.array([0, *(rows.stop - rows.start for rows, _ in boxes)])
+
+    @cache
+    def measures(label: int) -> np.ndarray:
+        box = boxes[label - 1]
+        mark = labels[box] == label
+        return np.array([len(mark), stroke_width(mark), dark[box][mark].max()])
+
+    def is_shaped(label: int) -> bool:
+        box = boxes[label - 1]
+        mark, height = labels[box] == label, heights[label]
+        crossing = (mark & rim[box]).sum() > 0.5 * height
+        return not crossing and mark.shape[1] < 2 * height and stroke_width(mark) < height / 4
+
+    def follows(label: int, known: int) -> bool:
+        down, across = (
+            max(a.start - b.stop, b.start - a.stop)
+            for a, b in zip(boxes[label - 1], boxes[known - 1], strict=True)
+        )
+        if max(down, across) > 1.5 * heights[known]:
+            return False
+        cut_off = down > 0 and label in touching and heights[label] < 0.9 * heights[known]
+        return not cut_off and all(abs(np.log2(measures(label) / measures(known))) < 0.7)
+
+    written, touching = np.zeros_like(suspects), set(labels[rim])
+    tall = np.flatnonzero(heights >= max(12, min(labels.shape) / 25)).tolist()
+    waiting = [label for label in tall if suspects[label] and is_shaped(label)]
+    known = [label for label in tall if not suspects[label]]
+    if not known:  # then only strokes that stop short of the edge are beyond doubt
+        known = [label for label in waiting if label not in touching]
+        written[known] = True
+    for label in known:  # which grows, so a line is followed along the edge
+        for other in waiting:
+            if not written[other] and follows(other, label):
+                written[other] = True
+                known.append(other)
+    return written

@@ -15,14 +15,19 @@ from lenet.errors import LenetError
 pillow_heif.register_heif_opener()
 
 FORMATS = ("PNG", "JPEG", "HEIF", "WEBP", "TIFF", "BMP", "GIF")
-SUFFIXES = (".png", ".jpg", ".jpeg", ".heic", ".heif", ".webp", ".tif", ".tiff", ".bmp", ".gif")
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".heic", ".heif"),
+    *(".webp", ".tif", ".tiff", ".bmp", ".gif"),
+)
 MAX_PIXELS = 80_000_000
 
-Source: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | ArrayLike
+Source: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | ArrayLike
 
 
 def open_picture(source: Source) -> Image.Image:
-    """Upright and opaque, in mode L or RGB. `source` is a path, a file's bytes or the pixels."""
+    """Upright and opaque, in mode L or RGB. `source` is a path, a file, its bytes or pixels."""
+    if isinstance(source, io.IOBase):
+        source = source.read()
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the picture"
     try:
         if isinstance(source, str | os.PathLike | bytes):
@@ -63,7 +68,7 @@ def _plain(picture: Image.Image, name: str) -> Image.Image:
     return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
 
 
-def _from_array(source: ArrayLike) -> Image.Image:
+def _from_array(source: object) -> Image.Image:
     pixels = np.asarray(source)
     while pixels.ndim > 2 and 1 in pixels.shape:
         pixels = pixels.squeeze(pixels.shape.index(1))

@@ -8,12 +8,13 @@ from PIL import Image
 from scipy import ndimage
 
 from lenet.pictures.clutter import intruders, specks, without_frames
-from lenet.pictures.marks import EIGHT_WAYS, Box, bounds, size_of
+from lenet.pictures.marks import EIGHT_WAYS, Box, bounds, size_of, stroke_width
 from lenet.pictures.paper import darkness, flat_level, grey_of, ink_is_light, sheet_of, thumbnail
 from lenet.pictures.rules import without_rules
 
 WORKING_PIXELS = 1_400_000  # a larger picture is shrunk to this, and looked at again in detail
 FAINTEST = 0.07  # the least contrast that can be ink
+PALEST = 0.2  # and beside darker ink, which may show through from the back of the page
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,29 @@ class Ink:
 def find_ink(picture: Image.Image) -> Ink | None:
     """None for a blank page. `picture` comes from `open_picture`."""
     ink = _ink_within(picture, (0, 0, *picture.size))
+    if ink and (panel := _panel(ink.cover)):
+        return _ink_within(picture, ink.in_picture(panel)) or ink
     if ink and ink.scale > 1 and max(ink.cover.shape) < 120:  # small writing on a large page
         height, width = ink.cover.shape
         left, top, right, bottom = ink.in_picture((-60, -60, width + 60, height + 60))
         box = max(0, left), max(0, top), min(picture.width, right), min(picture.height, bottom)
         return _ink_within(picture, box) or ink
     return ink
+
+
+def _panel(cover: np.ndarray) -> Box | None:
+    """The inside of a solid rectangle, such as a plotted sample: the writing is its holes."""
+    solid = cover > 0.5
+    if not solid.any():
+        return None
+    full = [solid.sum(axis) > 0.9 * solid.sum(axis).max() for axis in (1, 0)]
+    rows, columns = bounds(np.outer(*full))
+    inside = solid[rows, columns]
+    if inside.size < 0.5 * solid.size or min(inside.shape) < 48 or inside.mean() < 0.65:
+        return None
+    if min(side.mean() for side in (inside[2], inside[-3], inside[:, 2], inside[:, -3])) < 0.98:
+        return None
+    return columns.start + 2, rows.start + 2, columns.stop - 2, rows.stop - 2
 
 
 def _ink_within(picture: Image.Image, box: Box) -> Ink | None:
@@ -121,6 +139,27 @@ def _peak(dark: np.ndarray) -> float:
     return float(np.percentile(dark[dark >= 0.5 * top], 85))
 
 
+def _strongest(labels: np.ndarray, count: int, dark: np.ndarray) -> np.ndarray:
+    strongest, inked = np.zeros(count + 1, np.float32), labels > 0
+    np.maximum.at(strongest, labels[inked], dark[inked])
+    return strongest
+
+
+def _evened(dark: np.ndarray, peak: float, floor: float) -> np.ndarray:
+    """Characters in a paler pen, such as pencil beside ink, made as dark as the others."""
+    labels, count = ndimage.label(dark > max(floor, PALEST / 2), EIGHT_WAYS)
+    strongest, boxes = _strongest(labels, count, dark), ndimage.find_objects(labels)
+    heights = np.array([0, *(rows.stop - rows.start for rows, _ in boxes)])
+    tallest = heights[strongest > 0.5 * peak].max(initial=0)
+    pale = (strongest > max(PALEST, 2 * floor)) & (strongest <= 0.5 * peak)
+    gain = np.ones(count + 1, np.float32)
+    for label in np.flatnonzero(pale & (heights > 0.5 * tallest) & (heights < 2 * tallest)):
+        mark = labels[boxes[label - 1]] == label
+        if stroke_width(mark) < len(mark) / 5:  # not a stain or a shadow
+            gain[label] = peak / strongest[label]
+    return dark * gain[labels]
+
+
 def _cover(dark: np.ndarray, page: np.ndarray) -> np.ndarray:
     """Keep what is clearly ink and the fainter ink that hangs on to it, each at full strength."""
     floor = max(FAINTEST, 6 * _noise(dark))
@@ -130,10 +169,10 @@ def _cover(dark: np.ndarray, page: np.ndarray) -> np.ndarray:
     if dark.max() <= floor:
         return np.zeros_like(dark)
     peak = _peak(dark)
+    if max(dark.shape) > 64:
+        dark = _evened(dark, peak, floor)
     labels, count = ndimage.label(dark > max(0.6 * floor, 0.28 * peak), EIGHT_WAYS)
-    inked = labels > 0
-    strongest = np.zeros(count + 1, np.float32)
-    np.maximum.at(strongest, labels[inked], dark[inked])
+    strongest = _strongest(labels, count, dark)
     kept = strongest > max(floor, 0.42 * peak)
     sizes = np.array([0, *(size_of(box) for box in ndimage.find_objects(labels))]) * kept
     if sizes.max() < min(8, max(dark.shape) / 3):

@@ -17,7 +17,8 @@ def without_rules(dark: np.ndarray, faint: float) -> np.ndarray:
     thickest = max(4, max(dark.shape) // 90)
     across, down = _lines(dark, faint, thickest), _lines(dark.T, faint, thickest)
     height, width = dark.shape
-    if len(across) + len(down) < 3:  # so few may be the strokes of a tightly cropped 1 or 7
+    # A few may be the strokes of a tightly cropped 1 or 7, and a cropped line may have many 1s.
+    if len(across) + len(down) < 3 or (not across and width > 2 * height):
         peak = dark.max()
         across = [a for a in across if width > 1.5 * height or _level(dark, a) < 0.7 * peak]
         down = [d for d in down if _level(dark.T, d) < 0.7 * peak]
@@ -68,7 +69,7 @@ def _lines(dark: np.ndarray, faint: float, thickest: int) -> list[Line]:
         if not plausible.any():
             break
         i, cell = np.unravel_index((votes * plausible).argmax(), score.shape)
-        lines.append((middles[cell], slopes[i]))
+        lines.append((float(middles[cell]), float(slopes[i])))
         apart = abs(middles - middles[cell]) - abs(slopes[:, None] - slopes[i]) * width / 2
         score[apart < thickest] = 0  # rules do not cross each other
     return lines

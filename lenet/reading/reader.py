@@ -32,6 +32,8 @@ def read(picture: Source, model: Network | Run = None, single: bool = False) -> 
     """
     if not isinstance(model, Network):
         model = _bundled() if model is None else load(model)
+    if isinstance(picture, torch.Tensor):  # NumPy takes no gradient, GPU or bfloat16
+        picture = (picture.float() if picture.is_floating_point() else picture).numpy(force=True)
     upright = open_picture(picture)
     if (sample := _as_sample(upright, model)) is not None:
         return read_samples(sample[None], model)[0]

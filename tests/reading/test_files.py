@@ -49,6 +49,8 @@ FORMS = {
     "booleans": lambda: INK > 0.5,
     "lists": lambda: INK.tolist(),
     "standardised tensor": lambda: (torch.tensor(INK)[None, None] - 0.13) / 0.31,
+    "tensor with a gradient": lambda: torch.tensor(INK, dtype=torch.bfloat16, requires_grad=True),
+    "open file": lambda: io.BytesIO(saved(PAGE, "PNG")),
     "channels first": lambda: np.asarray(PAGE).transpose(2, 0, 1),
 }
 

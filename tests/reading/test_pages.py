@@ -1,7 +1,10 @@
 """The bundled weights, on pages as people really photograph and draw them."""
 
+import io
+
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
@@ -63,6 +66,43 @@ def test_thin_and_thick_pens(font):
 @pytest.mark.parametrize("condition", ["scan", "white on black"])
 def test_writing_that_is_cropped_to_its_ink(text, condition):
     assert accepted(CONDITIONS[condition](cropped(writing(text, height=150)))) == text
+
+
+@pytest.mark.parametrize("margins", [(3, 90, 90, 90), (90, 90, 3, 90), (90, 90, 90, 0), (3,) * 4])
+def test_digits_at_the_edge_are_not_taken_for_clutter(margins):
+    ink = np.pad(cropped(writing("2345\n6789")), np.reshape(margins, (2, 2)))
+    assert accepted(scan(ink)) == "2345\n6789"
+
+
+def test_a_line_that_the_edge_cuts_through_is_passed_over():
+    ink = np.pad(cropped(writing("247\n365"))[18:], ((0, 300), (150, 150)))
+    assert accepted(scan(ink)) == "365"
+
+
+def test_a_lone_digit_in_a_corner():
+    assert accepted(scan(np.pad(cropped(writing("5")), (3, 400)))) == "5"
+
+
+def test_the_1s_of_a_cropped_line_are_not_rules():
+    seven = cropped(writing("7", height=150))
+    one = np.pad(np.ones((len(seven), 4)), ((0, 0), (40, 40)))
+    assert accepted(scan(np.pad(np.hstack([seven, one, one, seven, one, seven]), 3))) == "711717"
+
+
+@pytest.mark.parametrize(
+    ("second_pen", "text"), [((170, 170, 170), "4073"), ((255, 190, 0), "4073"), ((225,) * 3, "40")]
+)
+def test_a_paler_pen_is_read_but_not_what_shows_through(second_pen, text):
+    page = on_paper(writing("40", at=(0.35, 0.5)))
+    assert accepted(photo(on_paper(writing("73", at=(0.65, 0.5)), second_pen, page))) == text
+
+
+@pytest.mark.parametrize(("index", "colours"), [(0, "gray"), (1, "viridis"), (3, "gray")])
+def test_a_sample_as_matplotlib_shows_it(mnist, index, colours):
+    figure, file = Figure(), io.BytesIO()
+    figure.subplots().imshow(mnist.test.pictures[index].numpy(), colours)
+    figure.savefig(file)
+    assert accepted(file.getvalue()) == str(int(mnist.test.labels[index]))
 
 
 @pytest.mark.parametrize("margin", [0, 20, 200])
