@@ -5,6 +5,7 @@ the kind of picture that it learned from.
 """
 
 import os
+import re
 import unicodedata
 from pathlib import Path
 
@@ -17,14 +18,18 @@ from lenet.data.dataset import Dataset, Samples
 from lenet.errors import LenetError
 from lenet.pictures import SUFFIXES, character, open_picture
 
-TRAIN = ("train", "training")
-TEST = ("test", "testing", "val", "valid", "validation")  # the first that has classes
+ENDING = r"[-_ ]?(set|data|images)?"
+TRAIN = (r"train(ing)?",)
+TEST = (r"test(ing)?", r"val(id|idation)?")  # the first that has classes
 
 Listing = dict[str, list[Path]]  # each class's files
 
 
 def read_picture_folder(folder: Path, source: str) -> Dataset:
-    listings = _splits(folder) or [_classes(folder)]
+    while (inner := _wrapped(folder)) is not None:
+        folder = inner
+    splits = _splits(folder)
+    listings = [_classes(path) for path in splits or [folder]]
     if not listings[0]:
         raise LenetError(
             f"{folder} holds no IDX files and no subfolders of pictures; "
@@ -32,6 +37,9 @@ def read_picture_folder(folder: Path, source: str) -> Dataset:
         )
     classes = in_order(name for listing in listings for name in listing)
     notes, parts = [], []
+    if unused := _unused(folder, splits):
+        which = f"{unused[0]}{_and_more(len(unused) - 1)}"
+        notes.append(f"Left out, as a spare split or for want of pictures that we read: {which}")
     for listing in listings:
         samples, blank = _read(listing, classes)
         parts.append(samples)
@@ -42,16 +50,35 @@ def read_picture_folder(folder: Path, source: str) -> Dataset:
     return assemble(source, classes, parts, notes)
 
 
-def _splits(folder: Path) -> list[Listing]:
+def has_classes(folder: Path) -> bool:
+    return any(map(_pictures, _subfolders(folder)))
+
+
+def _wrapped(folder: Path) -> Path | None:
+    """The one subfolder that holds all the classes, as unpacking an archive leaves it."""
+    inner = list(filter(_pictures, _subfolders(folder)))
+    return inner[0] if len(inner) == 1 and len(_classes(inner[0])) > 1 else None
+
+
+def _splits(folder: Path) -> list[Path]:
     """train/ and test/, as far as they exist and hold classes. A class may be called train too."""
-    subfolders = {path.name.lower(): path for path in _subfolders(folder)}
-    if "train" in subfolders and not subfolders.keys() & TEST and len(subfolders) > 1:
+    subfolders = list(filter(_pictures, _subfolders(folder)))
+    train, test = (
+        [p for name in names for p in subfolders if re.fullmatch(name + ENDING, p.name.lower())]
+        for names in (TRAIN, TEST)
+    )
+    if not (train and test) and all(len(_classes(path)) < 2 for path in train + test):
         return []
-    found = []
-    for names in (TRAIN, TEST):
-        listings = (_classes(subfolders[name]) for name in names if name in subfolders)
-        found.append(next(filter(None, listings), {}))
-    return [listing for listing in found if listing]
+    found = (next(filter(has_classes, paths), None) for paths in (train, test))
+    return [path for path in found if path]
+
+
+def _unused(folder: Path, splits: list[Path]) -> list[Path]:
+    """Splits that are passed over, and classes whose pictures are all in some other format."""
+    spare = [path for path in _subfolders(folder) if splits and path not in splits]
+    classes = [path for split in splits or [folder] for path in _subfolders(split)]
+    foreign = [path for path in classes if not _pictures(path) and any(path.glob("[!.]*.*"))]
+    return [*filter(_pictures, spare), *foreign]
 
 
 def _classes(folder: Path) -> Listing:

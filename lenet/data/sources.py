@@ -52,15 +52,15 @@ def _open_folder(folder: Path) -> Dataset:
         from lenet.data.downloads import read_usps
 
         return read_usps(folder, source)
+    from lenet.data.folders import has_classes, read_picture_folder  # SciPy is slow to import
+
     files = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     tables = list(filter(is_table, files))
-    if tables and not any(path.is_dir() for path in files):
+    if tables and not has_classes(folder):
         train, test = ([t for t in tables if word in t.name.lower()] for word in ("train", "test"))
         if len(tables) > 1 and (len(train) != 1 or len(test) > 1):
             raise LenetError(f"{folder} holds several CSV files; give one, such as {tables[0]}")
         return _open_tables(train + test if len(tables) > 1 else tables, source)
-    from lenet.data.folders import read_picture_folder  # and scikit-image another
-
     return read_picture_folder(folder, source)
 
 

@@ -18,6 +18,7 @@ from lenet.data.columns import DELIMITERS, Columns, cells_of, find_columns, numb
 from lenet.errors import LenetError
 
 BLOCK = 1000  # rows parsed at a time, so that only their bytes pile up, and not their text
+SCALES = (1, 16)  # full ink, where it is not 255; scikit-learn's digits have 16
 
 Row = tuple[int, str]  # its number, as a spreadsheet shows it, and its text
 
@@ -62,7 +63,7 @@ def _read(rows: Iterator[Row]) -> Table:
     labels: list[tuple[int, str]] = []
     while block := list(islice(rows, BLOCK)):
         values, names = _parse(block, columns)
-        full = full or (1 if 0 < values.max() <= 1 else 255)
+        full = full or next((top for top in SCALES if 0 < values.max() <= top), 255)
         _check_range(block, values, full, columns)
         pixels += np.rint(values * (255 / full)).astype(np.uint8).tobytes()
         labels += zip((row for row, _ in block), names, strict=False)
@@ -78,7 +79,7 @@ def _read(rows: Iterator[Row]) -> Table:
         if not name:
             raise BadRow(row, "the label is missing; fill it in or delete the row")
     names = [name for _, name in labels]
-    if not columns.has_header and set(names) == {"0"} and pictures[:, -1, -1].median() > 0:
+    if set(names) == {"0"} and pictures[:, -1, -1].median() > 0:
         raise BadRow(first[0], "the label seems to be in the last column; move it to the first")
     return Table(pictures, names)
 

@@ -36,6 +36,39 @@ def test_train_and_test_subfolders_are_the_split(tmp_path, draw_class):
     assert dataset.test.labels.tolist() == [1, 1, 1]
 
 
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [("training_set", "test_set"), ("trainImages", "valid"), ("zip/train", "zip/test")],
+)
+def test_other_layouts_are_not_taken_for_two_classes(tmp_path, draw_class, train, test):
+    for split, count in ((train, 2), (test, 1)):
+        draw_class(tmp_path / split / "a", "ring", count)
+        draw_class(tmp_path / split / "b", "cup", count)
+    dataset = open_dataset(str(tmp_path))
+    assert (dataset.classes, len(dataset.train), len(dataset.test)) == (("a", "b"), 4, 2)
+
+
+def test_other_folders_beside_train_are_no_classes(tmp_path, draw_class):
+    draw_class(tmp_path / "train/a", "ring", 2)
+    draw_class(tmp_path / "train/b", "cup", 2)
+    draw_class(tmp_path / "unsorted", "cup", 2)
+    (tmp_path / "runs/default").mkdir(parents=True)
+    assert open_dataset(str(tmp_path)).classes == ("a", "b")
+
+
+def test_a_spare_split_is_named(tmp_path, draw_class):
+    for split in ("train", "val", "test"):
+        draw_class(tmp_path / split / "a", "ring", 1)
+    (note,) = open_dataset(str(tmp_path)).notes
+    assert note.endswith(str(tmp_path / "val"))
+
+
+def test_a_class_in_another_format_is_named(folder):
+    (folder / "lost").mkdir()
+    Image.new("L", (40, 40)).save(folder / "lost/0.pgm")
+    assert open_dataset(str(folder)).notes[0].endswith(str(folder / "lost"))
+
+
 def test_a_class_may_be_called_train(tmp_path, draw_class):
     draw_class(tmp_path / "train", "ring", 2)
     draw_class(tmp_path / "bus", "cup", 2)

@@ -73,6 +73,11 @@ def test_the_unlabelled_form(tmp_path, some, rows, header, refusal):
     assert "no label column" in refusal(tmp_path / "a.csv")
 
 
+def test_pixels_from_0_to_16(tmp_path, some, rows):
+    (tmp_path / "a.csv").write_text(text(each(rows, lambda value: str(round(value * 16 / 255)))))
+    assert (read_table(tmp_path / "a.csv").pictures.int() - some.pictures).abs().max() <= 8
+
+
 def test_labels_are_any_text_and_the_file_may_be_compressed(tmp_path, rows):
     labels = ['"a, b"', "#", "é", "007", "７"]
     content = text([[label, *row[1:]] for label, row in zip(labels, rows, strict=True)])
@@ -98,6 +103,10 @@ def test_a_bad_pixel_is_named_by_row_and_column(tmp_path, rows, index, cell):
         (lambda rows: [rows[0][:5], *rows], "row 1: too few columns"),
         (lambda rows: [row[:700] for row in rows], "700 columns make no square picture"),
         (lambda rows: [[*row[1:], row[0]] for row in rows], "label seems to be in the last"),
+        (
+            lambda rows: [map(str, range(785)), *([*row[1:], row[0]] for row in rows)],
+            "label seems to be in the last",
+        ),
         (lambda rows: [[*row[:-1], ""] for row in rows], "have a label, and to lack a pixel"),
         (lambda rows: [["who", "what", *PIXELS]], "both 'who' and 'what'"),
         (lambda rows: [KAGGLE], "no row of pixels"),
@@ -131,5 +140,6 @@ def test_a_fifth_of_each_class_is_held_out(tmp_path, write_csv, mnist):
 def test_a_folder_with_a_training_and_a_test_file(tmp_path, write_csv, mnist):
     write_csv(tmp_path / "fashion-mnist_train.csv", mnist.train[100:130])
     write_csv(tmp_path / "fashion-mnist_test.csv", mnist.test[:7])
+    (tmp_path / "runs" / "default").mkdir(parents=True)  # as training in that folder leaves it
     dataset = open_dataset(str(tmp_path))
     assert (len(dataset.train), len(dataset.test), dataset.classes[1]) == (30, 7, "Trouser")
