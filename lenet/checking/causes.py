@@ -66,7 +66,8 @@ def likely_cause(c: Comparison) -> str:
         return "backward ignores δ, the gradient that it is given: multiply by it"
     if not torch.allclose(c.claimed[-1], -c.claimed[0], atol=0):
         return "backward is not linear in δ: look for an absolute value or a norm in place of a sum"
-    return _factor(c) or _rearranged_result(c) or _rearranged_input(c) or _forward_again(c)
+    searches = _factor, _out_of_order, _rearranged_result, _rearranged_input, _forward_again
+    return next(filter(None, (search(c) for search in searches)), "")
 
 
 def shape_cause(returned: torch.Size, expected: torch.Size) -> str:
@@ -82,6 +83,17 @@ def _factor(c: Comparison) -> str:
     factor = c.claimed.flatten()[largest] / c.truth.value.flatten()[largest]
     if factor.isfinite() and c.agrees(c.claimed / factor):
         return f"a constant factor: every entry is {factor:.6g} times what it should be"
+    return ""
+
+
+def _out_of_order(c: Comparison) -> str:
+    returned, names = [c.function.backward(δ) for δ in c.δ], c.function.names
+    for position in c.function.floats:
+        found = [gradients[position] for gradients in returned]
+        if all(map(torch.is_tensor, found)) and c.agrees(torch.stack(found).to_dense()):
+            return (
+                f"d{names[c.position]} stands in d{names[position]}'s place: keep forward's order"
+            )
     return ""
 
 
@@ -123,7 +135,7 @@ def _rearranged_input(c: Comparison) -> str:
                 found = [c.function.backward(δ, alter)[c.position] for δ in c.δ]
             except LenetError:
                 continue
-            if c.agrees(torch.stack(found)):
+            if c.agrees(torch.stack(found).to_dense()):
                 return f"{cause.format(c.function.names[position])} in backward"
     return ""
 

@@ -28,6 +28,11 @@ def check(function: UserFunction) -> list[Verdict]:
         raise LenetError(
             f"{function.name}.forward returns NaN or infinity; move the example into its domain"
         )
+    if y.dist(function.forward(first, function.arguments[first])) > 1e-9 * y.norm():
+        raise LenetError(
+            f"{function.name}.forward gives another output each time; keep no state between "
+            "calls, and draw random numbers from torch, which is seeded"
+        )
     # A random δ exposes a wrong entry anywhere in the Jacobian, and −δ an absolute value.
     δ = torch.randn(2, len(y), generator=torch.Generator().manual_seed(1), device="cpu").to(y)
     δ = torch.cat([δ, -δ[:1]])
@@ -48,7 +53,7 @@ def _judge(function: UserFunction, position: int, δ: Tensor, returned: list[Ten
     if not all(isinstance(gradient, Tensor) for gradient in returned):
         return failed(f"backward returns a {type(returned[0]).__name__}, not a tensor")
     try:  # autograd itself sums over the axes along which x could have been broadcast
-        claimed = torch.stack([gradient.sum_to_size(x.shape).to(x) for gradient in returned])
+        claimed = torch.stack([g.to_dense().sum_to_size(x.shape).to(x) for g in returned])
     except RuntimeError:
         shape = returned[0].shape
         return failed(f"backward returns the shape {tuple(shape)}", shape_cause(shape, x.shape))
@@ -61,11 +66,14 @@ def _judge(function: UserFunction, position: int, δ: Tensor, returned: list[Ten
         if comparison.is_blurred():
             finding = "forward's rounding hides this gradient"
             return failed(finding, "choose an example where the output moves more")
+        if not claimed.any():
+            return passed("but the gradient is 0 all over this example, which proves little")
         return passed(f"largest error {(claimed - truth.value).abs().max():.1e}")
     if missing:
+        constant = "if it is meant as a constant, set requires_grad on the example's other tensors"
         return failed(
             f"backward returns None, but the output depends on {name}",
-            "if it is meant as a constant, set requires_grad on the example's other tensors",
+            constant if len(function.floats) > 1 else "look for a missing return",
         )
     worst = comparison.worst()
     entry = f"d{name}{list(worst[1:]) or ''}"

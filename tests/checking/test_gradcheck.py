@@ -97,6 +97,7 @@ RIGHT = {
     ),
     "random": ("x * (ctx.__dict__.setdefault('m', randn(9)))", "δ * ctx.m", "randn(9),"),
     "a constant matrix": ("x @ torch.ones(4, 2)", "δ @ torch.ones(2, 4)", "randn(3, 4).float(),"),
+    "sparse": ("x.sin()", "(δ * x.cos()).to_sparse()", "randn(3, 4),"),
     "in place": ("ctx.mark_dirty(x) or x.mul_(2)", "δ.mul_(2)", "randn(3),"),
 }
 
@@ -166,6 +167,7 @@ def test_the_usual_causes_are_pointed_out(layer, backward, culprit, cause, check
     ("forward", "backward", "example", "cause"),
     [
         ("x.cumsum(0)", "δ.cumsum(0)", "randn(5),", "a matrix is not transposed"),
+        ("2 * x", "None", "randn(5),", "a missing return"),
         ("x.relu()", "δ * (x > 0)", "torch.linspace(-1, 1, 5),", "a kink or a tie"),
         ("x.max()", "δ * (x == x.max())", "torch.ones(4),", "a kink or a tie"),
         ("x.sqrt()", "δ / 2 / x.sqrt()", "torch.zeros(2),", "not finite right beside"),
@@ -176,6 +178,15 @@ def test_other_causes_and_examples_that_cannot_be_judged(forward, backward, exam
     status, out, _ = check(forward, backward, example)
     assert status == 1
     assert cause in out
+
+
+def test_gradients_in_the_wrong_order(check):
+    status, out, _ = check(LOSS[0], "δ * x, δ * w", LOSS[1], "x, w")
+    assert (status, "dx stands in dw's place" in out) == (1, True)
+
+
+def test_a_pass_on_nothing_but_zeros_says_so(check):
+    assert "proves little" in check("x.relu()", "0 * δ", "-torch.rand(4),")[1]
 
 
 def test_integer_and_plain_arguments_are_passed_as_they_are(check):
@@ -242,6 +253,7 @@ def assert_refused(result, message):
         (["2 * x", "δ", "randn(3), 1"], "Layer.forward raised TypeError"),
         (["x @ x", "δ"], "Layer.forward raised RuntimeError.*line 9 of mine.py"),
         (["2 * x", "δ @ δ"], "Layer.backward raised RuntimeError.*line 14 of mine.py"),
+        (["x * __import__('random').random()", "δ"], "another output each time"),
         (["x.argmax()", "None"], "nothing to differentiate"),
         (["x.float()", "δ"], "turns float64 into torch.float32"),
         (["x.log()", "δ / x"], "NaN or infinity; move the example"),
