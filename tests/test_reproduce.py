@@ -20,21 +20,24 @@ def as_csv(path, samples, names):
 def test_everything_is_reported_and_nothing_is_trained_twice(cli, mnist, tmp_path, monkeypatch):
     digits = as_csv(tmp_path / "digits.csv", mnist.train[:120], "0123456789")
     letters = as_csv(tmp_path / "letters.csv", mnist.train[:120], "0Oo1lIabcd")
-    flags = ["--seeds", 1, "--epochs", 1, "--out", tmp_path / "out", f"--data=emnist={letters}"]
+    flags = ["--seeds", 1, "--epochs", 1, "--limit", 80, "--out", tmp_path / "out"]
+    flags += [f"--data=emnist={letters}"]
     flags += [f"--data={name}={digits}" for name in ("mnist", "usps", "fashion-mnist")]
     status, text, _ = cli("reproduce", *flags)
     assert status == 0
-    assert text == (tmp_path / "out" / "results.md").read_text()
+    saved = tmp_path / "out" / "results-epochs1-limit80-seeds1.md"  # never the full report's name
+    assert text == saved.read_text()
+    assert all(f"\n| {size} | " in text for size in (5, 10, 20, 40, 80))
     assert all(f"| `{name}` |" in text for name in [*TABLE, "O", "l"])
     assert text.count("\n## ") == 1 + len(CLAIMS)
     assert "not the full recipes: epochs = 1" in text
-    assert len(list((tmp_path / "out" / "images").glob("*.png"))) == 2
+    assert len(list((tmp_path / "out" / "images-epochs1-limit80-seeds1").glob("*.png"))) == 2
 
     monkeypatch.setattr(Run, "train", lambda *_, **__: pytest.fail("trained again"))
     status, again, _ = cli("reproduce", "lenet1", "pooling", *flags)
     assert status == 0
     assert set(again.splitlines()) <= set(text.splitlines())
-    assert text == (tmp_path / "out" / "results.md").read_text()
+    assert text == saved.read_text()
 
 
 def test_absent_data_costs_only_the_results_that_need_it(cli, mnist, tmp_path):
@@ -44,6 +47,9 @@ def test_absent_data_costs_only_the_results_that_need_it(cli, mnist, tmp_path):
     assert status == 1
     assert "`lenet1`" in text
     assert "over 3 seeds" in text
+    assert [path.name for path in tmp_path.glob("*.md")] == [
+        "results-lecun89-lenet1-epochs1-partial.md"
+    ]
     assert "lecun89 is left out" in message.splitlines()[-1]
 
 

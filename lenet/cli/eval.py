@@ -34,6 +34,9 @@ def run(arguments: argparse.Namespace) -> None:
     dataset = open_dataset(own if arguments.data is None else arguments.data)
     samples, notes = _unseen(dataset, training)
     samples, changes = matched(samples, dataset, model)
+    if training and not training["stopped"]:
+        done, planned = len(training["history"]), training["recipe"]["epochs"]
+        notes += [f"This run is unfinished, at epoch {done} of {planned}"] if done < planned else []
     for note in notes + changes:
         print(note, file=sys.stderr)
     error = error_rate(model, samples)

@@ -8,13 +8,20 @@ from lenet.cli._flags import add_device, whole
 from lenet.experiments import CLAIMS, TABLE
 
 NAMES = (*TABLE, *CLAIMS)
+SEEDS = 3
 DATA = ("mnist", "usps", "emnist", "fashion-mnist")
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("names", nargs="*", type=_name, metavar="NAME", help=f"{', '.join(NAMES)} (default: all)")
-    add("--seeds", type=whole(1), default=3, metavar="N", help="runs of each recipe (default: 3)")
+    add(
+        "names",
+        nargs="*",
+        type=_name,
+        metavar="NAME",
+        help=f"{', '.join(NAMES)} (default: all, which takes an hour or two on a CPU)",
+    )
+    add("--seeds", type=whole(1), default=SEEDS, metavar="N", help="runs of each (default: 3)")
     add(
         "--data",
         type=_place,
@@ -43,18 +50,21 @@ def run(arguments: argparse.Namespace) -> int:
 
     out, team = arguments.out, Team(choose_device(arguments.device))
     overrides = {name: value for name in ("epochs", "limit") if (value := vars(arguments)[name])}
-    lab = Lab(out, out / "images", team, arguments.seeds, dict(arguments.data), overrides)
     names = set(arguments.names or NAMES)
+    # Anything less than the whole report gets files of its own, and so never replaces it.
+    suffix = "".join(f"-{name}" for name in NAMES if name in names and arguments.names)
+    suffix += "".join(f"-{name}{value}" for name, value in overrides.items())
+    suffix += f"-seeds{arguments.seeds}" if arguments.seeds != SEEDS else ""
+    lab = Lab(out, out / f"images{suffix}", team, arguments.seeds, dict(arguments.data), overrides)
     try:
         text, failures = report(lab, arguments.names or NAMES)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("; the same command goes on from here") from None
     if len(failures) < len(names):
         print(text, end="")
-        # A few names get a file of their own, so that they never replace the whole report.
-        chosen = "".join(f"-{name}" for name in NAMES if name in names and arguments.names)
-        write_atomically(out / f"results{chosen}.md", text.encode())
-        print(f"Saved as {out / f'results{chosen}.md'}", file=sys.stderr)
+        path = out / f"results{suffix}{'-partial' if failures else ''}.md"
+        write_atomically(path, text.encode())
+        print(f"Saved as {path}", file=sys.stderr)
     for name, reason in failures.items():
         print(f"lenet: {name} is left out: {reason}", file=sys.stderr)
     return 1 if failures else 0

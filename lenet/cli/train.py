@@ -4,6 +4,7 @@ import argparse
 import shlex
 import shutil
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--lr", type=positive, metavar="X", help="the peak learning rate")
     add("--seed", type=whole(0), metavar="N", help="for the weights, the order and the distortions")
     add("--limit", type=whole(1), metavar="N", help="keep the first N training samples")
-    add("--validation", type=_share, metavar="X", help="the share of them to hold out, such as 0.1")
+    add("--validation", type=_share, metavar="X", help="the share of the training set to hold out")
     add(
         "--init",
         metavar="RUN",
@@ -87,6 +88,7 @@ def _tensorboard() -> str:
 
 
 def _share(text: str) -> float:
-    if text != "0" and positive(text) > 0.5:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a share from 0 to 0.5")
-    return float(text)
+    with suppress(ValueError):
+        if 0 <= float(text) <= 0.5:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a share from 0 to 0.5")

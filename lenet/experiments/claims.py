@@ -189,7 +189,9 @@ def training_size(lab: Lab) -> str:
     and 30,000 are read from the paper's Figure 6.
     """
     published = {15_000: 1.7, 30_000: 1.15, 60_000: 0.95}
-    runs = {size: lab.results(replace(paper, limit=size)) for size in (3_750, 7_500, *published)}
+    total = len(lab.dataset(paper.data).train[: lab.overrides.get("limit")])
+    limits = [max(1, total // part) for part in (16, 8, 4, 2, 1)]
+    runs = {size: lab.results(replace(paper, limit=size)) for size in limits}
     sizes = [results[0].metrics["train_samples"] for results in runs.values()]
     rows = [
         (f"{used:,}", errors(results), f"{published[used]}%" if used in published else "")

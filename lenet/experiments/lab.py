@@ -63,7 +63,8 @@ class Lab:
     def results(self, recipe: Recipe) -> list[Result]:
         """A run for each seed: trained now, resumed, or found finished."""
         dataset = self.dataset(recipe.data)
-        recipe = replace(recipe, **{**self.overrides, "data": dataset.source})
+        own = {"limit": recipe.limit} if recipe.limit else {}  # an experiment on size sets its own
+        recipe = replace(recipe, **{**self.overrides, **own, "data": dataset.source})
         if recipe.limit is not None and recipe.limit >= len(dataset.train):
             recipe = replace(recipe, limit=None)
         # Named by its settings, so that a changed recipe is never answered by an old run.

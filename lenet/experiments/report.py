@@ -34,6 +34,9 @@ def report(lab: Lab, names: Sequence[str]) -> tuple[str, dict[str, str]]:
     if lab.overrides:
         changes = ", ".join(f"{name} = {value}" for name, value in lab.overrides.items())
         preface += f" These are not the full recipes: {changes}."
+    if lab.places:
+        copies = ", ".join(f"{name} from `{path}`" for name, path in lab.places.items())
+        preface += f" Local data: {copies}."
     return "\n\n".join([preface, *sections]) + "\n", failures
 
 

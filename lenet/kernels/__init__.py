@@ -8,7 +8,7 @@ job.py           what either hands to the compiled code
 passes.py        the forward and backward walks over the stages, a block of samples at a time
 convolution.py, pooling.py, dense.py, activations.py, losses.py    the stages
 warp.py, adamw.py    the rest of a training step
-lanes.py, layout.py, memory.py, workspace.py, launch.py    SIMD vectors, memory and threads
+lanes.py, layout.py, memory.py, workspace.py, launch.py, clock.py    SIMD, memory and threads
 """
 
 import copy
@@ -35,10 +35,11 @@ def available() -> bool:
 def accelerate(model: Model) -> Model:
     """A twin of `model` that shares its parameters and runs compiled kernels wherever they fit.
 
+    What gets fused is layers that follow each other in a `Sequential`, at any depth of the model.
     The plain layers still run wherever the kernels do not apply: without Numba, on a GPU, under
     autocast, `torch.func` or the compiler, and when a layer has a hook.
     """
-    if not available():
+    if not available() or not any(isinstance(part, nn.Sequential) for part in model.modules()):
         return model
     from lenet.kernels.accelerated import Accelerated
 

@@ -10,17 +10,20 @@ from lenet.kernels.job import Mismatch
 from lenet.kernels.plan import Plan, make_plan
 from lenet.nn import steps
 
+_SETTINGS = ("stride", "padding", "size", "copies", "start_dim", "end_dim")
+
 
 class Accelerated:
     def __init__(self, model: nn.Sequential) -> None:
         self.model = model
-        self.modules: list[nn.Module] = []
+        self.seen: object = None
         self.layers: list[nn.Module] = []
         self.plans: dict[tuple[int, torch.Size], Plan | None] = {}
 
     def forward(self, x: Tensor) -> Tensor:
-        if not _ordinary(x) or self._hooked():
+        if not _ordinary(x) or _hooked(parts := self._parts()):
             return nn.Sequential.forward(self.model, x)
+        self._follow_edits(parts)
         position = 0
         while position < len(self.layers):
             key = (position, x.shape[1:])
@@ -38,17 +41,19 @@ class Accelerated:
             position += 1
         return x
 
-    def _hooked(self) -> bool:
-        """Whether a layer has a hook, which fusing would skip. Also notices replaced layers."""
-        modules: list[Any] = list(self.model._modules.values())
-        for module in modules:  # a walk that is several times faster than `modules()`
-            modules += module._modules.values()
-        if modules != self.modules:
-            self.modules, self.layers, self.plans = modules, steps(self.model), {}
-        return any(
-            m._forward_hooks or m._forward_pre_hooks or m._backward_hooks or m._backward_pre_hooks
-            for m in modules
-        )
+    def _parts(self) -> list[nn.Module]:
+        """A walk that is several times faster than `modules()`."""
+        parts: list[Any] = list(self.model._modules.values())
+        for part in parts:
+            parts += [child for child in part._modules.values() if child is not None]
+        return parts
+
+    def _follow_edits(self, parts: list[nn.Module]) -> None:
+        """Plan afresh if a layer has been replaced or changed."""
+        seen = parts, [_settings(layer) for layer in self.layers]
+        if seen != self.seen:
+            self.layers, self.plans = steps(self.model), {}
+            self.seen = parts, [_settings(layer) for layer in self.layers]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Plans hold addresses, so a copy makes its own.
@@ -67,3 +72,17 @@ def _ordinary(x: Tensor) -> bool:
         or torch.jit.is_tracing()
         or torch._C._are_functorch_transforms_active()
     )
+
+
+def _hooked(parts: list[nn.Module]) -> bool:
+    """Whether there is a hook, which fusing would skip."""
+    return bool(nn.modules.module._has_any_global_hook()) or any(
+        m._forward_hooks or m._forward_pre_hooks or m._backward_hooks or m._backward_pre_hooks
+        for m in parts
+    )
+
+
+def _settings(layer: nn.Module) -> tuple[object, ...]:
+    """All that a plan depends on, besides the shapes that each job checks."""
+    table, bias = layer._buffers.get("table"), layer._parameters.get("bias")
+    return *map(vars(layer).get, _SETTINGS), bias is None, table is None or table.tolist()

@@ -44,7 +44,7 @@ def activate(activation: int, z: Pointer, size: int) -> None:
             store(z, i, A * tanh(S * load(z, i, 1)))
     elif activation == SIGMOID:
         for i in range(size):
-            store(z, i, 0.5 * tanh(0.5 * load(z, i, 1)) + 0.5)
+            store(z, i, 1.0 / (1.0 + exp(0.0 - load(z, i, 1))))  # by tanh, the tail would be lost
     elif activation == RELU:
         for i in range(size):
             store(z, i, if_above(0.0, load(z, i, 1), 0.0, load(z, i, 1)))

@@ -17,9 +17,11 @@ class Fused(torch.autograd.Function):
         job = Job(plan, x, tensors)
         rows, y = x.contiguous(), x.new_empty(job.samples, *plan.out_shape)
         job.x, job.y = rows.data_ptr(), y.data_ptr()
-        ctx.plan, ctx.maps = plan, job.provide_maps(keep_maps)
+        maps = job.provide_maps(keep_maps)
         run(job, x.dtype)
-        ctx.save_for_backward(x, *tensors)
+        if keep_maps:  # saved, not stored on ctx, so that a loss kept after backward holds none
+            ctx.plan = plan
+            ctx.save_for_backward(maps.as_tensor(), x, *tensors)
         return y
 
     @staticmethod
@@ -29,7 +31,7 @@ class Fused(torch.autograd.Function):
                 "The compiled kernels have no second derivative: for create_graph=True, use the "
                 "model itself rather than lenet.accelerate(model)"
             )
-        x, *tensors = ctx.saved_tensors
+        maps, x, *tensors = ctx.saved_tensors
         job = Job(ctx.plan, x, tensors)
         needs_dx, *needed = ctx.needs_input_grad[2:]
         dx = x.new_empty(x.shape) if needs_dx else None
@@ -38,7 +40,7 @@ class Fused(torch.autograd.Function):
         ]
         δ = δ.contiguous()
         job.δ, job.dx = δ.data_ptr(), 0 if dx is None else dx.data_ptr()
-        job.maps, job.keep_maps = ctx.maps.address, True
+        job.maps, job.keep_maps = maps.data_ptr(), True
         job.provide_gradients(gradients)
         run(job, x.dtype)
         return None, None, dx, *gradients

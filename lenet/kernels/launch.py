@@ -15,6 +15,9 @@ import platformdirs
 import torch
 from numba.core import event
 
+from lenet.functional.squash import A, S
+from lenet.kernels import clock
+
 Task = Callable[[Any], None]  # a function of one pointer, to its job
 
 _NUMBERS = {torch.float32: numba.float32, torch.float64: numba.float64}
@@ -63,7 +66,7 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 @cache
 def _compile(task: Task, dtype: torch.dtype) -> Any:
     signature = numba.void(numba.types.CPointer(_NUMBERS[dtype]))
-    with _compiling, event.install_listener("numba:run_pass", _Announcement(task)):
+    with _compiling, clock.paused(), event.install_listener("numba:run_pass", _Announcement(task)):
         usual_folder = numba.config.CACHE_DIR
         numba.config.CACHE_DIR = str(_cache_folder(usual_folder))
         try:
@@ -78,6 +81,7 @@ def _compile(task: Task, dtype: torch.dtype) -> Any:
 def _cache_folder(chosen: str) -> Path:
     """A folder for this version of the kernels: Numba notices changes only in a task's own file."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    sources += repr((A, S)).encode()  # the only constants that are compiled in from elsewhere
     root = Path(chosen or platformdirs.user_cache_dir("lenet"))
     return root / "kernels" / hashlib.sha256(sources).hexdigest()[:16]
 

@@ -4,6 +4,7 @@ The allocator hands large blocks back to the system when they are freed, and fau
 for every step takes longer than the step's arithmetic.
 """
 
+import ctypes
 from collections import deque
 
 import torch
@@ -24,8 +25,14 @@ class Workspace:
             block = None
         if block is None or block.numel() < size:
             block = torch.empty(size, dtype=torch.uint8, device="cpu")
-        self.address = block.data_ptr()
+        self.address, self.size = block.data_ptr(), size
         self.block, self.keep = block, size <= LARGEST_KEPT
+
+    def as_tensor(self) -> Tensor:
+        """The memory as bytes that keep this object alive, for autograd to save and to let go."""
+        memory = (ctypes.c_uint8 * self.size).from_address(self.address)
+        memory.owner = self  # type: ignore[attr-defined]
+        return torch.frombuffer(memory, dtype=torch.uint8)
 
     def __del__(self) -> None:
         if self.block is not None and self.keep:

@@ -31,9 +31,12 @@ class Report:
             self.events.settings(run.recipe.as_dict())
 
         parameters = sum(p.numel() for p in run.model.parameters())
+        layers = "compiled kernels" if run.inputs.compiled else "plain layers"
+        made_up = " and made up from it" if run.recipe.non_characters else ""
         self._say(
-            f"{type(run.model).__name__}, {parameters:,} parameters, on {run.team.device}: "
-            f"{samples:,} samples of {run.recipe.data} to train on, "
+            f"{type(run.model).__name__}, {parameters:,} parameters, on {run.team.device} with "
+            f"the {layers}",
+            f"{samples:,} samples of {run.recipe.data}{made_up} to train on, "
             f"{len(run.splits.validation):,} to validate on",
             *run.notes,
         )

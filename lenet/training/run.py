@@ -2,7 +2,6 @@
 
 import json
 import math
-import time
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -15,7 +14,8 @@ from lenet.data.dataset import Dataset, Samples, ink_extent
 from lenet.data.sources import open_dataset
 from lenet.data.warp import Inputs
 from lenet.errors import LenetError
-from lenet.kernels import accelerate
+from lenet.functional import NO_CHARACTER
+from lenet.kernels import accelerate, clock
 from lenet.models import BoostedLeNet4, Network
 from lenet.training import boosting, checkpoint
 from lenet.training.evaluation import error_rate, penalties_of, share_wrong
@@ -81,6 +81,8 @@ class Run:
     def resume(folder: Path, team: Team, data: str | None = None) -> "Run":
         """`data` says where the data set is now, if it has moved."""
         model, saved = checkpoint.read(folder)
+        if folder.is_file() and folder.name != checkpoint.NAME:  # its folder may be another run's
+            raise LenetError(f"to resume {folder}, copy it to a new folder as {checkpoint.NAME}")
         if not saved:
             raise LenetError(f"{folder} holds weights only; start from them with --init")
         recipe, state = Recipe.from_dict(saved.pop("recipe")), State(**saved)
@@ -137,7 +139,7 @@ class Run:
         return boosting.filtered(earlier, self.recipe, self.inputs, labels, epoch)
 
     def _epoch(self, learner: Learner, net: int, epoch: int, report: Report | None) -> None:
-        started, samples, loss, mistakes = time.perf_counter(), len(self.splits.train), 0.0, 0
+        started, samples, loss, mistakes = clock.now(), len(self.splits.train), 0.0, 0
         try:
             patterns = self._patterns(net)
         except boosting.PatternsRanShort as shortage:
@@ -145,11 +147,7 @@ class Run:
             return
         for progress in learner.epoch(epoch, patterns):
             if not (math.isfinite(progress.loss) and learner.optimizer.θ.isfinite().all()):
-                done = len(self.state.history)
-                raise LenetError(
-                    f"the loss is not finite in epoch {done + 1}; {self.folder} keeps the "
-                    f"checkpoint of epoch {done}. Train again with a smaller --lr"
-                )
+                raise self._diverged(len(self.state.history) + 1)
             loss += progress.loss * progress.samples
             mistakes += progress.mistakes
             if report:
@@ -164,10 +162,12 @@ class Run:
         if report is None:
             return
         penalties = penalties_of(self.fast(self.model), self._watched().pictures)
+        if not penalties.isfinite().all():  # no loss has yet been measured after the last update
+            raise self._diverged(len(self.state.history))
         self.model.thresholds = calibrate(penalties)
         if len(self.splits.validation):
             row["validation_error"] = share_wrong(penalties, self.splits.validation.labels)
-        row["seconds"] = time.perf_counter() - started
+        row["seconds"] = clock.now() - started
         self.state.optimizer = {name: t.cpu() for name, t in learner.optimizer.state.items()}
         report.epoch(learner, self._watched(), penalties)
         self._save()
@@ -175,7 +175,16 @@ class Run:
 
     def _watched(self) -> Samples:
         """The validation samples; a recipe that trains on everything has to watch some of those."""
-        return self.splits.validation if len(self.splits.validation) else self.splits.train[:2000]
+        if len(self.splits.validation):
+            return self.splits.validation
+        some = self.splits.train[:2000]
+        return some[some.labels != NO_CHARACTER]
+
+    def _diverged(self, epoch: int) -> LenetError:
+        return LenetError(
+            f"the loss is not finite in epoch {epoch}; {self.folder or 'the run'} keeps the "
+            f"checkpoint of epoch {epoch - 1}. Train again with a smaller --lr"
+        )
 
     def _save(self) -> None:
         assert self.folder is not None

@@ -28,7 +28,7 @@ class Splits:
 def split(dataset: Dataset, recipe: Recipe) -> Splits:
     if len(dataset.classes) < 2 or not len(dataset.train) or not len(dataset.test):
         raise LenetError(f"{dataset.source} needs two classes, and samples to train and to test on")
-    train, validation = _train_and_validation(dataset, recipe)
+    train, validation = _train_and_validation(dataset.train, recipe)
     if count := round(recipe.non_characters * len(train)):
         from lenet.data.non_characters import lessons  # SciPy is slow to import
 
@@ -39,10 +39,9 @@ def split(dataset: Dataset, recipe: Recipe) -> Splits:
     return Splits(train, validation, dataset.test)
 
 
-def _train_and_validation(dataset: Dataset, recipe: Recipe) -> tuple[Samples, Samples]:
-    """With a limit, validation takes from the samples beyond it, if there are enough."""
-    kept = dataset.train[: recipe.limit]
-    wanted = round(recipe.validation * len(dataset.train))
-    if len(dataset.train) - len(kept) >= wanted:
-        return kept, dataset.train[len(dataset.train) - wanted :]
-    return hold_out(kept, recipe.validation)
+def _train_and_validation(samples: Samples, recipe: Recipe) -> tuple[Samples, Samples]:
+    """A limit keeps the first samples, so validation then takes the last."""
+    if recipe.limit is None or recipe.limit >= len(samples):
+        return hold_out(samples, recipe.validation)
+    border = len(samples) - round(recipe.validation * len(samples))
+    return samples[: min(recipe.limit, border)], samples[border:]

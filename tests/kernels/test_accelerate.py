@@ -1,4 +1,5 @@
 import copy
+import gc
 import pickle
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ import lenet
 from lenet import kernels, nn
 from lenet.kernels import launch
 from lenet.kernels.plan import make_plan
+from lenet.kernels.workspace import Workspace
 from lenet.models import NETWORKS, LeNet5, ModernLeNet
 from lenet.training.objective import direct_objective, objective
 from lenet.training.recipes import default
@@ -81,7 +83,7 @@ def test_drawn_shapes_and_batch_sizes(network, batch):
 
 
 @given(st.integers(5, 12), st.integers(5, 14), st.integers(1, 2), st.integers(0, 1))
-def test_shapes_that_fit_no_kernel_run_plain(rows, columns, stride, padding):
+def test_strides_padding_and_odd_sizes_give_the_plain_result(rows, columns, stride, padding):
     model = Sequential(nn.Conv2d(2, 3, 5, stride, padding), nn.Squash())
     assert_matches(model, torch.randn(3, 2, rows, columns))
 
@@ -173,6 +175,49 @@ def test_hooks_replaced_layers_and_copies_are_honoured():
     model.s2[0] = nn.MaxPool2d(2)
     torch.testing.assert_close(fast(x), model(x))
     assert all(torch.equal(kept(x), before) for kept in copies)
+
+
+def test_layers_edited_in_place_and_global_hooks_are_honoured():
+    model = Sequential(nn.Conv2d(1, 2, 5), nn.SparseConv2d(torch.eye(2).bool(), 5))
+    fast, x, seen = lenet.accelerate(model), torch.randn(2, 1, 20, 20), []
+    edits = (
+        lambda: model[1].table.logical_not_(),
+        lambda: setattr(model[0], "bias", None),
+        lambda: setattr(model[0], "stride", (2, 2)),
+    )
+    for edit in edits:
+        fast(x)
+        edit()
+        torch.testing.assert_close(fast(x), model(x))
+    with torch.nn.modules.module.register_module_forward_hook(lambda m, *_: seen.append(m)):
+        fast(x)
+    assert seen[:2] == list(model)
+
+
+def test_other_layers_of_a_users_own_module_are_shared():
+    model = torch.nn.ModuleDict({"features": LeNet5(), "dropout": torch.nn.Dropout()})
+    fast = lenet.accelerate(model)
+    assert fast["dropout"] is model["dropout"]
+    assert "Fused" in type(fast["features"](torch.randn(1, 1, 32, 32)).grad_fn).__name__
+
+
+def test_a_loss_kept_after_backward_does_not_keep_the_maps():
+    def held():
+        return sum(type(thing) is Workspace for thing in gc.get_objects())
+
+    fast = lenet.accelerate(LeNet5())
+    gc.collect()
+    before = held()
+    loss = fast(torch.randn(4, 1, 32, 32)).sum()
+    assert held() == before + 1
+    loss.backward()
+    assert held() == before
+
+
+def test_the_sigmoids_tail_is_exact_enough_for_a_logarithm():
+    z = torch.linspace(-80, 80, 4001).view(1, 1, 1, -1)
+    a = lenet.accelerate(Sequential(nn.RepeatMaps(1), nn.Sigmoid()))(z)
+    torch.testing.assert_close(a, z.sigmoid(), rtol=1e-5, atol=0)
 
 
 def test_without_numba_the_plain_layers_train(cli, tmp_path, monkeypatch):

@@ -96,6 +96,28 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(
     assert all(p.isfinite().all() for p in model.parameters())
 
 
+def test_weights_that_overflow_in_the_last_update_are_not_saved(cli, quick, tmp_path):
+    flags = ["--recipe", "modern", "--limit", 100, "--epochs", 1, "--lr", 1e12]
+    status, _, message = cli(*quick, *flags, "--out", tmp_path)
+    assert status == 1
+    assert "not finite in epoch 1" in message
+    assert lenet.load(tmp_path)(torch.ones(1, 1, 32, 32)).isfinite().all()
+    assert "unfinished, at epoch 0 of 1" in cli("eval", tmp_path)[2]
+
+
+def test_resuming_a_stray_checkpoint_leaves_its_folder_alone(cli, trained_run, tmp_path):
+    stray = shutil.copy(trained_run / "checkpoint.pt", tmp_path / "backup.pt")
+    status, _, message = cli("train", "--resume", stray)
+    assert status == 1
+    assert "copy it to a new folder" in message
+    assert list(tmp_path.iterdir()) == [stray]
+
+
+def test_non_characters_need_no_validation_split(cli, quick, tmp_path):
+    flags = ["--recipe", "reader", "--limit", 40, "--validation", "0.0"]
+    assert cli(*quick, *flags, "--out", tmp_path)[0] == 0
+
+
 def test_a_full_disk_keeps_the_last_checkpoint(cli, quick, tmp_path, monkeypatch):
     writes = []
 

@@ -49,6 +49,7 @@ def test_validation_samples_are_not_trained_on():
         assert len(splits.validation) == 10
         assert not set(splits.train.labels.tolist()) & set(splits.validation.labels.tolist())
         assert splits.train.labels.max() < (limit or 120)
+        assert len(splits.train) == min(limit or 120, 110)
 
 
 def test_the_papers_initial_weights_are_within_2_4_over_the_fan_in(mnist):
