@@ -90,7 +90,7 @@ paper = Recipe(
     optimizer="levenberg_marquardt",
     schedule="paper",
     lr=5e-4,
-    batch_size=32,
+    batch_size=16,  # summed over 32, the first pass sometimes saturates
     epochs=20,
 )
 paper_distorted = replace(
