@@ -34,7 +34,7 @@ def take_turns(calls: dict[str, Call], rounds: int, device: torch.device) -> dic
         return (time.perf_counter() - started) / repeats
 
     for call in calls.values():
-        timed(call, 8)  # compiles, and captures graphs
+        timed(call, 8)  # compiles
     repeats = {name: max(3, round(TURN / timed(call, 3))) for name, call in calls.items()}
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):

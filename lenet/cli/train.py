@@ -33,7 +33,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         help="start from this run's weights; 'bundled' for the bundled ones",
     )
     add_device(parser)
-    add("--plain", action="store_true", help="leave out the compiled kernels and the CUDA graph")
+    add("--plain", action="store_true", help="leave out the compiled kernels")
     add("--out", type=Path, metavar="DIR", help="the run's folder (default: a new one under runs/)")
     add("--resume", type=Path, metavar="DIR", help="go on with an interrupted run")
 

@@ -1,7 +1,7 @@
 """The training loop of one network."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -10,7 +10,6 @@ from torch import Tensor
 from lenet.data.warp import Inputs
 from lenet.functional import NO_CHARACTER
 from lenet.models import Network
-from lenet.training.cuda_graph import Graphed
 from lenet.training.curvature import curvature
 from lenet.training.optimizers import LevenbergMarquardt
 from lenet.training.patterns import Patterns
@@ -45,10 +44,8 @@ class Learner:
     ) -> None:
         self.model, self.recipe, self.inputs, self.labels = model, recipe, inputs, labels
         self.team = team
-        step = Step(model, recipe, inputs, labels, team, plain)
-        self.optimizer = step.optimizer
-        graphed = team.device.type == "cuda" and team.size == 1 and not plain
-        self.step: Callable[..., tuple[Tensor, ...]] = Graphed(step) if graphed else step
+        self.step = Step(model, recipe, inputs, labels, team, plain)
+        self.optimizer = self.step.optimizer
         self.steps_per_epoch = math.ceil(len(labels) / recipe.batch_size)
 
     def epoch(self, number: int, chunks: Iterable[Patterns]) -> Iterator[Progress]:

@@ -1,7 +1,7 @@
 """Optimisers that see all the parameters as one vector θ, and so update them in a few operations.
 
-What changes from step to step reaches `update` as a tensor of factors rather than as Python
-numbers, which a captured CUDA graph would freeze.
+What changes from step to step reaches `update` as a tensor of factors, which the loop puts on the
+device for many steps at once.
 """
 
 from collections.abc import Sequence

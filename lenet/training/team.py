@@ -61,5 +61,5 @@ def choose_device(name: str | None) -> torch.device:
     except (RuntimeError, AssertionError, ImportError):  # torch raises each, by kind of device
         raise LenetError(f"there is no device {name!r} here; try --device cpu") from None
     if device.type == "cuda" and device.index is not None:
-        torch.cuda.set_device(device)  # streams and graphs belong to the current device
+        torch.cuda.set_device(device)  # NCCL uses the current device
     return device

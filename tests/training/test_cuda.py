@@ -22,19 +22,17 @@ def full_float32():
 
 
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
-@pytest.mark.parametrize("plain", [True, False], ids=["eager", "graph"])
 @pytest.mark.parametrize("name", ["default", "modern", "paper-distorted", "mlp", "lecun89"])
-def test_a_step_never_waits_for_the_gpu(mnist, name, plain):
+def test_a_step_never_waits_for_the_gpu(mnist, name):
     recipe, samples = RECIPES[name], mnist.train[:64].to(CUDA)
     model = initial_model(recipe, mnist.classes).to(CUDA)
     inputs = Inputs(samples.pictures, model.retina)
-    learner = Learner(model, recipe, inputs, samples.labels, Team(CUDA), plain)
+    learner = Learner(model, recipe, inputs, samples.labels, Team(CUDA), plain=False)
     limits = recipe.distortion
     control = limits and draw_control(64, limits, model.retina, torch.Generator()).to(CUDA)
     factors = torch.tensor(learner.optimizer.factors(1e-4, 1, 64), device=CUDA)
     arguments = torch.arange(64, device=CUDA), control, factors
-    for _ in range(5):
-        learner.step(*arguments)
+    learner.step(*arguments)
     torch.cuda.set_sync_debug_mode("error")
     try:
         loss, _ = learner.step(*arguments)
@@ -44,16 +42,15 @@ def test_a_step_never_waits_for_the_gpu(mnist, name, plain):
 
 
 @pytest.mark.parametrize("name", ["default", "paper-distorted", "mlp", "lenet4"])
-def test_the_graph_follows_eager_steps_and_the_cpu(mnist, tmp_path, name):
+def test_the_gpu_follows_the_cpu(mnist, tmp_path, name):
     recipe = replace(RECIPES[name], limit=330, epochs=2, batch_size=32, validation=0)
     recipe = replace(recipe, lr=recipe.lr / 10)
     losses = []
-    for i, (device, plain) in enumerate([("cpu", True), ("cuda", True), ("cuda", False)]):
-        run = Run.start(recipe, Team(torch.device(device)), tmp_path / str(i), plain, mnist)
+    for device in ("cpu", "cuda"):
+        run = Run.start(recipe, Team(torch.device(device)), tmp_path / device, dataset=mnist)
         run.train(quiet=True)
         losses.append([row["loss"] for row in run.state.history])
     assert losses[1] == pytest.approx(losses[0], rel=2e-3)
-    assert losses[2] == pytest.approx(losses[1], rel=2e-4)
 
 
 @pytest.mark.parametrize("name", ["default", "boosted"])
