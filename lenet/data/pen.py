@@ -77,13 +77,13 @@ FORMS = {
 
 def written(digit: str, rng: np.random.Generator) -> np.ndarray:
     """One of the digit's forms, by an unsteady hand with its own slant, proportions and pen."""
-    grid = np.stack(np.mgrid[:10, :10], axis=-1) + rng.normal(0, 0.25, (10, 10, 2))
+    grid = np.moveaxis(np.indices((10, 10)), 0, -1) + rng.normal(0, 0.25, (10, 10, 2))
     grid[..., 1] += rng.normal(0, 0.6) * np.sin(grid[..., 1] * np.pi / 9)  # moves the waist
     width = rng.uniform(0.28, 0.65 if digit == "1" else 1.0)
     grid[..., 0] *= width
     grid[..., 0] -= rng.normal(0.05, 0.13) * grid[..., 1]
     form = FORMS[digit][rng.integers(len(FORMS[digit]))]
-    strokes = [[grid[int(x), int(y)] for x, y in stroke.split()] for stroke in form.split(",")]
+    strokes = [[grid[int(p[0]), int(p[1])] for p in stroke.split()] for stroke in form.split(",")]
     pen = rng.uniform(0.04, min(0.21, 0.34 * width))  # a broader one would fill the loops
     return drawn([smoothed(np.array(stroke)) for stroke in strokes], pen)
 
