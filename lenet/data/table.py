@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from lenet.data.columns import DELIMITERS, Columns, cells_of, find_columns, number
+from lenet.data.polarity import to_light_on_black
 from lenet.errors import LenetError
 
 BLOCK = 1000  # rows parsed at a time, so that only their bytes pile up, and not their text
@@ -68,8 +69,7 @@ def _read(rows: Iterator[Row]) -> Table:
         pixels += np.rint(values * (255 / full)).astype(np.uint8).tobytes()
         labels += zip((row for row, _ in block), names, strict=False)
     pictures = torch.frombuffer(pixels, dtype=torch.uint8).view(-1, columns.side, columns.side)
-    if pictures[:BLOCK, 0].median() > 200:  # the top row is white: dark ink on paper
-        pictures.bitwise_not_()
+    to_light_on_black(pictures)
     if not any(name for _, name in labels):
         corner, beside = pictures[:, 0, 0], pictures[:, 0, 1]
         if not columns.has_header and corner.median() > 0 and not beside.any():

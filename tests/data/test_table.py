@@ -73,6 +73,21 @@ def test_the_unlabelled_form(tmp_path, some, rows, header, refusal):
     assert "no label column" in refusal(tmp_path / "a.csv")
 
 
+@pytest.mark.parametrize("papers", [[130] * 5, [200] * 5, [230] * 5, [135, 190, 160, 200, 150]])
+def test_dark_ink_on_grey_paper_becomes_light_ink_on_black(tmp_path, some, write_csv, papers):
+    paper = torch.tensor(papers)[:, None, None]
+    grey = paper - (paper - 40) * (some.pictures / 255) + torch.randn(5, 28, 28)
+    write_csv(tmp_path / "a.csv", type(some)(grey.round().byte(), some.labels))
+    assert (read_table(tmp_path / "a.csv").pictures.int() - some.pictures).abs().float().mean() < 3
+
+
+def test_photographs_on_a_grey_ground_stay_as_they_are(tmp_path, some, write_csv):
+    photos = torch.full((5, 28, 28), 160, dtype=torch.uint8)
+    photos[:, 6:22, 6:22] = torch.randint(256, (5, 16, 16))
+    write_csv(tmp_path / "a.csv", type(some)(photos, some.labels))
+    assert torch.equal(read_table(tmp_path / "a.csv").pictures, photos)
+
+
 def test_pixels_from_0_to_16(tmp_path, some, rows):
     (tmp_path / "a.csv").write_text(text(each(rows, lambda value: str(round(value * 16 / 255)))))
     assert (read_table(tmp_path / "a.csv").pictures.int() - some.pictures).abs().max() <= 8
