@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from lenet.errors import LenetError
 
@@ -98,7 +99,7 @@ class UserFunction:
         if alter:
             alter(arguments)
         with torch.no_grad():
-            found = self._call(f"{self.name}.backward", live[0].grad_fn.apply, *δs)
+            found = self._leaving_saved_alone(live[0].grad_fn, arguments, δs)
         found = found if isinstance(found, tuple) else (found,)
         if len(found) < len(arguments) or any(g is not None for g in found[len(arguments) :]):
             raise LenetError(
@@ -109,6 +110,26 @@ class UserFunction:
             if gradient is not None and not torch.is_tensor(argument):
                 raise LenetError(
                     f"{name} is no tensor; {self.name}.backward must return None for it"
+                )
+        return found
+
+    def _leaving_saved_alone(self, ctx: Any, arguments: list[Any], δs: list[Any]) -> Any:
+        """Runs `backward`. What it saved belongs to other layers too, and to a second pass."""
+        what = f"{self.name}.backward"
+        saved = self._call(what, getattr, ctx, "saved_tensors")
+        named = [
+            *zip(self.names, arguments, strict=True),
+            *((f"ctx.saved_tensors[{i}]", x) for i, x in enumerate(saved)),
+            *((f"ctx.{name}", x) for name, kept in vars(ctx).items() for x in tree_leaves(kept)),
+        ]
+        before = [(name, x, x._version, x.clone()) for name, x in named if torch.is_tensor(x)]
+        found = self._call(what, ctx.apply, *δs)
+        for name, x, version, values in before:
+            # The version misses a change through `.data`, and the values one that is undone.
+            if x._version != version or not _same(x, values):
+                raise LenetError(
+                    f"{what} changes {name} in place, which spoils it for other layers and for a "
+                    "second backward pass; make a new tensor, as x * 2 does and x *= 2 does not"
                 )
         return found
 
@@ -152,6 +173,11 @@ def _has_gradient(value: Any) -> bool:
 def _no_gradient(output: Any) -> Tensor | None:
     """What autograd hands `backward` for an output such as max pooling's indices."""
     return torch.zeros_like(output) if isinstance(output, Tensor) else None
+
+
+def _same(a: Tensor, b: Tensor) -> bool:
+    a, b = a.to_dense(), b.to_dense()
+    return a.shape == b.shape and bool(((a == b) | (a.isnan() & b.isnan())).all())
 
 
 def _copy(argument: Any) -> Any:
