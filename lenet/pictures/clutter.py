@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
-from lenet.pictures.marks import EIGHT_WAYS, bounds, size_of, stroke_width
+from lenet.pictures.marks import EIGHT_WAYS, Shape, bounds, size_of, stroke_width
 
 MOST_FRAMES = 40
 
@@ -123,8 +123,21 @@ def _written_at_the_edge(
     def is_shaped(label: int) -> bool:
         box = boxes[label - 1]
         mark, height = labels[box] == label, heights[label]
-        crossing = (mark & rim[box]).sum() > 0.5 * height
-        return not crossing and mark.shape[1] < 2 * height and stroke_width(mark) < height / 4
+        pen = stroke_width(mark)
+        # The foot of a 2 may lie along the edge, but a border has little else.
+        border = (mark & rim[box]).sum() > 0.5 * height and hugs(label, pen)
+        return not border and mark.shape[1] < 2 * height and pen < height / 4
+
+    def hugs(label: int, pen: float) -> bool:
+        inner = ndimage.minimum_filter(page, 2 * round(1.5 * pen) + 3, mode="constant")
+        return inner[labels == label].mean() < 0.3
+
+    def may_stand_alone(label: int) -> bool:
+        """A shadow is broad and pale, and a crease runs straight from one edge to another."""
+        mark, (height, pen, darkest) = labels == label, measures(label)
+        straight = Shape(*np.nonzero(mark)).sides[0] < 2 * pen
+        crease = straight and ndimage.label(mark & rim, EIGHT_WAYS)[1] > 1
+        return not crease and (darkest > 0.6 or pen < height / 6)
 
     def follows(label: int, known: int) -> bool:
         down, across = (
@@ -142,6 +155,8 @@ def _written_at_the_edge(
     known = [label for label in tall if not suspects[label]]
     if not known:  # then only strokes that stop short of the edge are beyond doubt
         known = [label for label in waiting if label not in touching]
+        # Failing those, the page would be blank, and the network may judge what there is.
+        known = known or [label for label in waiting if may_stand_alone(label)]
         written[known] = True
     for label in known:  # which grows, so a line is followed along the edge
         for other in waiting:

@@ -25,6 +25,8 @@ class Ink:
     left: int  # where `cover` begins in the picture
     top: int
     scale: int  # pixels of the picture along the side of one of its own
+    page: np.ndarray  # the contrast all round, at that scale, with the specks still in it
+    page_corner: tuple[int, int]  # where that begins in the picture: left and top
 
     def in_picture(self, box: Box) -> Box:
         left, top, right, bottom = (self.scale * edge for edge in box)
@@ -70,15 +72,43 @@ def _ink_within(picture: Image.Image, box: Box) -> Ink | None:
         rows, columns = bounds(sheet)
         grey, sheet = grey[rows, columns], sheet[rows, columns]
         left, top = left + scale * columns.start, top + scale * rows.start
-    dark = _contrast(grey, sheet)
-    cover = _cover(dark, np.ones(grey.shape, bool) if sheet is None else sheet)
+    dark, page = _contrast(grey, sheet), np.ones(grey.shape, bool) if sheet is None else sheet
+    cover = _cover(dark, page)
+    if sheet is None and cover.any() and flat_level(grey) is None:
+        lost = _strokes_along_the_edge(grey, dark, cover)
+        if lost.any():
+            cover = _cover(dark := np.maximum(dark, lost), page)
     if not cover.any():
         return None
     rows, columns = bounds(cover > 0)
-    return Ink(cover[rows, columns], left + scale * columns.start, top + scale * rows.start, scale)
+    corner = left + scale * columns.start, top + scale * rows.start
+    return Ink(cover[rows, columns], *corner, scale, dark, (left, top))
 
 
-def _contrast(grey: np.ndarray, sheet: np.ndarray | None) -> np.ndarray:
+def _strokes_along_the_edge(grey: np.ndarray, dark: np.ndarray, cover: np.ndarray) -> np.ndarray:
+    """The contrast of those that join the writing. They pass for shadows, which makes a 7 a 1."""
+    near, level = _round_writing_at_the_edge(cover), 0.3 * _peak(dark)
+    writing = near & (cover > 0.5) & (dark > level)  # and not the fringe of a shadow
+    if not writing.any():
+        return np.zeros_like(dark)
+    again = near * _contrast(grey, None, mirrored=True)
+    strokes = ndimage.binary_propagation(writing, mask=again > level)
+    return again * ndimage.maximum_filter(strokes, 3)
+
+
+def _round_writing_at_the_edge(cover: np.ndarray) -> np.ndarray:
+    """The mask of the room that marks within a stroke or two of the edge might take up."""
+    near, reach = np.zeros(cover.shape, bool), round(2 * stroke_width(cover)) + 2
+    if np.count_nonzero(cover[reach:-reach, reach:-reach]) < np.count_nonzero(cover):
+        for box in ndimage.find_objects(ndimage.label(cover > 0, EIGHT_WAYS)[0]):
+            sides = zip(box, cover.shape, strict=True)
+            if any(min(side.start, end - side.stop) < reach for side, end in sides):
+                room = round(0.7 * size_of(box))
+                near[tuple(slice(max(0, s.start - room), s.stop + room) for s in box)] = True
+    return near
+
+
+def _contrast(grey: np.ndarray, sheet: np.ndarray | None, mirrored: bool = False) -> np.ndarray:
     """0 on paper, lit or shaded, ruled or plain, and up to 1 on ink of either polarity."""
     level = flat_level(grey) if sheet is None else None
     if level is not None:
@@ -90,7 +120,8 @@ def _contrast(grey: np.ndarray, sheet: np.ndarray | None) -> np.ndarray:
         grey = ndimage.gaussian_filter(grey, 0.8)
 
     def measure(window: float) -> np.ndarray:
-        return _unprinted(darkness(grey, max(3, round(window))) * (1 if sheet is None else sheet))
+        lack = darkness(grey, max(3, round(window)), mirrored)
+        return _unprinted(lack if sheet is None else lack * sheet)
 
     # A window must be wider than the strokes, but the wider it is the more shadows it lets in.
     widest = max(min(grey.shape) / 2, min(max(grey.shape) / 12, min(grey.shape)))

@@ -89,13 +89,15 @@ def ink_is_light(grey: np.ndarray) -> bool:
     return skew > 0.25 * (float(np.median(values)) - 0.3)  # in doubt, a bright picture is paper
 
 
-def darkness(grey: np.ndarray, window: int) -> np.ndarray:
+def darkness(grey: np.ndarray, window: int, mirrored: bool = False) -> np.ndarray:
     """The share of the paper's light that each pixel lacks, which a shadow does not change.
 
     The paper is what remains when everything dark and narrower than `window` is closed over.
+    What lies along the picture's edge is taken to go on beyond it, unless `mirrored`.
     """
     reach = window // 2
-    smooth = np.pad(ndimage.uniform_filter(grey, 3) if window > 12 else grey, reach, mode="edge")
+    smooth = ndimage.uniform_filter(grey, 3) if window > 12 else grey
+    smooth = np.pad(smooth, reach, "symmetric") if mirrored else np.pad(smooth, reach, "edge")
     paper = ndimage.grey_closing(smooth, 2 * reach + 1)[reach:-reach, reach:-reach]
     paper = ndimage.minimum_filter(paper, 3)  # else the smoothing draws a line along sharp edges
     lack = (paper - grey) / np.maximum(paper, 0.4 * paper.max() + 1e-3)

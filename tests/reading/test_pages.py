@@ -83,6 +83,30 @@ def test_a_lone_digit_in_a_corner():
     assert accepted(scan(np.pad(cropped(writing("5")), (3, 400)))) == "5"
 
 
+@pytest.mark.parametrize("condition", ["scan", "hard shadow"])
+@pytest.mark.parametrize(
+    ("digit", "margins"),
+    [
+        ("3", (60, 60, 0, 200)),
+        ("7", (0, 120, 100, 100)),  # its bar lies along the edge, as a shadow might
+        ("2", (120, 0, 100, 100)),
+        ("1", (120, 0, 100, 100)),
+        ("6", (0, 120, 200, 0)),
+        ("8", (0, 0, 100, 100)),
+    ],
+)
+def test_a_lone_digit_that_touches_the_edge(digit, margins, condition):
+    ink = np.pad(cropped(writing(digit)), np.reshape(margins, (2, 2)))
+    assert accepted(CONDITIONS[condition](ink)) == digit
+
+
+@pytest.mark.parametrize("ends", [(30, 0, 50, 300), (0, 90, 40, 0), (2, 100, 2, 200)])
+def test_a_crease_or_a_scrap_of_border_is_not_a_lone_1(ends):
+    crease = Image.new("L", (400, 300))
+    ImageDraw.Draw(crease).line(ends, 255, 5)
+    assert lenet.read(scan(np.asarray(crease) / 255)).reason == "no ink"
+
+
 def test_the_1s_of_a_cropped_line_are_not_rules():
     seven = cropped(writing("7", height=150))
     one = np.pad(np.ones((len(seven), 4)), ((0, 0), (40, 40)))
