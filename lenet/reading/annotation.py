@@ -5,6 +5,7 @@ from pathlib import Path
 import matplotlib
 from PIL import Image, ImageDraw, ImageFont
 
+from lenet.pictures.marks import Box
 from lenet.reading.results import Character, Reading
 
 WIDTH, TALLEST = 960, 720  # of the page as it is shown
@@ -32,12 +33,15 @@ def annotated(picture: Image.Image, reading: Reading) -> Image.Image:
     if not shown:
         draw.text((MARGIN, MARGIN // 2), reading.reason or "", REJECTED, large)
 
+    def outline(box: Box, colour: str) -> tuple[float, float]:
+        left, top, right, bottom = (scale * edge for edge in box)
+        corner = MARGIN + left - 2, page_top + top - 2
+        draw.rectangle((*corner, MARGIN + right + 2, page_top + bottom + 2), None, colour, 2)
+        return corner
+
     for character in reading.characters:
-        left, top, right, bottom = (scale * edge for edge in character.box)
-        box = MARGIN + left - 2, page_top + top - 2, MARGIN + right + 2, page_top + bottom + 2
-        draw.rectangle(box, outline=_colour(character), width=2)
         draw.text(
-            box[:2],
+            outline(character.box, _colour(character)),
             character.text,
             _colour(character),
             large,
@@ -45,6 +49,8 @@ def annotated(picture: Image.Image, reading: Reading) -> Image.Image:
             stroke_width=2,
             stroke_fill="white",
         )
+    for box in reading.punctuation:
+        outline(box, REJECTED)
 
     for i, character in enumerate(shown):
         x, y = MARGIN + i % across * CELL, cells_top + i // across * cell_height

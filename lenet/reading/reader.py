@@ -13,6 +13,7 @@ from lenet.models import Network
 from lenet.pictures import Ink, Source, find_ink, normalised, open_picture
 from lenet.reading.graph import Arc, cheapest_reading
 from lenet.reading.lines import Line, lines_of
+from lenet.reading.punctuation import punctuation_in
 from lenet.reading.results import NO_CHARACTER, Character, Reading
 from lenet.reading.scoring import scores_of
 from lenet.reading.tilt import views_of
@@ -56,6 +57,7 @@ def read(picture: Source, model: Network | Run = None, single: bool = False) -> 
     scattered = stacked and width > height / 2 and better
     # And what seems to be dirt within a lone character's box is more likely a dotted stroke.
     dotted = len(text.characters) == 1 and _area(text) > 0.75 * _area(whole) and not whole.rejected
+    dotted &= not text.punctuation
     return whole if scattered or dotted or not text.characters else text
 
 
@@ -97,13 +99,13 @@ def _as_text(ink: Ink, model: Network) -> tuple[Reading, float]:
             ]
             for line, arcs in found
         ]
-        text = "\n".join(_spaced(row) for row in rows if row)
-        reading = Reading.of(text, [character for row in rows for character in row])
-        costs = [arc.cost for _, arcs in found for arc in arcs] if text else [math.inf]
-        tries.append((sum(costs), reading, max(costs)))
+        costs = [arc.cost for _, arcs in found for arc in arcs] if any(rows) else [math.inf]
+        tries.append((costs, [row for row in rows if row]))
         if np.mean(costs) < 0.25:
             break
-    return min(tries, key=lambda tried: tried[0])[1:]
+    costs, rows = min(tries, key=lambda tried: sum(tried[0]))
+    text, characters = "\n".join(map(_spaced, rows)), [c for row in rows for c in row]
+    return Reading.of(text, characters, punctuation_in(ink, rows)), max(costs)
 
 
 def _read_lines(lines: list[Line], model: Network) -> list[tuple[Line, list[Arc]]]:

@@ -1,5 +1,6 @@
 """What reading a picture gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from lenet.pictures.marks import Box
 
 NO_INK, NO_CHARACTER, CLOSE_CALL = "no ink", "no character", "close call"
+PUNCTUATION = "punctuation"
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,17 @@ class Character:
 class Reading:
     text: str  # the best reading even when it is rejected, with a line for each line of writing
     characters: tuple[Character, ...] = field(repr=False)
-    reason: str | None  # the gravest of the characters' reasons
+    reason: str | None  # the gravest of the reasons to reject it
+    punctuation: tuple[Box, ...] = field(default=(), repr=False)  # signs that `text` lacks
 
     @staticmethod
-    def of(text: str, characters: list[Character]) -> "Reading":
+    def of(text: str, characters: list[Character], punctuation: Sequence[Box] = ()) -> "Reading":
         reasons = {character.reason for character in characters} or {NO_INK}
-        gravest = next((r for r in (NO_INK, NO_CHARACTER, CLOSE_CALL) if r in reasons), None)
-        return Reading(text, tuple(characters), gravest)
+        if punctuation:
+            reasons.add(PUNCTUATION)
+        by_gravity = NO_INK, NO_CHARACTER, PUNCTUATION, CLOSE_CALL
+        gravest = next((reason for reason in by_gravity if reason in reasons), None)
+        return Reading(text, tuple(characters), gravest, tuple(punctuation))
 
     @property
     def rejected(self) -> bool:
@@ -63,4 +69,5 @@ class Reading:
             "reason": self.reason,
             "runners_up": self.runners_up,
             "characters": [character.as_dict() for character in self.characters],
+            "punctuation": [list(box) for box in self.punctuation],
         }
