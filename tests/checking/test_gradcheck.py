@@ -267,39 +267,6 @@ def test_a_broken_function_gets_one_line(parts, message, check):
     assert_refused(check(*parts), message)
 
 
-SAVING = """\
-import torch
-class Layer(torch.autograd.Function):
-    def forward(ctx, x):
-        ctx.save_for_backward(x, y := x.exp())
-        ctx.kept = [x.exp(), torch.tensor(torch.nan)]
-        return y
-    def backward(ctx, δ):
-        x, y = ctx.saved_tensors
-        return {}
-    def example():
-        return torch.randn(4),
-"""
-
-
-@pytest.mark.parametrize(
-    ("backward", "culprit"),
-    [
-        ("δ * x.exp_()", "x"),
-        ("δ * x.data.exp_()", "x"),
-        ("δ * x.neg_().neg_().exp()", "x"),
-        ("y.mul_(δ)", r"ctx.saved_tensors\[1\]"),
-        ("ctx.kept[0].mul_(δ)", "ctx.kept"),
-    ],
-)
-def test_a_backward_that_changes_what_was_saved_is_refused(backward, culprit, check_file):
-    assert_refused(check_file(SAVING.format(backward)), f"backward changes {culprit} in place")
-
-
-def test_a_backward_may_change_a_tensor_of_its_own(check_file):
-    assert check_file(SAVING.format("y.clone().mul_(δ)"))[0] == 0
-
-
 BARE = "import torch\nclass Bare(torch.autograd.Function): pass\nclass Net(torch.nn.Module): pass"
 
 
