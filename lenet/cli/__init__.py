@@ -32,6 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return arguments.command.run(arguments) or 0
     except LenetError as error:
         print(f"lenet: {error}", file=sys.stderr)
+    except BrokenPipeError:
+        pass  # whoever was reading, such as `head`, has had enough
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         print(f"lenet: {where}{error.strerror or error}", file=sys.stderr)

@@ -44,7 +44,8 @@ def test_every_network_shares_its_parameters_and_results(name):
     assert list(map(id, fast.parameters())) == list(map(id, model.parameters()))
     assert fast.state_dict().keys() == model.state_dict().keys()
     x = torch.randn(37, 1, plane, plane)
-    last = fast(x).grad_fn
+    y = fast(x)  # in torch 2.11, a node dies with its tensor
+    last = y.grad_fn
     assert "Fused" in type(last.next_functions[1][0] if "Boosted" in name else last).__name__
     assert_matches(model, x)
 
