@@ -14,6 +14,7 @@ of its forward pass, through differentiable operations, so second derivatives co
 Read in this order: linear, sigmoid, squash, convolution, sparse_convolution, subsample, rbf.
 """
 
+from lenet.functional._signatures import store_signatures
 from lenet.functional.add import add
 from lenet.functional.avg_pool import avg_pool2d
 from lenet.functional.convolution import conv2d
@@ -58,3 +59,5 @@ __all__ = [
     "squash",
     "subsample",
 ]
+
+store_signatures()

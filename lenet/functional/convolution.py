@@ -23,6 +23,8 @@ class Conv2d(torch.autograd.Function):
 
     @staticmethod
     def forward(x: Tensor, w: Tensor, b: Tensor | None, stride: Pair, padding: Pair) -> Tensor:
+        if x.shape[2:] == w.shape[2:] and padding == (0, 0):  # one window, as in C5: a product
+            return F.linear(x.flatten(1), w.flatten(1), b)[:, :, None, None].clone()
         return F.conv2d(x, w, b, stride, padding)
 
     @staticmethod
