@@ -20,8 +20,8 @@ from lenet.data.retina import present
 from lenet.data.sources import open_dataset
 from lenet.data.warp import Inputs, draw_control
 from lenet.models import LeNet5
-from lenet.training.loop import Learner
 from lenet.training.recipes import default as RECIPE
+from lenet.training.step import Step
 from lenet.training.team import Team
 
 Call = Callable[[], object]
@@ -65,11 +65,11 @@ def in_torch(name: str, training: bool, size: int, device: torch.device) -> Call
 def trainer(training: bool, size: int, device: torch.device) -> Call:
     samples, model = open_dataset("mnist").train[:size].to(device), LeNet5().to(device)
     inputs = Inputs(samples.pictures, model.retina)
-    learner = Learner(model, RECIPE, inputs, samples.labels, Team(device), plain=False)
+    step = Step(model, RECIPE, inputs, samples.labels, Team(device), plain=False)
     assert RECIPE.distortion
     control = draw_control(size, RECIPE.distortion, model.retina, torch.Generator()).to(device)
-    factors = torch.tensor(learner.optimizer.factors(RATE, 1000, size), device=device)
-    return partial(learner.step, torch.arange(size, device=device), control, factors)
+    factors = torch.tensor(step.optimizer.factors(RATE, 1000, size), device=device)
+    return partial(step, torch.arange(size, device=device), control, factors)
 
 
 def in_jax(training: bool, size: int, device: torch.device) -> Call:

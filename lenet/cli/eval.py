@@ -36,7 +36,8 @@ def run(arguments: argparse.Namespace) -> None:
     samples, changes = matched(samples, dataset, model)
     if training and not training["stopped"]:
         done, planned = len(training["history"]), training["recipe"]["epochs"]
-        notes += [f"This run is unfinished, at epoch {done} of {planned}"] if done < planned else []
+        if done < planned:
+            notes.append(f"This run is unfinished, at epoch {done} of {planned}")
     for note in notes + changes:
         print(note, file=sys.stderr)
     error = error_rate(model, samples)

@@ -46,6 +46,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from lenet.data.table import is_table
+    from lenet.pictures import pictures_in
     from lenet.training.checkpoint import load
 
     tables = [path for path in arguments.files if is_table(path)]
@@ -58,7 +59,8 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.show.mkdir(parents=True, exist_ok=True)
     taken: set[Path] = set()
     for given in arguments.files:
-        for path in _pictures_in(given) or [given]:
+        found = [path for path in pictures_in(given) if not path.name.endswith(ANNOTATED)]
+        for path in found or [given]:
             try:
                 if is_table(path):
                     _table(path, model, arguments)
@@ -68,19 +70,6 @@ def run(arguments: argparse.Namespace) -> int:
                 print(f"lenet: {error}", file=sys.stderr)
                 failed = True
     return int(failed)
-
-
-def _pictures_in(folder: Path) -> list[Path]:
-    from lenet.pictures import SUFFIXES
-
-    return [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in SUFFIXES
-        and not path.is_dir()
-        and not path.name.endswith(ANNOTATED)
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    ]
 
 
 def _picture(path: Path, model: Network, arguments: argparse.Namespace, taken: set[Path]) -> None:

@@ -4,7 +4,6 @@ Each picture goes through the same steps as in `lenet predict`, so that a networ
 the kind of picture that it learned from.
 """
 
-import os
 import re
 import unicodedata
 from pathlib import Path
@@ -16,7 +15,7 @@ from tqdm import tqdm
 from lenet.data.assembly import assemble, in_order, labelled
 from lenet.data.dataset import Dataset, Samples
 from lenet.errors import LenetError
-from lenet.pictures import SUFFIXES, character, open_picture
+from lenet.pictures import character, is_visible, open_picture, pictures_in
 
 ENDING = r"[-_ ]?(set|data|images)?"
 TRAIN = (r"train(ing)?",)
@@ -51,18 +50,18 @@ def read_picture_folder(folder: Path, source: str) -> Dataset:
 
 
 def has_classes(folder: Path) -> bool:
-    return any(map(_pictures, _subfolders(folder)))
+    return any(map(pictures_in, _subfolders(folder)))
 
 
 def _wrapped(folder: Path) -> Path | None:
     """The one subfolder that holds all the classes, as unpacking an archive leaves it."""
-    inner = list(filter(_pictures, _subfolders(folder)))
+    inner = list(filter(pictures_in, _subfolders(folder)))
     return inner[0] if len(inner) == 1 and len(_classes(inner[0])) > 1 else None
 
 
 def _splits(folder: Path) -> list[Path]:
     """train/ and test/, as far as they exist and hold classes. A class may be called train too."""
-    subfolders = list(filter(_pictures, _subfolders(folder)))
+    subfolders = list(filter(pictures_in, _subfolders(folder)))
     train, test = (
         [p for name in names for p in subfolders if re.fullmatch(name + ENDING, p.name.lower())]
         for names in (TRAIN, TEST)
@@ -77,30 +76,18 @@ def _unused(folder: Path, splits: list[Path]) -> list[Path]:
     """Splits that are passed over, and classes whose pictures are all in some other format."""
     spare = [path for path in _subfolders(folder) if splits and path not in splits]
     classes = [path for split in splits or [folder] for path in _subfolders(split)]
-    foreign = [path for path in classes if not _pictures(path) and any(path.glob("[!.]*.*"))]
-    return [*filter(_pictures, spare), *foreign]
+    foreign = [path for path in classes if not pictures_in(path) and any(path.glob("[!.]*.*"))]
+    return [*filter(pictures_in, spare), *foreign]
 
 
 def _classes(folder: Path) -> Listing:
     # macOS spells accented names in another way, which would make them other classes elsewhere.
     names = {path: unicodedata.normalize("NFC", path.name) for path in _subfolders(folder)}
-    return {name: files for path, name in names.items() if (files := _pictures(path))}
+    return {name: files for path, name in names.items() if (files := pictures_in(path))}
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_dir() and _is_visible(path.name))
-
-
-def _pictures(folder: Path) -> list[Path]:
-    files = []
-    for parent, subfolders, names in os.walk(folder):
-        subfolders[:] = filter(_is_visible, subfolders)
-        files += [Path(parent, name) for name in names if _is_visible(name)]
-    return sorted(file for file in files if file.suffix.lower() in SUFFIXES)
-
-
-def _is_visible(name: str) -> bool:
-    return not name.startswith((".", "__MACOSX"))
+    return sorted(path for path in folder.iterdir() if path.is_dir() and is_visible(path.name))
 
 
 def _read(listing: Listing, classes: list[str]) -> tuple[Samples, list[Path]]:

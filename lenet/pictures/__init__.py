@@ -12,6 +12,7 @@ normalise   strokes → 28x28
 
 from lenet.pictures.files import MAX_PIXELS, SUFFIXES, Source, open_picture
 from lenet.pictures.ink import Ink, find_ink
+from lenet.pictures.listing import is_visible, pictures_in
 from lenet.pictures.normalise import character, normalised
 
 __all__ = [
@@ -21,6 +22,8 @@ __all__ = [
     "Source",
     "character",
     "find_ink",
+    "is_visible",
     "normalised",
     "open_picture",
+    "pictures_in",
 ]

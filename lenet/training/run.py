@@ -161,7 +161,8 @@ class Run:
         self.state.history.append(row)
         if report is None:
             return
-        penalties = penalties_of(self.fast(self.model), self._watched().pictures)
+        watched = self._watched()
+        penalties = penalties_of(self.fast(self.model), watched.pictures)
         if not penalties.isfinite().all():  # no loss has yet been measured after the last update
             raise self._diverged(len(self.state.history))
         self.model.thresholds = calibrate(penalties)
@@ -169,7 +170,7 @@ class Run:
             row["validation_error"] = share_wrong(penalties, self.splits.validation.labels)
         row["seconds"] = clock.now() - started
         self.state.optimizer = {name: t.cpu() for name, t in learner.optimizer.state.items()}
-        report.epoch(learner, self._watched(), penalties)
+        report.epoch(learner, watched, penalties)
         self._save()
         report.row()
 
