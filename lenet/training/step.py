@@ -32,7 +32,7 @@ class Step:
         self.forward: torch.nn.Module = model if plain else accelerate(model)
         self.direct = None
         if team.size > 1:
-            self.forward = DistributedDataParallel(self.forward, broadcast_buffers=False)
+            self.forward = DistributedDataParallel(self.forward)
         elif inputs.compiled:
             self.direct = direct_objective(recipe, model, self.optimizer.gradients)
 

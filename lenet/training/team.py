@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 
 import torch
 import torch.distributed as dist
@@ -46,6 +47,9 @@ def assemble(device_name: str | None) -> Iterator[Team]:
     if device_name == "cuda" or (device_name is None and torch.cuda.is_available()):
         device_name = f"cuda:{os.environ['LOCAL_RANK']}"
     device = choose_device(device_name)
+    # DistributedDataParallel would import this later, and its default arguments would then keep the
+    # group for ever. The group's threads would outlive Python, and could abort the process at exit.
+    import_module("torch.distributed.nn")
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield Team(device, dist.get_rank(), dist.get_world_size())

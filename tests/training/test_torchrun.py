@@ -9,6 +9,27 @@ import lenet
 from lenet.training import checkpoint
 from lenet.training.team import Team
 
+TRAIN_THEN_LIST_THREADS = """
+import os
+import sys
+from pathlib import Path
+
+from lenet.cli import main
+
+status = main(["train", *sys.argv[1:]])
+names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+Path(f"rank{os.environ['RANK']}").write_text(f"{status}\\n" + "".join(names))
+"""
+
+
+def on_two_ranks(script, flags, folder):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    torchrun += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
+    torchrun += ["--local-addr", "127.0.0.1", script, *flags]
+    done = subprocess.run(torchrun, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
 
 def test_two_ranks_train_as_one_process_does(cli, small_idx, tmp_path):
     # Batches of 33 split unevenly, and the last batch, of one sample, leaves a rank with nothing.
@@ -16,11 +37,8 @@ def test_two_ranks_train_as_one_process_does(cli, small_idx, tmp_path):
     flags = ["--recipe", "paper-distorted", "--data", str(small_idx), "--limit", "199"]
     flags += ["--batch-size", "33", "--epochs", "2", "--device", "cpu"]
     assert cli("train", *flags, "--out", tmp_path / "one")[0] == 0
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
-    torchrun += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
-    torchrun += ["--local-addr", "127.0.0.1", Path(__file__).parents[2] / "train.py"]
-    done = subprocess.run([*torchrun, *flags], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    done = on_two_ranks(Path(__file__).parents[2] / "train.py", flags, tmp_path)
+    assert "FutureWarning" not in done.stderr
 
     (two,) = (tmp_path / "runs").iterdir()
     assert done.stdout.count("Test error") == len(list(two.glob("events.*"))) == 1
@@ -30,6 +48,21 @@ def test_two_ranks_train_as_one_process_does(cli, small_idx, tmp_path):
     for alone, together in zip(*histories, strict=True):
         assert together["loss"] == pytest.approx(alone["loss"], rel=1e-4)
         assert together["train_error"] == pytest.approx(alone["train_error"], abs=0.011)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(("rate", "status"), [("0.001", "0"), ("1e38", "1")])
+def test_no_thread_of_gloo_outlives_a_run(small_idx, tmp_path, rate, status):
+    # One that does aborts the process, now and then, as Python shuts down.
+    script = tmp_path / "script.py"
+    script.write_text(TRAIN_THEN_LIST_THREADS)
+    flags = ["--data", str(small_idx), "--epochs", "1", "--lr", rate, "--device", "cpu"]
+    on_two_ranks(script, flags, tmp_path)
+    for rank in range(2):
+        ended_with, *threads = (tmp_path / f"rank{rank}").read_text().splitlines()
+        assert ended_with == status
+        assert threads
+        assert [name for name in threads if "gloo" in name] == []
 
 
 @pytest.mark.parametrize("size", [2, 3, 8])
