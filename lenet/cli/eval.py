@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     samples, notes = _unseen(dataset, training)
     samples, changes = matched(samples, dataset, model)
     if training and not training["stopped"]:
-        done, planned = len(training["history"]), training["recipe"]["epochs"]
+        done, planned = len(training["history"]), training["recipe"]["epochs"] * len(model.nets())
         if done < planned:
             notes.append(f"This run is unfinished, at epoch {done} of {planned}")
     for note in notes + changes:

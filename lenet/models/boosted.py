@@ -19,8 +19,11 @@ class BoostedLeNet4(Network):
         self.net2 = LeNet4(classes)
         self.net3 = LeNet4(classes)
 
-    def voters(self) -> list[LeNet4]:
-        return [self.net1, self.net2, self.net3][: self.options["trained"]]
+    def nets(self) -> list[Network]:
+        return [self.net1, self.net2, self.net3]
+
+    def voters(self) -> list[Network]:
+        return self.nets()[: self.options["trained"]]
 
     def forward(self, x: Tensor) -> Tensor:
         return reduce(LF.add, [net(x) for net in self.voters()])

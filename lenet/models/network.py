@@ -39,6 +39,10 @@ class Network(nn.Sequential):
         """The outputs, turned so that the smallest wins whatever the network."""
         return scores if self.smallest_wins else -scores
 
+    def nets(self) -> list["Network"]:
+        """The parts that are trained one after another."""
+        return [self]
+
     def __getitem__(self, index: Any) -> Any:
         # A slice of a network is no network of that kind, which is what Sequential would build.
         return nn.Sequential(*self)[index]

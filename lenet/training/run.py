@@ -16,7 +16,7 @@ from lenet.data.warp import Inputs
 from lenet.errors import LenetError
 from lenet.functional import NO_CHARACTER
 from lenet.kernels import accelerate, clock
-from lenet.models import BoostedLeNet4, Network
+from lenet.models import Network
 from lenet.training import boosting, checkpoint
 from lenet.training.evaluation import error_rate, penalties_of, share_wrong
 from lenet.training.folder import fresh_folder, owning, write_atomically
@@ -49,18 +49,13 @@ class Run:
     def __init__(
         self, recipe: Recipe, dataset: Dataset, model: Network, team: Team, plain: bool
     ) -> None:
-        self.recipe, self.team, self.notes = (
-            replace(recipe, data=dataset.source),
-            team,
-            dataset.notes,
-        )
+        self.recipe = replace(recipe, data=dataset.source)
+        self.team, self.notes = team, dataset.notes
         splits = split(dataset, recipe)
         self.state = State(splits.fingerprint(), plain)
         self.splits, self.model = splits.to(team.device), model.to(team.device)
         self.inputs = Inputs(self.splits.train.pictures, model.retina, plain)
-        self.nets: list[Network] = [model]
-        if isinstance(model, BoostedLeNet4):
-            self.nets = [model.net1, model.net2, model.net3]
+        self.nets = model.nets()
         self.folder: Path | None = None
         self.resumed = False
 

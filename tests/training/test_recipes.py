@@ -108,6 +108,16 @@ def test_boosting_stops_cleanly_when_patterns_run_short(few, tmp_path):
     assert torch.equal(model(x), model.net1(x))
 
 
+def test_eval_says_that_boosting_was_cut_short(cli, few, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(boosting, "filtered", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        train(RECIPES["boosted"], few, tmp_path, epochs=2)
+    assert "unfinished, at epoch 2 of 6" in cli("eval", tmp_path)[2]
+
+
 def test_the_shortcut_asks_the_other_nets_only_when_unsure():
     model, x = BoostedLeNet4(), torch.randn(10, 1, 32, 32)
     with torch.no_grad():
