@@ -31,13 +31,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return arguments.command.run(arguments) or 0
     except LenetError as error:
-        print(f"lenet: {error}", file=sys.stderr)
+        _complain(str(error))
     except BrokenPipeError:
         pass  # whoever was reading, such as `head`, has had enough
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        print(f"lenet: {where}{error.strerror or error}", file=sys.stderr)
+        _complain(f"{where}{error.strerror or error}")
     except KeyboardInterrupt as interrupt:
-        print(f"lenet: interrupted{interrupt}", file=sys.stderr)
+        _complain(f"interrupted{interrupt}")
         return 130
     return 1
+
+
+def _complain(message: str) -> None:
+    sys.stderr.write(f"lenet: {message}\n")  # one write, or torchrun's processes mix their lines

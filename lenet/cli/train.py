@@ -59,8 +59,11 @@ def run(arguments: argparse.Namespace) -> None:
         try:
             metrics = training.train()
         except KeyboardInterrupt:
+            if not team.leads or training.folder is None:
+                raise
+            command = "lenet train" if team.size == 1 else "the same torchrun command, with"
             folder = shlex.quote(str(training.folder))
-            raise KeyboardInterrupt(f"; to go on: lenet train --resume {folder}") from None
+            raise KeyboardInterrupt(f"; to go on: {command} --resume {folder}") from None
     if metrics and training.folder:
         if metrics["outcome"]:
             print(f"After {metrics['epochs']} epochs, {metrics['outcome']}.")

@@ -47,14 +47,22 @@ def assemble(device_name: str | None) -> Iterator[Team]:
     if device_name == "cuda" or (device_name is None and torch.cuda.is_available()):
         device_name = f"cuda:{os.environ['LOCAL_RANK']}"
     device = choose_device(device_name)
-    # DistributedDataParallel would import this later, and its default arguments would then keep the
-    # group for ever. The group's threads would outlive Python, and could abort the process at exit.
-    import_module("torch.distributed.nn")
+    import_before_the_group()
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield Team(device, dist.get_rank(), dist.get_world_size())
     finally:
         dist.destroy_process_group()
+
+
+def import_before_the_group() -> None:
+    """What DistributedDataParallel would otherwise import once the process group exists.
+
+    Those imports would hold on to the group, in default arguments and in stack frames. Its threads
+    would then outlive `destroy_process_group`, and could abort the process as Python shuts down.
+    """
+    import_module("torch.distributed.nn")
+    import_module("torch._dynamo")
 
 
 def choose_device(name: str | None) -> torch.device:

@@ -15,6 +15,7 @@ from lenet import functional as LF
 from lenet.checking import stock
 from lenet.functional import convolution
 from lenet.models import LeNet5
+from lenet.training.team import import_before_the_group
 from tests.functional.parity import every_device, nodes, pictures_for
 
 LABELS = torch.tensor([3, 1, 4])
@@ -128,6 +129,7 @@ def test_export_with_any_batch_size(prepare, model, x):
 
 @pytest.fixture
 def one_rank(tmp_path):
+    import_before_the_group()
     dist.init_process_group("gloo", f"file://{tmp_path / 'store'}", rank=0, world_size=1)
     yield
     dist.destroy_process_group()

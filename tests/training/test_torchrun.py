@@ -10,15 +10,30 @@ from lenet.training import checkpoint
 from lenet.training.team import Team
 
 TRAIN_THEN_LIST_THREADS = """
+import gc
 import os
 import sys
 from pathlib import Path
 
 from lenet.cli import main
 
+gc.disable()  # so that no lucky collection hides a leak
 status = main(["train", *sys.argv[1:]])
 names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
 Path(f"rank{os.environ['RANK']}").write_text(f"{status}\\n" + "".join(names))
+"""
+
+INTERRUPT_THE_FIRST_EPOCH = """
+import sys
+
+from lenet.cli import main
+from lenet.training.loop import Learner
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+Learner.epoch = interrupt
+assert main(["train", *sys.argv[1:]]) == 130
 """
 
 
@@ -63,6 +78,15 @@ def test_no_thread_of_gloo_outlives_a_run(small_idx, tmp_path, rate, status):
         assert ended_with == status
         assert threads
         assert [name for name in threads if "gloo" in name] == []
+
+
+def test_only_the_leader_says_how_to_resume(small_idx, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(INTERRUPT_THE_FIRST_EPOCH)
+    done = on_two_ranks(script, ["--data", str(small_idx), "--device", "cpu"], tmp_path)
+    (run,) = (tmp_path / "runs").iterdir()
+    (hint,) = (line for line in done.stderr.splitlines() if "--resume" in line)
+    assert hint.endswith(f"torchrun command, with --resume runs/{run.name}")
 
 
 @pytest.mark.parametrize("size", [2, 3, 8])
