@@ -68,7 +68,8 @@ def _compile(task: Task, dtype: torch.dtype) -> Any:
     signature = numba.void(numba.types.CPointer(_NUMBERS[dtype]))
     with _compiling, clock.paused(), event.install_listener("numba:run_pass", _Announcement(task)):
         usual_folder = numba.config.CACHE_DIR
-        numba.config.CACHE_DIR = str(_cache_folder(usual_folder))
+        # Apart, since Numba can mix up two signatures that two processes save at the same moment.
+        numba.config.CACHE_DIR = str(_cache_folder(usual_folder) / str(_NUMBERS[dtype]))
         try:
             options = {"cache": True, "error_model": "numpy", "_nrt": False}
             compiled = numba.cfunc(signature, **options)(task)
@@ -94,7 +95,7 @@ class _Announcement(event.Listener):
 
     def on_start(self, _: Any) -> None:
         if self.pending:
-            print(f"Compiling the CPU kernel for {self.pending} (once only)...", file=sys.stderr)
+            sys.stderr.write(f"Compiling the CPU kernel for {self.pending} (once only)...\n")
             self.pending = ""
 
     def on_end(self, _: Any) -> None:
