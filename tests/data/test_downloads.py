@@ -7,6 +7,7 @@ import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -108,7 +109,9 @@ def test_each_is_fetched_once(server, some, name, last, capsys):
 def test_a_broken_download_leaves_nothing_behind(server, refusal, monkeypatch, mood, cause):
     server.mood = mood
     with monkeypatch.context() as patch:
-        patch.setattr(downloads, "PATIENCE", 0.2 if mood == "silent" else 60)
+        # Time stands still until the silent server has been asked, and then runs out.
+        clock = SimpleNamespace(monotonic=lambda: 1e9 if mood == "silent" and server.asked else 0)
+        patch.setattr(downloads, "time", clock)
         assert cause in refusal("kmnist")
     assert not list(downloads.cache_folder("kmnist").iterdir())
     server.mood = "well"

@@ -48,7 +48,7 @@ def test_the_real_tensorboard_serves_one_tidy_run(trained_run, tmp_path):
             assert served == expected
             assert get("runs") == ["short"]
         finally:
-            server.terminate()
+            server.kill()  # a busy TensorBoard can shrug off SIGTERM
 
 
 def test_a_resumed_run_does_not_double_its_curves(cli, small_idx, tmp_path, monkeypatch):

@@ -1,8 +1,6 @@
 import json
-import signal
 import subprocess
 import sys
-import time
 
 import pytest
 import torch
@@ -11,6 +9,22 @@ import lenet
 from lenet.training import checkpoint, loop
 
 FLAGS = ["--limit", "300", "--batch-size", "32", "--device", "cpu"]
+
+STALL_IN_EPOCH_3 = """
+import signal
+
+from lenet.cli import main
+from lenet.training import checkpoint
+
+def stall(folder, model, training, save=checkpoint.save):
+    if len(training["history"]) == 3:
+        print("stalled", flush=True)
+        signal.pause()
+    save(folder, model, training)
+
+checkpoint.save = stall
+main()
+"""
 
 
 def assert_same_run(a, b):
@@ -60,19 +74,19 @@ def test_resuming_after_ctrl_c_is_bit_equal(cli, tmp_path, monkeypatch, small_id
 
 
 def test_resuming_after_kill_9_is_bit_equal(cli, tmp_path, small_idx):
-    flags = ["train", *FLAGS, "--epochs", "40", "--data", str(small_idx)]
+    flags = ["train", *FLAGS, "--epochs", "5", "--data", str(small_idx)]
     assert cli(*flags, "--out", tmp_path / "whole")[0] == 0
     folder = tmp_path / "killed"
-    command = [sys.executable, "-m", "lenet", *flags, "--out", folder]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if line.split()[:1] == ["2"])
-        process.send_signal(signal.SIGSTOP)
-        time.sleep(0.05)
-        status, _, message = cli("train", "--resume", folder, "--device", "cpu")
-        process.kill()
+    command = [sys.executable, "-c", STALL_IN_EPOCH_3, *flags, "--out", folder]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "stalled\n"
+            status, _, message = cli("train", "--resume", folder, "--device", "cpu")
+        finally:
+            process.kill()
     assert status == 1
     assert "another run is writing" in message
-    assert 2 <= len(checkpoint.read(folder)[1]["history"]) < 40
+    assert len(checkpoint.read(folder)[1]["history"]) == 2
 
     assert cli("train", "--resume", folder, "--device", "cpu")[0] == 0
     assert_same_run(tmp_path / "whole", folder)
