@@ -22,9 +22,9 @@ def assemble(
             "check that the labels are not row numbers"
         )
     train, test = parts if len(parts) == 2 else _hold_out_of_each_class(parts[0])
-    if len(parts) == 1:
-        held = f"{len(test):,} of its {len(parts[0]):,} samples are held out as one"
-        notes = [*notes, f"{source} has no test split: {held}"]
+    train, test = (
+        Samples(s.pictures[:, None], s.labels) if s.pictures.ndim == 3 else s for s in (train, test)
+    )
     return Dataset(source, tuple(classes), _mixed(train), test, tuple(notes), len(parts) == 1)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Samples:
-    pictures: Tensor  # uint8 (N, side, side), upright, light ink on black
+    pictures: Tensor  # uint8 (N, 1 or 3 channels, rows, columns), upright; ink is light on black
     labels: Tensor  # int64 (N,), numbering the data set's classes
 
     def __len__(self) -> int:
@@ -27,29 +27,23 @@ class Samples:
 
 @dataclass(frozen=True)
 class Dataset:
-    source: str  # a name or an absolute path that opens it again
+    source: str  # a name or an absolute path that opens it again, or "<a description>"
     classes: tuple[str, ...]
     train: Samples
     test: Samples
-    notes: tuple[str, ...] = ()  # what the user should be told, such as a held-out test split
-    held_out: bool = (
-        False  # the source has no test split: `test` is cut from it, as the last note says
-    )
+    notes: tuple[str, ...] = ()  # what the user should be told, such as files that were left out
+    held_out: bool = False  # the source has no test split, so `test` was cut from its samples
+    validation: Samples | None = None  # the source's own; it is `test` too if there is no other
+    characters: bool = True  # each picture is one character, centred as in MNIST
+    levels: tuple[float, float] = (0.0, 1.0)  # what bytes 0 and 255 were in a torch Dataset
 
 
 def joined(*parts: Samples) -> Samples:
     return Samples(torch.cat([p.pictures for p in parts]), torch.cat([p.labels for p in parts]))
 
 
-def hold_out(samples: Samples, share: float) -> tuple[Samples, Samples]:
-    """(the rest, a share of the samples). Always the same ones, and both keep their order."""
-    order = torch.randperm(len(samples), generator=torch.Generator().manual_seed(0))
-    held = order < round(share * len(samples))
-    return samples[~held], samples[held]
-
-
 def ink_extent(pictures: Tensor) -> float:
-    """How much of a picture's side the typical character spans: 20/28 in MNIST, 1 in USPS."""
-    ink = pictures[:1000] > 32
+    """How much of a picture's longer side a typical character spans: 20/28 in MNIST, 1 in USPS."""
+    ink = pictures[:1000].amax(1) > 32
     spans = torch.maximum(ink.any(1).sum(1), ink.any(2).sum(1))
-    return max(1, int(spans.median())) / pictures.shape[1]
+    return max(1, int(spans.median())) / max(pictures.shape[2:])

@@ -6,6 +6,7 @@ the kind of picture that it learned from.
 
 import re
 import unicodedata
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from tqdm import tqdm
 from lenet.data.assembly import assemble, in_order, labelled
 from lenet.data.dataset import Dataset, Samples
 from lenet.errors import LenetError
-from lenet.pictures import character, is_visible, open_picture, pictures_in
+from lenet.pictures import character, is_visible, open_picture, pictures_in, pixels_of
 
 ENDING = r"[-_ ]?(set|data|images)?"
 TRAIN = (r"train(ing)?",)
@@ -24,7 +25,7 @@ TEST = (r"test(ing)?", r"val(id|idation)?")  # the first that has classes
 Listing = dict[str, list[Path]]  # each class's files
 
 
-def read_picture_folder(folder: Path, source: str) -> Dataset:
+def read_picture_folder(folder: Path, source: str, find_ink: bool = True) -> Dataset:
     while (inner := _wrapped(folder)) is not None:
         folder = inner
     splits = _splits(folder)
@@ -40,13 +41,13 @@ def read_picture_folder(folder: Path, source: str) -> Dataset:
         which = f"{unused[0]}{_and_more(len(unused) - 1)}"
         notes.append(f"Left out, as a spare split or for want of pictures that we read: {which}")
     for listing in listings:
-        samples, blank = _read(listing, classes)
+        samples, blank = _read(listing, classes, find_ink)
         parts.append(samples)
         if blank:
             notes.append(f"Left out for want of ink: {blank[0]}{_and_more(len(blank) - 1)}")
     if untrained := [name for name in classes if name not in listings[0]]:
         notes.append(f"No training pictures of {untrained[0]!r}{_and_more(len(untrained) - 1)}")
-    return assemble(source, classes, parts, notes)
+    return replace(assemble(source, classes, parts, notes), characters=find_ink)
 
 
 def has_classes(folder: Path) -> bool:
@@ -90,12 +91,12 @@ def _subfolders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.is_dir() and is_visible(path.name))
 
 
-def _read(listing: Listing, classes: list[str]) -> tuple[Samples, list[Path]]:
+def _read(listing: Listing, classes: list[str], find_ink: bool) -> tuple[Samples, list[Path]]:
     """The samples, and the files that show no ink."""
     files = [(name, file) for name, files in listing.items() for file in files]
     pictures, names, blank = [], [], []
     for name, file in tqdm(files, "Reading pictures", leave=False, disable=None):
-        if (picture := character(open_picture(file))) is None:
+        if (picture := (character if find_ink else pixels_of)(open_picture(file))) is None:
             blank.append(file)
         else:
             pictures.append(picture)

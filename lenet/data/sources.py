@@ -1,6 +1,7 @@
 """From the value of `--data` to a data set."""
 
 import difflib
+import os
 from pathlib import Path
 
 import torch
@@ -16,8 +17,24 @@ MNIST = Path(__file__).parent / "mnist"
 NAMES = ("mnist", "fashion-mnist", "kmnist", "emnist", "qmnist", "usps")
 
 
-def open_dataset(source: str) -> Dataset:
-    """One of `NAMES`, or a path. A name wins: a folder called usps is ./usps."""
+def open_dataset(
+    source: str | os.PathLike[str] | torch.utils.data.Dataset,
+    *,
+    label_column: str | None = None,
+    find_ink: bool | None = None,
+    keep_size: bool = False,
+) -> Dataset:
+    """One of `NAMES`, a path or a torch Dataset. A name wins: a folder called usps is ./usps."""
+    if not isinstance(source, str | os.PathLike):
+        from lenet.data.torch_dataset import read_torch_dataset
+
+        return read_torch_dataset(source)
+    source = os.fspath(source)
+    if find_ink is False and Path(source).is_dir() and not idx.find_families(Path(source)):
+        from lenet.data.folders import has_classes, read_picture_folder
+
+        if has_classes(folder := Path(source).resolve()):
+            return read_picture_folder(folder, str(folder), False)
     if source in NAMES:
         return _open_name(source)
     path = Path(source).expanduser().resolve()

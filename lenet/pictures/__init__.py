@@ -10,7 +10,7 @@ cuts        a line of them → the places where one character might end and the 
 normalise   strokes → 28x28
 """
 
-from lenet.pictures.files import MAX_PIXELS, SUFFIXES, Source, open_picture
+from lenet.pictures.files import MAX_PIXELS, SUFFIXES, Source, open_picture, pixels_of
 from lenet.pictures.ink import Ink, find_ink
 from lenet.pictures.listing import is_visible, pictures_in
 from lenet.pictures.normalise import character, normalised
@@ -26,4 +26,5 @@ __all__ = [
     "normalised",
     "open_picture",
     "pictures_in",
+    "pixels_of",
 ]

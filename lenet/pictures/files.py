@@ -3,6 +3,7 @@
 import io
 import os
 import warnings
+from collections.abc import Sequence
 from typing import IO, TypeAlias
 
 import numpy as np
@@ -44,6 +45,16 @@ def open_picture(source: Source) -> Image.Image:
         raise LenetError(
             f"{name} is damaged or is no picture; give a PNG, JPEG, HEIC, WebP, TIFF, BMP or GIF"
         ) from error
+
+
+def pixels_of(picture: Image.Image, shape: Sequence[int] | None = None) -> np.ndarray:
+    """The whole picture as uint8 (channels, rows, columns), converted and scaled to `shape`."""
+    picture = picture if picture.mode in ("L", "RGB") else open_picture(picture)
+    if shape is not None:
+        channels, rows, columns = shape
+        picture = picture.convert("L" if channels == 1 else "RGB")
+        picture = picture.resize((columns, rows), Image.Resampling.BILINEAR)
+    return np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1).copy()
 
 
 def _open(file: str | IO[bytes]) -> Image.Image:
