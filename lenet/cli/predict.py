@@ -1,4 +1,4 @@
-"""Read the handwriting in pictures, or the rows of a CSV file."""
+"""Read the handwriting in pictures, or the samples of a table or an array."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lenet.cli._flags import add_run
-from lenet.errors import LenetError
+from lenet.errors import LenetError, printable
 
 if TYPE_CHECKING:
     from lenet.models import Network
@@ -30,30 +30,33 @@ def declare(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=Path,
         metavar="FILE",
-        help="a picture, a folder of them or a CSV file",
+        help="a picture, a folder of them, or a CSV, Parquet, .xlsx, .npz or IDX file",
     )
     add_run(parser, "--run")
     add("--single", action="store_true", help="take all of a picture's ink as one character")
+    add("--label-column", metavar="NAME", help="the column of a table that holds the labels")
     add("--json", action="store_true", help="print a JSON object for each picture or row")
     add("--show", type=Path, metavar="DIR", help="save pictures of what the network saw there")
     add(
         "--kaggle",
         type=Path,
         metavar="FILE",
-        help=f"write a CSV file's readings as {KAGGLE_HEADER}",
+        help=f"write a table's readings as {KAGGLE_HEADER}",
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lenet.data.table import is_table
+    from lenet.data.sources import has_rows
     from lenet.pictures import pictures_in
     from lenet.training.checkpoint import load
 
-    tables = [path for path in arguments.files if is_table(path)]
+    tables = [path for path in arguments.files if has_rows(path)]
     if arguments.kaggle:
         _check_submission(arguments.kaggle, len(tables))
     if arguments.show and len(tables) == len(arguments.files):
-        raise LenetError("--show draws pictures, not the rows of a CSV file; leave it out")
+        raise LenetError("--show draws pictures, not the rows of a table; leave it out")
+    if arguments.label_column and not tables:
+        raise LenetError("--label-column is for tables, and these are pictures; leave it out")
     model, failed = load(arguments.run), False
     if arguments.show:
         arguments.show.mkdir(parents=True, exist_ok=True)
@@ -62,18 +65,18 @@ def run(arguments: argparse.Namespace) -> int:
         found = [path for path in pictures_in(given) if not path.name.endswith(ANNOTATED)]
         for path in found or [given]:
             try:
-                if is_table(path):
+                if has_rows(path):
                     _table(path, model, arguments)
                 else:
                     _picture(path, model, arguments, taken)
             except LenetError as error:
-                print(f"lenet: {error}", file=sys.stderr)
+                print(f"lenet: {printable(str(error))}", file=sys.stderr)
                 failed = True
     return int(failed)
 
 
 def _picture(path: Path, model: Network, arguments: argparse.Namespace, taken: set[Path]) -> None:
-    from lenet.pictures import SUFFIXES, open_picture
+    from lenet.pictures import SUFFIXES, open_picture, pages_of
     from lenet.reading import read
     from lenet.reading.annotation import annotated
 
@@ -81,42 +84,52 @@ def _picture(path: Path, model: Network, arguments: argparse.Namespace, taken: s
         raise LenetError(
             f"{path} holds no pictures; give a folder with {', '.join(SUFFIXES)} files"
         )
-    picture = open_picture(path)
-    reading = read(picture, model, arguments.single)
-    _print(reading, arguments.json, file=str(path))
-    if arguments.show:
-        names = (path.stem + (f"-{n}" if n > 1 else "") for n in range(1, len(taken) + 2))
-        target = next(
-            t for name in names if (t := arguments.show / (name + ANNOTATED)) not in taken
-        )
-        taken.add(target)
-        annotated(picture, reading).save(target)
-        print(f"Saved {target}", file=sys.stderr)
+    pages = pages_of(path, str(path))
+    for count, page in enumerate(pages, 1):
+        picture, where = open_picture(path, page.number), {"page": count} if pages[1:] else {}
+        reading = read(picture, model, arguments.single)
+        _print(reading, arguments.json, file=str(path), **where)
+        if arguments.show:
+            names = (path.stem + (f"-{n}" if n > 1 else "") for n in range(1, len(taken) + 2))
+            targets = (arguments.show / (name + ANNOTATED) for name in names)
+            taken.add(target := next(target for target in targets if target not in taken))
+            annotated(picture, reading).save(target)
+            print(f"Saved {_shown(target)}", file=sys.stderr)
 
 
 def _table(path: Path, model: Network, arguments: argparse.Namespace) -> None:
-    from lenet.data.table import read_table
+    from lenet.data.sources import open_rows
     from lenet.reading.reader import read_samples
+
+    parts = open_rows(path, arguments.label_column, find_ink=model.extent is not None)
+    splits = list(dict.fromkeys(part.split for part in parts))
+    if arguments.kaggle and len(splits) > 1 and "test" not in splits:
+        raise LenetError(f"{path} has several splits, and none is for testing; give only one")
+    for split in ["test"] if arguments.kaggle and len(splits) > 1 else splits:
+        own = [part for part in parts if part.split == split]
+        readings = [reading for part in own for reading in read_samples(part.pictures, model)]
+        labels = [label for part in own for label in part.labels or [""] * len(part)]
+        where = {"file": str(path)} | ({"split": split} if len(own) < len(parts) else {})
+        if arguments.kaggle:
+            _submit(readings, arguments.kaggle)
+        if arguments.json or not arguments.kaggle:
+            for row, (reading, label) in enumerate(zip(readings, labels, strict=True), 1):
+                known = {"label": label} if label else {}
+                _print(reading, arguments.json, **where, row=row, **known)
+        if count := sum(map(bool, labels)):
+            pairs = zip(readings, labels, strict=True)
+            right = sum(reading.text == printable(label) for reading, label in pairs if label)
+            print(f"{_place(where)}: {right:,} of {count:,} match their labels", file=sys.stderr)
+
+
+def _submit(readings: list[Reading], target: Path) -> None:
     from lenet.training.folder import write_atomically
 
-    try:
-        table = read_table(path)
-    except OSError as error:
-        raise LenetError(f"{path}: {error.strerror}; check the path") from error
-    readings = read_samples(table.pictures.numpy(), model)
-    if arguments.kaggle:
-        content = io.StringIO()
-        rows = [(number, _inert(r.text)) for number, r in enumerate(readings, 1)]
-        csv.writer(content, lineterminator="\n").writerows([KAGGLE_HEADER.split(","), *rows])
-        write_atomically(arguments.kaggle, content.getvalue().encode())
-        print(f"Saved {len(rows):,} readings in {arguments.kaggle}", file=sys.stderr)
-    if arguments.json or not arguments.kaggle:
-        for index, reading in enumerate(readings):
-            label = {"label": table.labels[index]} if table.labels else {}
-            _print(reading, arguments.json, file=str(path), row=index + 1, **label)
-    if table.labels:
-        right = sum(r.text == label for r, label in zip(readings, table.labels, strict=True))
-        print(f"{path}: {right:,} of {len(readings):,} match their labels", file=sys.stderr)
+    content = io.StringIO()
+    rows = [(number, _inert(reading.text)) for number, reading in enumerate(readings, 1)]
+    csv.writer(content, lineterminator="\n").writerows([KAGGLE_HEADER.split(","), *rows])
+    write_atomically(target, content.getvalue().encode())
+    print(f"Saved {len(rows):,} readings in {_shown(target)}", file=sys.stderr)
 
 
 def _print(reading: Reading, as_json: bool, **where: Any) -> None:
@@ -130,14 +143,21 @@ def _print(reading: Reading, as_json: bool, **where: Any) -> None:
         )
     else:
         line = reading.text + ("" if "\n" in reading.text else f"  (runners-up: {others})")
-    name = os.fsencode(where["file"]).decode(errors="replace")  # a name need not be UTF-8
-    name += f", row {where['row']}" if "row" in where else ""
-    print(f"{name}: " + line.replace("\n", " / "), flush=True)
+    print(f"{_place(where)}: " + printable(line.replace("\n", " / ")), flush=True)
+
+
+def _place(where: dict[str, Any]) -> str:
+    within = [f"{key} {where[key]}" for key in ("split", "row", "page") if key in where]
+    return ", ".join([_shown(where["file"]), *within])
+
+
+def _shown(path: str | Path) -> str:
+    return printable(os.fsencode(path).decode(errors="replace"))  # a name need not be UTF-8
 
 
 def _check_submission(target: Path, tables: int) -> None:
     if tables != 1:
-        raise LenetError("--kaggle numbers the rows of a CSV file; give exactly one to read")
+        raise LenetError("--kaggle numbers the rows of a table; give exactly one to read")
     if not target.parent.is_dir():
         raise LenetError(
             f"there is no folder {target.parent}; make it, or give --kaggle another path"

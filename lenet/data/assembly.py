@@ -1,49 +1,75 @@
-"""From what a reader found, with or without a test split, to a data set."""
+"""From the prepared parts, with or without a test split, to a data set."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 
-from lenet.data.dataset import Dataset, Samples
-from lenet.errors import LenetError
+from lenet.data.dataset import Dataset, Samples, joined
+from lenet.data.labels import in_order
+from lenet.data.limits import MOST_CLASSES
+from lenet.data.part import Part, some
+from lenet.errors import LenetError, printable
 
 TEST_SHARE = 1 / 5
-MOST_CLASSES = 10_000  # beyond that, the "labels" are more likely to be row numbers
 
 
-def assemble(
-    source: str, classes: Sequence[str], parts: Sequence[Samples], notes: Sequence[str] = ()
-) -> Dataset:
-    """`parts` is (train, test), or all the samples as one."""
+def assemble(source: str, parts: Sequence[Part], characters: bool) -> Dataset:
+    """The first part is for training, whatever split it is named for."""
+    for part in parts:
+        if np.shape(part.pictures)[1:] != np.shape(parts[0].pictures)[1:]:
+            raise LenetError(
+                f"the pictures of {parts[0].origin} and {part.origin} differ in size; "
+                "give one of them, or save both at one size"
+            )
+    classes, notes = classes_of(parts), [note for part in parts for note in part.notes]
     if len(classes) > MOST_CLASSES:
         raise LenetError(
             f"{source} has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}; "
-            "check that the labels are not row numbers"
+            "if the labels are row numbers, give --label-column"
         )
-    train, test = parts if len(parts) == 2 else _hold_out_of_each_class(parts[0])
-    train, test = (
-        Samples(s.pictures[:, None], s.labels) if s.pictures.ndim == 3 else s for s in (train, test)
+    first = parts[0].split or "train"
+    splits = {
+        name: samples_of(own, classes)
+        for name in ("train", "validation", "test")
+        if (own := [part for part in parts if (part.split or "train") == name])
+    }
+    train = splits.pop(first)
+    validation, test = splits.get("validation"), splits.get("test") or splits.get("validation")
+    held_out = test is None
+    if test is None:
+        train, test = hold_out_of_each_class(train)
+    elif test is validation:
+        notes.append("There is no test split, so the validation samples serve as one too")
+    sizes = train.labels.bincount(minlength=len(classes)).tolist()
+    if untrained := [repr(name) for name, size in zip(classes, sizes, strict=True) if not size]:
+        notes.append(f"No training samples of class {some(untrained)}")
+    names, notes = tuple(map(printable, classes)), list(map(printable, dict.fromkeys(notes)))
+    return Dataset(
+        source, names, mixed(train), test, tuple(notes), held_out, validation, characters
     )
-    return Dataset(source, tuple(classes), _mixed(train), test, tuple(notes), len(parts) == 1)
 
 
-def in_order(names: Iterable[str]) -> list[str]:
-    """The distinct names, with 2 before 10."""
-
-    def key(name: str) -> tuple[list[str], str]:
-        return [part.zfill(20) if part.isdecimal() else part for part in words(name)], name
-
-    words = re.compile(r"(\d+)").split
-    return sorted(set(names), key=key)
+def classes_of(parts: Sequence[Part]) -> list[str]:
+    """In the order that the files give, and otherwise in that of their names."""
+    listed = dict.fromkeys(name for part in parts for name in part.classes)
+    used = {name for part in parts for name in part.labels or ()}
+    return [*listed, *in_order(used - set(listed))]
 
 
-def labelled(pictures: torch.Tensor, names: Sequence[str], classes: Sequence[str]) -> Samples:
-    numbers = {name: number for number, name in enumerate(classes)}
-    return Samples(pictures, torch.tensor([numbers[name] for name in names], dtype=torch.int64))
+def samples_of(parts: Sequence[Part], classes: Sequence[str]) -> Samples:
+    numbers, found = {name: number for number, name in enumerate(classes)}, []
+    for part in parts:
+        labels = np.array([numbers[name] for name in part.labels or ()], np.int64)
+        samples = Samples(torch.from_numpy(part.pictures), torch.from_numpy(labels))
+        if len(part.blank) == len(part):
+            raise LenetError(f"no picture in {part.origin} shows ink; give other pictures")
+        inked = ~torch.isin(torch.arange(len(part)), torch.tensor(part.blank, dtype=torch.int64))
+        found.append(samples[inked] if part.blank else samples)
+    return joined(*found) if len(found) > 1 else found[0]
 
 
-def _hold_out_of_each_class(samples: Samples) -> tuple[Samples, Samples]:
+def hold_out_of_each_class(samples: Samples) -> tuple[Samples, Samples]:
     """Always the same ones. A class's only sample stays in training; of two, one is held."""
     shuffled = _shuffled(len(samples))
     by_class = shuffled[samples.labels[shuffled].argsort(stable=True)]
@@ -53,8 +79,8 @@ def _hold_out_of_each_class(samples: Samples) -> tuple[Samples, Samples]:
     return samples[~held], samples[held]
 
 
-def _mixed(samples: Samples) -> Samples:
-    """Shuffled if they come class by class, where `--limit` would keep only the first classes."""
+def mixed(samples: Samples) -> Samples:
+    """Shuffled if they come class by class, where a limit would keep mostly the first classes."""
     stretches = len(samples.labels.unique_consecutive())
     grouped = stretches == samples.labels.bincount().count_nonzero()
     return samples[_shuffled(len(samples))] if grouped else samples

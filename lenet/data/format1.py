@@ -1,18 +1,62 @@
 """The splits that version 0.1.0 made, for the runs that it saved in format 1."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import torch
 
+from lenet.data.assembly import classes_of, hold_out_of_each_class, mixed, samples_of
 from lenet.data.dataset import Samples
-from lenet.data.sources import open_dataset
+from lenet.data.formats import format_of, read_file
+from lenet.data.known_sets import recognise
+from lenet.data.part import Part, Request
+from lenet.data.preparation import prepared
+from lenet.data.sources import NAMES, located, read_source, reading
 from lenet.data.splits import Splits
+from lenet.errors import LenetError
+from lenet.pictures import pictures_in
 
 
 def format1_splits(source: str, limit: int | None, share: float) -> Iterator[Splits]:
     """Candidates, of which the right one has the fingerprint that the run recorded."""
-    dataset = open_dataset(source, find_ink=True)
-    yield Splits(*_train_and_validation(dataset.train, limit, share), dataset.test)
+    source = located(source)
+    with reading(source, None) as request:
+        for parts in _readings(source, request):
+            classes = classes_of(parts)
+            found = [samples_of([part], classes) for part in parts]
+            train, test = found if len(found) == 2 else hold_out_of_each_class(found[0])
+            yield Splits(*_train_and_validation(mixed(train), limit, share), test)
+
+
+def _readings(source: str, request: Request) -> Iterator[list[Part]]:
+    """Each is [train, test] or [all]. No split was for validation, and no table named pictures."""
+    path = Path(source)
+    if source not in NAMES and path.is_dir():
+        tables = [f for f in sorted(path.glob("[!.]*.[ctCT][sS][vV]*")) if format_of(f) == "text"]
+        named = [f for word in ("train", "test") for f in tables if word in f.name.lower()]
+        with suppress(LenetError):
+            files = named if len(tables) > 1 else tables
+            parts = [part for file in files for part in read_file(file, request) if part.labels]
+            if parts and isinstance(parts[0].pictures, np.ndarray):
+                yield prepared(parts, find_ink=True, keep_size=False)[0]
+                if not pictures_in(path):
+                    return
+        request = replace(request, label_column="folder")
+    by_split = {part.split or "train": part for part in read_source(source, request) if part.labels}
+    if not by_split:
+        return
+    if "test" in by_split or any(isinstance(p.pictures, np.ndarray) for p in by_split.values()):
+        by_split.pop("validation", None)
+    parts = [by_split[split] for split in ("train", "validation", "test") if split in by_split]
+    if parts and format_of(Path(parts[0].origin)) == "idx":  # the bytes were taken as they came
+        known = recognise(parts[0])
+        parts = [known.upright_and_named(part) if known else part for part in parts]
+        yield [replace(part, pictures=np.ascontiguousarray(part.pictures)) for part in parts]
+    elif parts:
+        yield prepared(parts, find_ink=True, keep_size=False)[0]
 
 
 def _train_and_validation(

@@ -1,21 +1,61 @@
-"""Making a table's pictures light ink on black, whatever paper they were written on."""
+"""Whether pictures show writing, and making that light ink on black, whatever its paper."""
+
+from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 BLOCK = 1000  # pictures that are judged, and then changed at a time
 GRAIN = 24  # how far a pixel of paper may be from the paper's level
 WHITE = 250
+JUDGED = 64  # pictures that decide whether a set is writing
+THUMBNAIL = 96  # pixels along the longer side at which they are judged
+
+
+def spread(count: int) -> list[int]:
+    """The samples to judge, from all over a set that may come class by class."""
+    return sorted({index * count // JUDGED for index in range(JUDGED)})
+
+
+def is_writing(pictures: Sequence[Tensor]) -> bool:
+    """Whether most of these grey (rows, columns) pictures are strokes on paper, and not things.
+
+    Of the samples of MNIST, USPS and EMNIST, at least 90% pass; of Fashion-MNIST about a third, and
+    of CIFAR-10 about a tenth.
+    """
+    shown = [picture.float()[None] for picture in pictures if picture.min() < picture.max()]
+    passed = sum(_has_strokes(picture) or _has_strokes(-picture) for picture in shown)
+    return passed >= 0.6 * len(shown)
+
+
+def _has_strokes(picture: Tensor) -> bool:
+    """Wiping out all that is light and narrow leaves the paper, which has few of the edges."""
+    if (step := max(picture.shape) // THUMBNAIL) > 1:
+        picture = F.avg_pool2d(picture, step, ceil_mode=True)
+    reach = max(3, round(max(picture.shape) / 7))
+
+    def widened(values: Tensor) -> Tensor:
+        across = F.max_pool2d(values, (1, 2 * reach + 1), 1)
+        return F.max_pool2d(across, (2 * reach + 1, 1), 1)
+
+    def edges(values: Tensor) -> float:
+        return sum(float(values.diff(dim=axis).square().sum()) for axis in (1, 2))
+
+    paper = widened(-widened(-F.pad(picture, (2 * reach,) * 4, "replicate")))
+    ink = picture - paper
+    left, bare = edges(paper) / (edges(picture) or 1), (ink < 0.15 * ink.max()).float().mean()
+    return bool((left < 0.05 and bare > 0.35) or (left < 0.3 and bare > 0.88))
 
 
 def to_light_on_black(pictures: Tensor) -> None:
-    """Changes uint8 (N, side, side) in place. Photographs of things have no paper to remove."""
+    """Changes writing, uint8 (N, rows, columns), in place."""
     first = pictures[:BLOCK]
     ink = _from_paper(first)
     darker, lighter = int((ink < -GRAIN).sum()), int((ink > GRAIN).sum())
     is_grey = GRAIN < _paper(first).median() < WHITE
-    is_writing = darker + lighter < 0.4 * ink.numel() and lighter < 0.1 * darker
-    if is_grey and is_writing:
+    is_dark_ink = darker + lighter < 0.4 * ink.numel() and lighter < 0.1 * darker
+    if is_grey and is_dark_ink:
         faintest = float(-ink.amin((1, 2)).median()) / 2  # so a blank's grain stays faint
         for block in pictures.split(BLOCK):
             ink = -_from_paper(block).clamp(max=0)

@@ -1,20 +1,25 @@
-"""From the value of `--data` to a data set."""
+"""From the value of `--data` to a data set, and from a file to the pictures to predict."""
 
 import difflib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
-from lenet.data import idx
-from lenet.data.assembly import assemble, in_order, labelled
+from lenet.data.assembly import assemble
 from lenet.data.dataset import Dataset
-from lenet.data.relatives import recognise
-from lenet.data.table import is_table, read_table
-from lenet.errors import LenetError
+from lenet.data.formats import format_of, read_file
+from lenet.data.labels import check_labels
+from lenet.data.layout import read_path
+from lenet.data.part import SPLITS, Part, Request
+from lenet.data.preparation import prepared
+from lenet.errors import LenetError, printable
 
 MNIST = Path(__file__).parent / "mnist"
-NAMES = ("mnist", "fashion-mnist", "kmnist", "emnist", "qmnist", "usps")
+NAMES = ("mnist", "fashion-mnist", "kmnist", "emnist", "qmnist", "usps", "cifar10", "svhn")
 
 
 def open_dataset(
@@ -24,80 +29,101 @@ def open_dataset(
     find_ink: bool | None = None,
     keep_size: bool = False,
 ) -> Dataset:
-    """One of `NAMES`, a path or a torch Dataset. A name wins: a folder called usps is ./usps."""
+    """One of `NAMES`, a path or a torch Dataset. A name wins: a folder called usps is ./usps.
+
+    `label_column` says which column, array or level of folders holds the labels.
+    `find_ink` says whether picture files are searched for a character or taken whole; by default
+    their content decides. With `keep_size`, files that all have one size are taken whole.
+    """
     if not isinstance(source, str | os.PathLike):
-        from lenet.data.torch_dataset import read_torch_dataset
+        from lenet.data.formats.torch_dataset import read_torch_dataset
 
-        return read_torch_dataset(source)
+        _check_used(label_column, [], "a torch Dataset")
+        return read_torch_dataset(source, keep_size)
+    source = located(source)
+    with reading(source, label_column) as request:
+        parts = _labelled(read_source(source, request))
+        _check_used(label_column, parts, source)
+        check_labels(parts)
+        parts, characters = prepared(parts, find_ink, keep_size)
+        dataset = assemble(source, parts, characters)
+        return replace(dataset, notes=tuple(printable(request.shown(n)) for n in dataset.notes))
+
+
+def open_rows(path: Path, label_column: str | None, find_ink: bool | None) -> list[Part]:
+    """The samples of one file, labelled or not, in its order and prepared as for training."""
+    with reading(path, label_column) as request:
+        path.stat()  # a missing file is called that, whatever its reader would call it
+        parts = read_file(path, request)
+        return prepared(parts, find_ink, keep_size=False)[0]
+
+
+def has_rows(path: Path) -> bool:
+    return format_of(path) is not None and not path.is_dir()
+
+
+def located(source: str | os.PathLike[str]) -> str:
+    """The name, or the absolute path."""
+    if isinstance(source, str) and source in NAMES:
+        return source
     source = os.fspath(source)
-    if find_ink is False and Path(source).is_dir() and not idx.find_families(Path(source)):
-        from lenet.data.folders import has_classes, read_picture_folder
-
-        if has_classes(folder := Path(source).resolve()):
-            return read_picture_folder(folder, str(folder), False)
-    if source in NAMES:
-        return _open_name(source)
     path = Path(source).expanduser().resolve()
-    if not source or not path.exists():
-        if source.lower() in NAMES:
-            return _open_name(source.lower())
-        close = difflib.get_close_matches(source.lower(), NAMES, n=1)
-        remedy = f"did you mean {close[0]}?" if close else f"the names are {', '.join(NAMES)}"
-        raise LenetError(f"there is no data set, file or folder called {source!r}; {remedy}")
-    if path.is_dir():
-        return _open_folder(path)
-    if idx.NAME.fullmatch(path.name):
-        return idx.read_idx_folder(path, str(path))
-    if is_table(path) or path.suffix.lower() == ".txt":
-        return _open_tables([path], str(path))
-    raise LenetError(f"{source} is neither a CSV nor an IDX file; save it as CSV, or give a folder")
+    if source and path.exists():
+        return str(path)
+    if source.lower() in NAMES:
+        return source.lower()
+    close = difflib.get_close_matches(source.lower(), NAMES, n=1)
+    remedy = f"did you mean {close[0]}?" if close else f"the names are {', '.join(NAMES)}"
+    raise LenetError(f"there is no data set, file or folder called {source!r}; {remedy}")
 
 
-def _open_name(name: str) -> Dataset:
-    if name == "mnist":
-        return idx.read_idx_folder(MNIST, name)
-    from lenet.data.downloads import open_cached  # torchvision takes a second to import
+def read_source(source: str, request: Request) -> list[Part]:
+    if source not in NAMES[1:]:
+        return read_path(MNIST if source == "mnist" else Path(source), request)
+    from lenet.data.downloads import read_cached  # torchvision takes a second to import
 
-    return open_cached(name)
-
-
-def _open_folder(folder: Path) -> Dataset:
-    source = str(folder)
-    if idx.find_families(folder):
-        return idx.read_idx_folder(folder, source)
-    if (folder / "usps.bz2").is_file():
-        from lenet.data.downloads import read_usps
-
-        return read_usps(folder, source)
-    from lenet.data.folders import has_classes, read_picture_folder  # SciPy is slow to import
-
-    files = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    tables = list(filter(is_table, files))
-    if tables and not has_classes(folder):
-        train, test = ([t for t in tables if word in t.name.lower()] for word in ("train", "test"))
-        if len(tables) > 1 and (len(train) != 1 or len(test) > 1):
-            raise LenetError(f"{folder} holds several CSV files; give one, such as {tables[0]}")
-        return _open_tables(train + test if len(tables) > 1 else tables, source)
-    return read_picture_folder(folder, source)
+    return read_cached(source, request)
 
 
-def _open_tables(paths: list[Path], source: str) -> Dataset:
-    """One file, or a training and a test file. Kaggle's test file has no labels, and is left."""
-    tables = [read_table(path) for path in paths]
-    if tables[0].labels is None:
+@contextmanager
+def reading(source: object, label_column: str | None) -> Iterator[Request]:
+    """Ends by deleting what was unpacked. Whatever goes wrong is one printable line."""
+    request = Request(None if label_column is None else str(label_column))
+    with request.scratch:
+        try:
+            yield request
+        except LenetError as error:
+            raise LenetError(printable(request.shown(str(error)))) from error.__cause__
+        except OSError as error:
+            problem = f"{error.filename or source}: {error.strerror or error}; check the path"
+            raise LenetError(printable(request.shown(problem))) from error
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "allocate memory" not in str(error):
+                raise
+            problem = f"{source} does not fit in memory; give fewer or smaller pictures"
+            raise LenetError(printable(problem)) from None
+
+
+def _labelled(parts: list[Part]) -> list[Part]:
+    """Those to train on come first. A test split with no labels, as in a competition, is left."""
+    parts = [replace(part, split=part.split or "train") for part in parts]
+    parts.sort(key=lambda part: list(SPLITS).index(part.split))
+    first = [part for part in parts if part.split == parts[0].split and part.labels]
+    if not first:
         raise LenetError(
-            f"{paths[0]} has no label column; add one, or read its pictures with lenet predict"
+            f"{parts[0].origin} has no label column or file; add one, "
+            "or read its pictures with lenet predict"
         )
-    parts = [(table.pictures, table.labels) for table in tables if table.labels]
-    if len({pictures.shape[1] for pictures, _ in parts}) > 1:
-        raise LenetError(f"the pictures of {paths[0]} and {paths[1]} differ in size; give one file")
-    classes = in_order(name for _, names in parts for name in names)
-    if all(name.isdecimal() and len(name) <= 2 for name in classes):
-        labels = [torch.tensor([int(name) for name in names]) for _, names in parts]
-        if relative := recognise(labels[0], paths[0].name):
-            samples = [
-                relative.upright(pictures, numbers, source)
-                for (pictures, _), numbers in zip(parts, labels, strict=True)
-            ]
-            return assemble(source, relative.classes, samples)
-    return assemble(source, classes, [labelled(*part, classes) for part in parts])
+    known, kept, notes = {name for part in first for name in part.labels or ()}, [], []
+    for part in parts:
+        # One class that training lacks is a placeholder, such as a folder called unknown.
+        if (names := set(part.labels or ())) and (len(names) > 1 or names <= known):
+            kept.append(part)
+        else:
+            notes += [*part.notes, f"Left out, as it has no labels: {part.origin}"]
+    return [replace(kept[0], notes=(*kept[0].notes, *notes)), *kept[1:]]
+
+
+def _check_used(label_column: str | None, parts: list[Part], source: str) -> None:
+    if label_column is not None and not any(part.label_column for part in parts):
+        raise LenetError(f"{source} has no columns to choose from; leave out --label-column")

@@ -10,7 +10,15 @@ cuts        a line of them → the places where one character might end and the 
 normalise   strokes → 28x28
 """
 
-from lenet.pictures.files import MAX_PIXELS, SUFFIXES, Source, open_picture, pixels_of
+from lenet.pictures.files import (
+    MAX_PIXELS,
+    SUFFIXES,
+    Page,
+    Source,
+    open_picture,
+    pages_of,
+    pixels_of,
+)
 from lenet.pictures.ink import Ink, find_ink
 from lenet.pictures.listing import is_visible, pictures_in
 from lenet.pictures.normalise import character, normalised
@@ -19,12 +27,14 @@ __all__ = [
     "MAX_PIXELS",
     "SUFFIXES",
     "Ink",
+    "Page",
     "Source",
     "character",
     "find_ink",
     "is_visible",
     "normalised",
     "open_picture",
+    "pages_of",
     "pictures_in",
     "pixels_of",
 ]

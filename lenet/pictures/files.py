@@ -3,47 +3,94 @@
 import io
 import os
 import warnings
-from collections.abc import Sequence
-from typing import IO, TypeAlias
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
 import pillow_heif
 from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
+from PIL.ImageSequence import Iterator as Frames
 
-from lenet.errors import LenetError
+from lenet.errors import LenetError, printable
 
 pillow_heif.register_heif_opener()
 
-FORMATS = ("PNG", "JPEG", "HEIF", "WEBP", "TIFF", "BMP", "GIF")
+FORMATS = ("PNG", "JPEG", "HEIF", "WEBP", "TIFF", "BMP", "GIF", "PPM")
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".heic", ".heif"),
-    *(".webp", ".tif", ".tiff", ".bmp", ".gif"),
+    *(".webp", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".ppm", ".pbm", ".pnm"),
 )
 MAX_PIXELS = 80_000_000
+MAX_PAGES = 10_000
+ORIENTATION = 0x0112  # the EXIF tag; values above 4 swap width and height
+SUBFILE_TYPE = 254  # the TIFF tag whose lowest bit marks a thumbnail
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | ArrayLike
 
 
-def open_picture(source: Source) -> Image.Image:
-    """Upright and opaque, in mode L or RGB. `source` is a path, a file, its bytes or pixels."""
+class Page(NamedTuple):
+    number: int  # counted from 0
+    size: tuple[int, int]  # width and height, upright
+    in_colour: bool
+
+
+def open_picture(source: Source, page: int | None = None, name: str | None = None) -> Image.Image:
+    """Upright and opaque, in mode L or RGB. `source` is a path, a file, its bytes or pixels.
+
+    A file of several pages needs the number of one. `name` stands for the file in messages.
+    """
     if isinstance(source, io.IOBase):
         source = source.read()
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the picture"
+    name = name or (os.fspath(source) if isinstance(source, str | os.PathLike) else "the picture")
+    with _explained(name):
+        if not isinstance(source, str | os.PathLike | bytes):
+            return _plain(source if isinstance(source, Image.Image) else _from_array(source), name)
+        with _open(source) as picture:
+            if page is None and len(pages := _pages(picture, name)) > 1:
+                raise LenetError(
+                    f"{name} has {len(pages)} pages; give one page at a time, "
+                    "or read them all with lenet predict"
+                )
+            picture.seek(pages[0].number if page is None else page)
+            return _plain(picture, name)
+
+
+def pages_of(source: os.PathLike[str] | bytes, name: str) -> list[Page]:
+    """From the headers alone."""
+    with _explained(name), _open(source) as picture:
+        return _pages(picture, name)
+
+
+def _pages(picture: Image.Image, name: str) -> list[Page]:
+    """Only a TIFF has several. The other formats' further frames are animation or depth."""
+    pages = []
+    for number, frame in enumerate(Frames(picture) if picture.format == "TIFF" else [picture]):
+        if number == MAX_PAGES:
+            raise LenetError(f"{name} has more than {MAX_PAGES:,} pages; divide it")
+        if pages and frame.tag_v2.get(SUBFILE_TYPE, 0) & 1:  # type: ignore[attr-defined]
+            continue
+        is_turned = frame.format in ("JPEG", "MPO") and frame.getexif().get(ORIENTATION, 1) > 4
+        size = (frame.height, frame.width) if is_turned else frame.size
+        pages.append(Page(number, size, Image.getmodebase(frame.mode) != "L"))
+    return pages
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
     try:
-        if isinstance(source, str | os.PathLike | bytes):
-            with _open(io.BytesIO(source) if isinstance(source, bytes) else name) as picture:
-                return _plain(picture, name)
-        return _plain(source if isinstance(source, Image.Image) else _from_array(source), name)
-    except LenetError:
-        raise
+        yield
+    except LenetError as error:
+        raise LenetError(printable(str(error))) from None
     except Image.DecompressionBombError as error:
-        raise _too_large(name) from error
+        raise _too_large(printable(name)) from error
     except Exception as error:  # a decoder may raise almost anything on a damaged file
         if isinstance(error, OSError) and error.filename:
-            raise LenetError(f"{name}: {error.strerror}; check the path") from error
+            raise LenetError(f"{printable(name)}: {error.strerror}; check the path") from error
         raise LenetError(
-            f"{name} is damaged or is no picture; give a PNG, JPEG, HEIC, WebP, TIFF, BMP or GIF"
+            f"{printable(name)} is damaged or is no picture; "
+            "give a PNG, JPEG, HEIC, WebP, TIFF, BMP, GIF or PGM"
         ) from error
 
 
@@ -57,7 +104,8 @@ def pixels_of(picture: Image.Image, shape: Sequence[int] | None = None) -> np.nd
     return np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1).copy()
 
 
-def _open(file: str | IO[bytes]) -> Image.Image:
+def _open(source: str | os.PathLike[str] | bytes) -> Image.Image:
+    file = io.BytesIO(source) if isinstance(source, bytes) else os.fspath(source)
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
         return Image.open(file, formats=FORMATS)  # reads the header only
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from lenet.data.dataset import joined
 from lenet.data.sources import open_dataset
 from lenet.errors import LenetError
 
@@ -19,7 +20,8 @@ SHAPES = {
 def write_idx():
     def write(path, values, dtype="u1"):
         values = np.asarray(values).astype(dtype)
-        code = {"u1": 0x08, ">i4": 0x0C}[dtype]
+        values = values[:, 0] if values.ndim == 4 and values.shape[1] == 1 else values
+        code = {"u1": 0x08, ">i4": 0x0C, ">f4": 0x0D, ">f8": 0x0E}[dtype]
         content = struct.pack(f">HBB{values.ndim}I", 0, code, values.ndim, *values.shape)
         content += values.tobytes()
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -42,6 +44,7 @@ def write_pair(write_idx):
 def write_csv():
     def write(path, samples):
         rows = np.column_stack([samples.labels, samples.pictures.flatten(1)])
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("".join(",".join(map(str, row)) + "\n" for row in rows.tolist()))
         return path
 
@@ -64,10 +67,56 @@ def draw_class():
 def refusal():
     """The one line with which a source is refused."""
 
-    def refuse(source):
+    def refuse(source, **settings):
         with pytest.raises(LenetError) as error:
-            open_dataset(str(source))
-        assert "\n" not in str(error.value)
+            open_dataset(source, **settings)
+        assert str(error.value).isprintable()
         return str(error.value)
 
     return refuse
+
+
+@pytest.fixture
+def digits(mnist):
+    """Forty samples, with every class among the first thirty."""
+    return mnist.train[20:60]
+
+
+@pytest.fixture
+def write_pictures():
+    """Saves each sample under a name such as "{label}/{number}.png", and returns the names."""
+
+    def write(folder, samples, pattern="{label}/{number}.png", start=0):
+        names = []
+        for number, sample in enumerate(samples, start):
+            names.append(pattern.format(label=int(sample.labels), number=number))
+            (folder / names[-1]).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(sample.pictures[0].numpy()).save(folder / names[-1])
+        return names
+
+    return write
+
+
+@pytest.fixture
+def holds():
+    """Whether a data set has exactly these digits under their right names, split by split.
+
+    One argument stands for all the splits together, and three for train, validation and test.
+    """
+
+    def content(samples, classes):
+        names = [classes[label] for label in samples.labels.tolist()]
+        return sorted(zip(names, map(bytes, samples.pictures.numpy()), strict=True))
+
+    def check(dataset, *expected):
+        found = {
+            1: [joined(dataset.train, dataset.test)],
+            2: [dataset.train, dataset.test],
+            3: [dataset.train, dataset.validation, dataset.test],
+        }[len(expected)]
+        same = [content(s, dataset.classes) for s in found] == [
+            content(s, "0123456789") for s in expected
+        ]
+        return same and dataset.held_out == (len(expected) == 1)
+
+    return check

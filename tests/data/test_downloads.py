@@ -3,14 +3,16 @@
 import bz2
 import contextlib
 import hashlib
+import pickle
 import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import pytest
 import torch
+from scipy.io import savemat
+from torchvision.datasets import CIFAR10
 
 from lenet.data import downloads
 from lenet.data.sources import NAMES, open_dataset
@@ -28,8 +30,7 @@ class Handler(SimpleHTTPRequestHandler):
         target.write(source.read(20 if self.server.mood == "hangs up" else -1))
 
     def handle_one_request(self):
-        # torchvision asks once just to follow redirects, and leaves without reading.
-        with contextlib.suppress(ConnectionError):
+        with contextlib.suppress(ConnectionError):  # the client may have given up
             super().handle_one_request()
 
     def log_message(self, *_):
@@ -39,6 +40,20 @@ class Handler(SimpleHTTPRequestHandler):
 @pytest.fixture
 def some(mnist):
     return mnist.train[100:130]
+
+
+def in_colour(samples):
+    tinted = (samples.pictures * torch.tensor([1, 0.5, 0.2])[:, None, None]).byte()
+    return torch.nn.functional.pad(tinted, (2,) * 4)
+
+
+def write_cifar(folder, samples, monkeypatch):
+    folder.mkdir()
+    for listing, name in (("train_list", "data_batch_1"), ("test_list", "test_batch")):
+        batch = {"data": in_colour(samples).flatten(1).numpy(), "labels": samples.labels.tolist()}
+        (folder / name).write_bytes(content := pickle.dumps(batch))
+        monkeypatch.setattr(CIFAR10, listing, [[name, hashlib.md5(content).hexdigest()]])
+    (folder / "batches.meta").touch()
 
 
 @pytest.fixture
@@ -57,7 +72,14 @@ def server(tmp_path, monkeypatch, write_pair, write_idx, some):
         pixels = " ".join(f"{n}:-1" for n in range(1, 257))
         lines = "".join(f"{label + 1} {pixels}\n" for label in some.labels.tolist())
         (served / usps).write_bytes(bz2.compress(lines.encode()))
+        arrays = {
+            "X": in_colour(some).permute(2, 3, 1, 0),
+            "y": (some.labels[:, None] - 1) % 10 + 1,
+        }
+        savemat(served / f"{part}_32x32.mat", {name: a.numpy() for name, a in arrays.items()})
     shutil.make_archive(served / "gzip", "zip", tmp_path, "gzip")
+    write_cifar(tmp_path / "batches", some, monkeypatch)
+    shutil.make_archive(served / "cifar-10-python", "gztar", tmp_path, "batches")
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=served))
     server.asked, server.mood, server.closing = [], "well", threading.Event()
@@ -89,13 +111,17 @@ def server(tmp_path, monkeypatch, write_pair, write_idx, some):
         ("emnist", "z"),
         ("qmnist", "9"),
         ("usps", "9"),
+        ("cifar10", "truck"),
+        ("svhn", "9"),
     ],
 )
 def test_each_is_fetched_once(server, some, name, last, capsys):
     dataset = open_dataset(name)
     assert (dataset.source, dataset.classes[-1], dataset.held_out) == (name, last, False)
     assert torch.equal(dataset.test.labels, some.labels)
-    assert name == "usps" or torch.equal(dataset.train.pictures, some.pictures)
+    pictures = in_colour(some) if name in ("cifar10", "svhn") else some.pictures
+    assert name == "usps" or torch.equal(dataset.train.pictures, pictures)
+    assert not any("Left out" in note for note in dataset.notes)
     assert capsys.readouterr().out == ""
     server.asked.clear()
     assert len(open_dataset(name).train) == 30
@@ -109,9 +135,7 @@ def test_each_is_fetched_once(server, some, name, last, capsys):
 def test_a_broken_download_leaves_nothing_behind(server, refusal, monkeypatch, mood, cause):
     server.mood = mood
     with monkeypatch.context() as patch:
-        # Time stands still until the silent server has been asked, and then runs out.
-        clock = SimpleNamespace(monotonic=lambda: 1e9 if mood == "silent" and server.asked else 0)
-        patch.setattr(downloads, "time", clock)
+        patch.setattr(downloads, "PATIENCE", 0.1 if mood == "silent" else 60)
         assert cause in refusal("kmnist")
     assert not list(downloads.cache_folder("kmnist").iterdir())
     server.mood = "well"
@@ -126,13 +150,11 @@ def test_a_server_that_is_out_of_reach_says_how_to_go_on(server, refusal):
     assert "give --data the folder of a copy" in message
 
 
-def test_a_missing_file_says_how_to_go_on(server, cli, tmp_path):
+def test_a_missing_file_says_how_to_go_on(server, refusal, tmp_path):
     (tmp_path / "served/usps.bz2").unlink()
-    status, out, err = cli("train", "--data", "usps", "--out", tmp_path / "run")
-    assert (status, out) == (1, "")
+    err = refusal("usps")
     assert "could not download" in err
     assert f"put that file in {downloads.cache_folder('usps')}, or give --data" in err
-    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize(
@@ -156,3 +178,11 @@ def test_emnist_is_mended_from_its_archive(server):
     server.asked.clear()
     assert len(open_dataset("emnist").test) == 30
     assert not server.asked
+
+
+def test_only_the_published_pickles_are_opened(tmp_path, some, monkeypatch, refusal):
+    write_cifar(tmp_path / "copy", some, monkeypatch)
+    assert len(open_dataset(tmp_path / "copy").test) == 30
+    (tmp_path / "copy/test_batch").write_bytes(b"cos\nmkdir\n(V%b\ntR." % bytes(tmp_path / "ran"))
+    assert "not the published CIFAR-10" in refusal(tmp_path / "copy")
+    assert not (tmp_path / "ran").exists()

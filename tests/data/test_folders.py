@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from lenet.data.sources import open_dataset
-from lenet.pictures import character, open_picture
+from lenet.pictures import character, open_picture, pixels_of
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def test_subfolders_are_classes_and_pictures_are_prepared_as_for_predict(folder)
     assert len(dataset.train[:5].labels.unique()) > 1
     cups = [character(open_picture(path)) for path in (folder / "ü").glob("[0-9]*")]
     for picture in dataset.train.pictures[dataset.train.labels == 2]:
-        assert any(np.array_equal(picture, cup) for cup in cups)
+        assert any(np.array_equal(picture[0], cup) for cup in cups)
 
 
 def test_train_and_test_subfolders_are_the_split(tmp_path, draw_class):
@@ -56,17 +57,98 @@ def test_other_folders_beside_train_are_no_classes(tmp_path, draw_class):
     assert open_dataset(str(tmp_path)).classes == ("a", "b")
 
 
-def test_a_spare_split_is_named(tmp_path, draw_class):
-    for split in ("train", "val", "test"):
-        draw_class(tmp_path / split / "a", "ring", 1)
-    (note,) = open_dataset(str(tmp_path)).notes
-    assert note.endswith(str(tmp_path / "val"))
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "SPLIT/{label}/{number}.png",
+        "{label}/SPLIT/{number}.pgm",
+        "a/my_SPLIT/b/{label}/{number}.png",
+    ],
+)
+def test_three_splits(tmp_path, digits, write_pictures, holds, pattern):
+    splits = {"train": digits[:30], "val": digits[30:34], "test": digits[34:]}
+    for name, samples in splits.items():
+        write_pictures(tmp_path, samples, pattern.replace("SPLIT", name))
+    assert holds(open_dataset(tmp_path, find_ink=False), *splits.values())
 
 
-def test_a_class_in_another_format_is_named(folder):
-    (folder / "lost").mkdir()
-    Image.new("L", (40, 40)).save(folder / "lost/0.pgm")
-    assert open_dataset(str(folder)).notes[0].endswith(str(folder / "lost"))
+@pytest.mark.parametrize("pattern", ["test/{number}.png", "test/unknown/{number}.png"])
+def test_unlabelled_test_pictures_are_left_out(tmp_path, digits, write_pictures, holds, pattern):
+    write_pictures(tmp_path / "train", digits)
+    write_pictures(tmp_path, digits[:3], pattern)
+    dataset = open_dataset(tmp_path, find_ink=False)
+    assert holds(dataset, digits)
+    assert "test" in dataset.notes[0].replace(str(tmp_path), "")
+
+
+def test_splits_are_never_taken_for_classes(tmp_path, digits, write_pictures, refusal):
+    for split in ("train", "test"):
+        write_pictures(tmp_path / split, digits[:3], "{number}.png")
+    assert "nothing says which class" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "names", "level"),
+    [
+        ("WHO/{label}", ("writer-0", "writer-1"), None),
+        ("{label}/WHO", ("hsf_0", "hsf_1"), None),
+        ("WHO/{label}", ("left", "right"), "subfolder"),
+        ("{label}/WHO", ("left", "right"), "folder"),
+    ],
+)
+def test_two_levels(tmp_path, digits, write_pictures, holds, refusal, pattern, names, level):
+    for name, samples in zip(names, (digits[:20], digits[20:]), strict=True):
+        write_pictures(tmp_path, samples, pattern.replace("WHO", name) + "/{number}.png")
+    assert holds(open_dataset(tmp_path, label_column=level, find_ink=False), digits)
+    assert not level or "--label-column folder or --label-column subfolder" in refusal(tmp_path)
+
+
+def test_a_file_in_another_format_is_named(folder):
+    (folder / "ü/lost\x07.svg").touch()
+    assert open_dataset(folder).notes[0].endswith("lost\\x07.svg")
+
+
+def test_each_page_of_a_tiff_is_a_sample(tmp_path, digits, holds):
+    for label in range(10):
+        pages = [Image.fromarray(p[0].numpy()) for p in digits.pictures[digits.labels == label]]
+        (tmp_path / str(label)).mkdir()
+        pages[0].save(tmp_path / f"{label}/all.tif", save_all=True, append_images=pages[1:])
+    assert holds(open_dataset(tmp_path, find_ink=False), digits)
+
+
+def write_photographs(folder, sizes, mode="RGB"):
+    """Patches of colour with hard edges, as things have."""
+    for number, size in enumerate(sizes):
+        patches = Image.fromarray(torch.randint(256, (3, 3, 3)).byte().numpy())
+        (folder / "ab"[number % 2]).mkdir(exist_ok=True)
+        path = folder / "ab"[number % 2] / f"{number}.png"
+        patches.resize(size, Image.Resampling.NEAREST).convert(mode).save(path)
+
+
+@pytest.mark.parametrize(("mode", "channels"), [("RGB", 3), ("L", 1)])
+def test_photographs_are_taken_whole(tmp_path, mode, channels):
+    write_photographs(tmp_path, [(36, 30)] * 8, mode)
+    dataset = open_dataset(tmp_path)
+    assert (dataset.characters, dataset.notes) == (False, ())
+    assert dataset.train.pictures.shape == (6, channels, 30, 36)
+    files = {pixels_of(open_picture(path)).tobytes() for path in tmp_path.glob("*/*")}
+    assert {picture.tobytes() for picture in dataset.train.pictures.numpy()} < files
+
+
+def test_photographs_of_many_sizes_get_one_bounded_size(tmp_path):
+    write_photographs(tmp_path, [(600, 300), (640, 320), (700, 350), (20, 20), (800, 400)])
+    dataset = open_dataset(tmp_path)
+    assert dataset.train.pictures.shape[1:] == (3, 128, 256)
+    assert dataset.notes == ("Pictures of 5 sizes are scaled to 256x128",)
+
+
+def test_writing_of_one_size_may_be_kept_whole(folder):
+    assert open_dataset(folder).characters
+    whole = open_dataset(folder, keep_size=True)
+    assert (whole.characters, whole.train.pictures.shape[1:]) == (False, (1, 56, 72))
+    assert whole.train.pictures.median() == 240
+    Image.open(folder / "ü/0.png").resize((90, 70)).save(folder / "ü/0.png")
+    assert open_dataset(folder, keep_size=True).characters
 
 
 def test_a_class_may_be_called_train(tmp_path, draw_class):
@@ -85,3 +167,13 @@ def test_a_blank_picture_is_left_out_and_named(folder):
 def test_a_damaged_picture_is_named(folder, refusal):
     (folder / "ü/broken.png").write_bytes((folder / "ü/0.png").read_bytes()[:60])
     assert "broken.png is damaged" in refusal(folder)
+
+
+def test_mnists_own_pictures_need_no_search(tmp_path, digits, write_pictures, holds):
+    write_pictures(tmp_path, digits)
+    dataset = open_dataset(tmp_path)
+    assert (holds(dataset, digits), dataset.characters) == (True, True)
+    shifted = type(digits)(digits.pictures.roll(3, 3), digits.labels)[:10]
+    write_pictures(tmp_path / ".shifted", shifted)
+    mass = open_dataset(tmp_path / ".shifted").train.pictures.sum((0, 1, 2)).double()
+    assert mass @ torch.arange(28.0).double() / mass.sum() == pytest.approx(14, abs=0.5)

@@ -122,9 +122,9 @@ def flip_a_bit(content):
         (lambda content: content[:10], "truncated"),
         (lambda content: content[:-1], "truncated after 47,039"),
         (lambda content: content + b"\0", "holds more"),
-        (lambda content: content[:4] + b"\xff" * 4 + content[8:], "promises 4,294,967,295"),
+        (lambda content: content[:4] + b"\xff" * 4 + content[8:], "unpacks to 3,367.3 GB"),
         (lambda content: struct.pack(">4I", 0x803, 0, 28, 28), "no samples"),
-        (lambda content: struct.pack(">4I", 0x803, 60, 14, 56) + content[16:], "square"),
+        (lambda content: struct.pack(">3I", 0x802, 120, 392) + content[16:], "shape (120, 392)"),
         (lambda content: gzip.compress(content)[:-100], "truncated"),
         (flip_a_bit, "damaged"),
         (lambda content: b"<html>Not found</html>", "not an IDX file"),
@@ -144,7 +144,9 @@ def test_counts_that_disagree(folder, write_idx, refusal):
 
 def test_a_missing_partner(folder, refusal):
     (folder / "t10k-labels-idx1-ubyte").unlink()
-    assert "t10k-images-idx3-ubyte has no labels file" in refusal(folder)
+    assert "t10k-images-idx3-ubyte" in open_dataset(folder).notes[0]
+    (folder / "train-labels-idx1-ubyte").unlink()
+    assert "train-images-idx3-ubyte has no label column or file" in refusal(folder)
 
 
 def test_sizes_that_disagree(folder, write_idx, refusal):
@@ -155,6 +157,30 @@ def test_sizes_that_disagree(folder, write_idx, refusal):
 def test_what_is_no_data_set(tmp_path, refusal):
     assert "did you mean fashion-mnist?" in refusal("fashionmnist")
     assert "the names are" in refusal(tmp_path / "absent")
-    assert "no IDX files and no subfolders" in refusal(tmp_path)
-    (tmp_path / "book.xlsx").touch()
-    assert "save it as CSV" in refusal(tmp_path / "book.xlsx")
+    assert "holds no IDX files, tables" in refusal(tmp_path)
+    (tmp_path / "a.doc").touch()
+    assert "give a folder, or a CSV" in refusal(tmp_path / "a.doc")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "change"),
+    [(">f4", lambda x: x / 255), (">f8", lambda x: x / 127.5 - 1), ("u1", lambda x: 255 - x)],
+)
+def test_floats_and_dark_ink(folder, write_idx, some, holds, dtype, change):
+    write_idx(folder / "train-images-idx3-ubyte", change(some.pictures), dtype)
+    assert holds(open_dataset(folder), some, some[:9])
+
+
+def test_each_file_may_have_a_folder_of_its_own_name(folder, some, holds):
+    for path in list(folder.iterdir()):
+        content = path.read_bytes()
+        path.unlink()
+        path.mkdir()
+        (path / path.name).write_bytes(content)
+    assert holds(open_dataset(folder), some, some[:9])
+    assert holds(open_dataset(path / path.name), some, some[:9])
+
+
+def test_a_validation_split(folder, write_pair, some, holds):
+    write_pair(folder, "valid", some.pictures[9:12], some.labels[9:12])
+    assert holds(open_dataset(folder), some, some[9:12], some[:9])

@@ -93,3 +93,8 @@ def test_a_huge_picture_is_refused_by_its_header(side):
 def test_bad_input_is_explained(source, cause):
     with pytest.raises(LenetError, match=cause):
         lenet.read(source)
+
+
+def test_several_pages_are_never_read_as_one():
+    with pytest.raises(LenetError, match="has 2 pages"):
+        lenet.read(saved(PAGE, "TIFF", save_all=True, append_images=[PAGE]))

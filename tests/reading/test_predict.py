@@ -96,6 +96,45 @@ def test_each_row_of_a_table_is_read(cli, tmp_path, mnist):
     assert "4 of 4 match" in err
 
 
+def test_rows_are_upright_and_named_as_in_training(cli, tmp_path, mnist):
+    turned = Samples(mnist.test.pictures[:9].mT, mnist.test.labels[:9])
+    for labelled in (True, False):
+        path = table(tmp_path / "emnist-digits-test.csv", turned, labelled)
+        assert "".join(r["text"] for r in objects(cli("predict", path, "--json")[1])) == "721041495"
+
+
+def test_arrays_are_read_split_by_split(cli, tmp_path, mnist):
+    x, y, path = 255 - mnist.test.pictures[:3, 0], mnist.test.labels[:3], tmp_path / "a.npz"
+    np.savez(path, x_train=x[:2], y_train=y[:2], x_test=x[2:])
+    found = [(r["split"], r["row"], r["text"]) for r in objects(cli("predict", path, "--json")[1])]
+    assert found == [("train", 1, "7"), ("train", 2, "2"), ("test", 1, "1")]
+    cli("predict", path, "--kaggle", tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "ImageId,Label\n1,1\n"
+
+
+def test_the_label_column_can_be_named(cli, tmp_path, mnist):
+    header = ",".join(["who", "what", *map(str, range(784))])
+    rows = np.column_stack([[5, 5], mnist.test.labels[:2], mnist.test.pictures[:2].flatten(1)])
+    np.savetxt(tmp_path / "a.csv", rows, "%d", ",", header=header, comments="")
+    assert "2 of 2 match" in cli("predict", tmp_path / "a.csv", "--label-column", "what")[2]
+
+
+def test_every_page_is_read(cli, tmp_path):
+    first, second = (photo(on_paper(writing(text, (200, 100), 60))) for text in ("3", "42"))
+    first.save(tmp_path / "a.tif", save_all=True, append_images=[second])
+    results = objects(cli("predict", tmp_path / "a.tif", "--json")[1])
+    assert [(r["page"], r["text"]) for r in results] == [(1, "3"), (2, "42")]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows allows no such name")
+def test_a_file_name_cannot_steer_the_terminal(cli, tmp_path):
+    write(tmp_path / "a\x1b[2J.png", "3")
+    (tmp_path / "b\x1b[2J.png").touch()
+    _, out, err = cli("predict", tmp_path)
+    assert "\x1b" not in out + err
+    assert (out + err).count("\\x1b[2J.png") == 2
+
+
 def test_kaggles_submission_file(cli, tmp_path, mnist):
     rows, target = table(tmp_path / "test.csv", mnist.test[:3], False), tmp_path / "out.csv"
     for _ in range(2):  # an earlier submission is replaced
@@ -141,11 +180,11 @@ def test_classes_of_ones_own(cli, tmp_path, names):
 
 
 def test_a_network_that_learned_from_full_squares_is_shown_them_unchanged(tmp_path):
-    pictures = torch.randint(64, 256, (8, 28, 28), dtype=torch.uint8)
-    pictures[:, [0, 0, -1, -1], [0, -1, 0, -1]] = 0
+    pictures = torch.randint(64, 256, (8, 1, 28, 28), dtype=torch.uint8)
+    pictures[..., [0, 0, -1, -1], [0, -1, 0, -1]] = 0
     samples = Samples(pictures, torch.arange(8) % 2)
     cloth = Dataset("cloth", ("silk", "wool"), samples, samples)
     recipe = replace(default, epochs=1, validation=0)
     Run.start(recipe, Team(torch.device("cpu")), tmp_path, dataset=cloth).train(quiet=True)
     (character,) = lenet.read(pictures[0], tmp_path).characters
-    assert np.array_equal(character.seen, pictures[0])
+    assert np.array_equal(character.seen, pictures[0, 0])

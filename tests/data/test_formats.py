@@ -1,0 +1,224 @@
+"""NumPy's files, Parquet, workbooks and torch's Datasets, and the limits on all formats."""
+
+import gzip
+import io
+import json
+import zipfile
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pytest
+import torch
+from PIL import Image
+from pyarrow import parquet
+from torch.utils.data import Subset, TensorDataset
+
+from lenet.data import limits
+from lenet.data.dataset import Samples
+from lenet.data.formats import text
+from lenet.data.sources import open_dataset
+
+ARRAYS = {
+    "keras": lambda x, y: (x[:, 0], y),
+    "channels last, one of n": lambda x, y: (x.transpose(0, 2, 3, 1) / 255, np.eye(10)[y]),
+    "flat, labels in a column": lambda x, y: (x.reshape(len(x), -1).astype(int), y[:, None] * 1.0),
+    "dark ink, names": lambda x, y: (255 - x, y.astype(str)),
+}
+
+
+@pytest.mark.parametrize("form", ARRAYS)
+def test_npz(tmp_path, digits, holds, form):
+    x, y = ARRAYS[form](digits.pictures.numpy(), digits.labels.numpy())
+    np.savez(tmp_path / "a.npz", x_train=x[:30], y_train=y[:30], x_test=x[30:], y_test=y[30:])
+    assert holds(open_dataset(tmp_path / "a.npz"), digits[:30], digits[30:])
+    np.savez_compressed(tmp_path / "b.npz", x, y)
+    assert holds(open_dataset(tmp_path / "b.npz"), digits)
+
+
+def test_arrays_in_files_of_their_own(tmp_path, digits, holds):
+    for split, samples in (("train", digits[:30]), ("test", digits[30:])):
+        np.save(tmp_path / f"X_{split}.npy", samples.pictures)
+        np.save(tmp_path / f"y_{split}.npy", samples.labels)
+    dataset = open_dataset(tmp_path)
+    assert holds(dataset, digits[:30], digits[30:])
+    assert dataset.notes == ()
+
+
+def test_colour_arrays_keep_their_channels_and_their_classes_order(tmp_path):
+    x = torch.randint(256, (4, 6, 9, 3)).byte()
+    np.savez(tmp_path / "a.npz", images=x, labels=[0, 1, 1, 0], classes=["dog", "cat"])
+    dataset = open_dataset(tmp_path / "a.npz")
+    assert (dataset.classes, dataset.characters) == (("dog", "cat"), False)
+    assert dataset.train.pictures.shape == (2, 3, 6, 9)
+    assert all(
+        (x == picture.permute(1, 2, 0)).all((1, 2, 3)).any() for picture in dataset.train.pictures
+    )
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"y": np.array([{}, {}])}, "Python objects"),
+        ({"y": [1, 2, 3]}, "2 pictures but 3 labels"),
+        ({"a": [1, 2], "b": [3, 4]}, "could be a or b; say which with --label-column"),
+        ({"y": [1, np.nan]}, "row 2: the label is missing"),
+        ({"y": [1, 2], "z": np.zeros((2, 4, 4))}, "both 'x' and 'z'"),
+    ],
+)
+def test_bad_arrays(tmp_path, refusal, arrays, cause):
+    np.savez(tmp_path / "a.npz", x=np.zeros((2, 4, 4)), **arrays)
+    assert cause in refusal(tmp_path / "a.npz")
+
+
+def png(picture):
+    Image.fromarray(picture[0].numpy()).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def write_shard(path, samples, labelled=True):
+    """The classes are listed backwards, so that a reader which ignores the list is wrong."""
+    features = {"label": {"names": list("9876543210"), "_type": "ClassLabel"}}
+    table = pa.table(
+        {
+            "image": [{"bytes": png(picture), "path": None} for picture in samples.pictures],
+            "label": (9 - samples.labels).numpy() if labelled else [-1] * len(samples),
+        },
+        metadata={"huggingface": json.dumps({"info": {"features": features}})},
+    )
+    path.parent.mkdir(exist_ok=True)
+    parquet.write_table(table, path)
+
+
+def test_hugging_faces_shards(tmp_path, digits, holds):
+    write_shard(tmp_path / "data/train-00000-of-00002.parquet", digits[:20])
+    write_shard(tmp_path / "data/validation-00000-of-00001.parquet", digits[30:])
+    write_shard(tmp_path / "data/test-00000-of-00001.parquet", digits[:5], labelled=False)
+    assert "Only 1 of the 2 shards" in open_dataset(tmp_path, find_ink=False).notes[0]
+    write_shard(tmp_path / "data/train-00001-of-00002.parquet", digits[20:30])
+    dataset = open_dataset(tmp_path, find_ink=False)
+    assert holds(dataset, digits[:30], digits[30:], digits[30:])
+    assert dataset.classes == tuple("9876543210")
+    assert open_dataset(tmp_path).characters
+
+
+COLUMNS = {
+    "pixels": lambda x: {f"pixel{n}": column for n, column in enumerate(x.flatten(1).T.numpy())},
+    "lists": lambda x: {"image": (x.flatten(1) / 255).tolist()},
+    "nested lists": lambda x: {"image": x[:, 0].tolist()},
+    "files": lambda x: {"image": list(map(png, x))},
+}
+
+
+@pytest.mark.parametrize("form", COLUMNS)
+def test_parquet(tmp_path, digits, holds, refusal, form):
+    columns, labels = COLUMNS[form](digits.pictures), digits.labels.tolist()
+    parquet.write_table(pa.table(columns | {"digit": labels}), path := tmp_path / "a.parquet")
+    assert holds(open_dataset(path, find_ink=False), digits)
+    parquet.write_table(pa.table(columns | {"digit": [*labels[:-1], None]}), path)
+    assert "row 40: the label is missing" in refusal(path)
+
+
+def test_a_workbook(tmp_path, digits, holds):
+    small = Samples(digits.pictures[..., ::3, ::3], digits.labels)
+    book = openpyxl.Workbook()
+    book.active.append(["Written with a pen"])
+    for name, samples in (("Train", small[:30]), ("Test", small[30:])):
+        sheet = book.create_sheet(name)
+        sheet.append([*(f"pixel {n}" for n in range(100)), "the\nanswer"])
+        for sample in samples:
+            sheet.append([*sample.pictures.flatten().tolist(), float(sample.labels)])
+    book.save(tmp_path / "a.xlsx")
+    assert holds(open_dataset(tmp_path / "a.xlsx"), small[:30], small[30:])
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.npy", "a.parquet", "a.xlsx", "a.zip", "a.csv.gz"])
+def test_a_damaged_file_is_called_that(tmp_path, refusal, name):
+    (tmp_path / name).write_text("<html>Not found</html>")
+    assert "damaged" in refusal(tmp_path / name)
+
+
+def write_large(path):
+    zeros = np.zeros((2000, 28, 28), np.uint8)
+    match path.name:
+        case "a.npz":
+            np.savez_compressed(path, zeros)
+        case "a.zip" | "a.xlsx":
+            with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+                archive.writestr("a.csv", zeros.tobytes())
+        case "lists.parquet":
+            lists = pa.FixedSizeListArray.from_arrays(zeros.ravel(), 784)
+            parquet.write_table(pa.table({"image": lists}), path)
+        case "files.parquet":
+            parquet.write_table(pa.table({"image": [bytes(784)] * 2000}), path)
+        case "a.csv.gz":
+            path.write_bytes(gzip.compress(2000 * (784 * b"0," + b"1\n")))
+
+
+@pytest.mark.parametrize(
+    "name", ["a.npz", "a.zip", "a.xlsx", "lists.parquet", "files.parquet", "a.csv.gz"]
+)
+def test_what_unpacks_to_too_much_is_refused(tmp_path, refusal, monkeypatch, name):
+    monkeypatch.setattr(limits, "MOST_BYTES", 500_000)
+    write_large(tmp_path / name)
+    assert "unpacks to" in refusal(tmp_path / name)
+
+
+def test_a_large_gzip_is_refused_from_its_beginning(tmp_path, refusal, monkeypatch):
+    monkeypatch.setattr(text, "STRIDE", 100_000)
+    monkeypatch.setattr(limits, "MOST_BYTES", 10**7)
+    rows = gzip.compress(200 * (784 * b"0," + b"1\n"))
+    (tmp_path / "a.csv.gz").write_bytes(rows + bytes(10**8 // 3))  # only the beginning is rows
+    assert "unpacks to" in refusal(tmp_path / "a.csv.gz")
+
+
+@pytest.mark.parametrize(("count", "cause"), [(5_000_000, "characters"), (400_000, "columns")])
+def test_an_endless_line_is_refused(tmp_path, refusal, count, cause):
+    (tmp_path / "a.csv").write_text("0," * count)
+    assert f"0,000 {cause}" in refusal(tmp_path / "a.csv")
+
+
+def test_the_room_is_a_third_of_a_limit_on_memory(monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("resource"), "getrlimit", lambda _: (3000, 3000))
+    assert limits.room() == 1000
+
+
+ITEMS = {
+    "floats": lambda x, y: (x / 255, y),
+    "bytes": lambda x, y: (x[0].numpy(), int(y)),
+    "PIL": lambda x, y: (Image.fromarray(255 - x[0].numpy()), str(int(y))),
+    "normalised": lambda x, y: ((x / 255 - 0.13) / 0.31, y[None].float()),
+}
+
+
+@pytest.mark.parametrize("form", ITEMS)
+def test_a_torch_dataset(digits, holds, form):
+    dataset = open_dataset([ITEMS[form](s.pictures, s.labels) for s in digits])
+    assert holds(dataset, digits)
+    levels = (-0.13 / 0.31, 0.87 / 0.31) if form == "normalised" else (0, 1)
+    assert (dataset.characters, dataset.levels) == (True, pytest.approx(levels))
+
+
+def test_a_users_network_gets_its_datasets_polarity_and_numbers(digits):
+    data = TensorDataset(1 - digits.pictures / 255, 2 * (digits.labels % 2))
+    dataset = open_dataset(data, keep_size=True)
+    assert dataset.source == "<TensorDataset, a torch Dataset>"
+    assert (dataset.classes, dataset.characters) == (("0", "1", "2"), False)
+    assert dataset.train.pictures.median() == 255
+    data.classes = ["7 - seven", "b", "a"]
+    assert open_dataset(Subset(data, range(20))).classes == ("7", "b", "a")
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ([], "is empty"),
+        (7, "is no data set"),
+        ([torch.zeros(8, 8)], "give (picture, label) pairs"),
+        ([(torch.zeros(8, 8), 0.5)], "give a whole number"),
+        ([(torch.zeros(7), 0)], "shape"),
+        ([(torch.full((8, 8), torch.nan), 0)], "not finite"),
+    ],
+)
+def test_a_bad_torch_dataset(refusal, data, cause):
+    assert cause in refusal(data)
