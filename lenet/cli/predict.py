@@ -107,7 +107,7 @@ def _table(path: Path, model: Network, arguments: argparse.Namespace) -> None:
         raise LenetError(f"{path} has several splits, and none is for testing; give only one")
     for split in ["test"] if arguments.kaggle and len(splits) > 1 else splits:
         own = [part for part in parts if part.split == split]
-        readings = [reading for part in own for reading in read_samples(part.pictures, model)]
+        readings = [reading for part in own for reading in read_samples(part.array, model)]
         labels = [label for part in own for label in part.labels or [""] * len(part)]
         where = {"file": str(path)} | ({"split": split} if len(own) < len(parts) else {})
         if arguments.kaggle:

@@ -55,8 +55,7 @@ def _squares(rows: np.ndarray) -> np.ndarray:
 
 def levels_of(part: Part) -> tuple[float, float]:
     """The values of black and white. Most pictures set them, so that a stray value is found."""
-    assert isinstance(part.pictures, np.ndarray)
-    lows, highs = (f(part.pictures, axis=(1, 2, 3)).astype(float) for f in (np.min, np.max))
+    lows, highs = (f(part.array, axis=(1, 2, 3)).astype(float) for f in (np.min, np.max))
     shown = np.isfinite(lows + highs) & (lows < highs)
     low = np.quantile(lows[shown], 0.25, method="higher") if shown.any() else 0
     high = np.quantile(highs[shown], 0.75, method="lower") if shown.any() else 255
@@ -64,7 +63,7 @@ def levels_of(part: Part) -> tuple[float, float]:
     if white is None:  # standardised, or of 16 bits
         _check_range(part, lows, highs, low - (high - low), high + (high - low))
         return float(lows.min()), float(highs.max())
-    if part.pictures.dtype == np.uint8 and part.columns is None and highs.max() > white:
+    if part.array.dtype == np.uint8 and part.columns is None and highs.max() > white:
         return 0, 255  # dim pictures among the bytes of a binary file
     _check_range(part, lows, highs, 0, white)
     return 0, white
@@ -75,7 +74,7 @@ def _check_range(part: Part, lows: np.ndarray, highs: np.ndarray, low: float, hi
         return abs(values - (low + high) / 2) <= 0.501 * (high - low)  # allows for rounding
 
     if len(bad := np.flatnonzero(~(within(lows) & within(highs)))):
-        values = np.ravel(part.pictures[bad[0]])
+        values = np.ravel(part.array[bad[0]])
         pixel = int(within(values.astype(float)).argmin())
         where = f"pixel {pixel + 1}" if part.columns is None else f"column {part.columns[pixel]}"
         raise LenetError(
@@ -96,7 +95,8 @@ def as_bytes(pictures: np.ndarray, black: float, white: float) -> np.ndarray:
 
 def piled(blocks: Iterable[np.ndarray], origin: object) -> np.ndarray:
     """The blocks of a table in one array: of bytes if they all are, and otherwise of float32."""
-    pile, kind, shape, room = bytearray(), np.dtype(np.uint8), None, limits.room()
+    pile, shape, room = bytearray(), None, limits.room()
+    kind: np.dtype = np.dtype(np.uint8)
     for block in blocks:
         if block.shape[1:] != (shape := shape or block.shape[1:]):
             raise LenetError(f"the pictures in {origin} differ in size; save them at one size")

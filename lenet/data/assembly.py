@@ -17,7 +17,7 @@ TEST_SHARE = 1 / 5
 def assemble(source: str, parts: Sequence[Part], characters: bool) -> Dataset:
     """The first part is for training, whatever split it is named for."""
     for part in parts:
-        if np.shape(part.pictures)[1:] != np.shape(parts[0].pictures)[1:]:
+        if part.array.shape[1:] != parts[0].array.shape[1:]:
             raise LenetError(
                 f"the pictures of {parts[0].origin} and {part.origin} differ in size; "
                 "give one of them, or save both at one size"
@@ -61,7 +61,7 @@ def samples_of(parts: Sequence[Part], classes: Sequence[str]) -> Samples:
     numbers, found = {name: number for number, name in enumerate(classes)}, []
     for part in parts:
         labels = np.array([numbers[name] for name in part.labels or ()], np.int64)
-        samples = Samples(torch.from_numpy(part.pictures), torch.from_numpy(labels))
+        samples = Samples(torch.from_numpy(part.array), torch.from_numpy(labels))
         if len(part.blank) == len(part):
             raise LenetError(f"no picture in {part.origin} shows ink; give other pictures")
         inked = ~torch.isin(torch.arange(len(part)), torch.tensor(part.blank, dtype=torch.int64))

@@ -21,9 +21,8 @@ class KnownSet:
     characters: bool = True
 
     def upright_and_named(self, part: Part) -> Part:
-        assert isinstance(part.pictures, np.ndarray)
         if self.transposed:
-            part = replace(part, pictures=part.pictures.swapaxes(2, 3))
+            part = replace(part, pictures=part.array.swapaxes(2, 3))
         if part.labels is None:
             return part
         names = {str(number): name for number, name in enumerate(self.classes, self.first_label)}

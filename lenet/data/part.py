@@ -49,6 +49,12 @@ class Part:
     def __len__(self) -> int:
         return len(self.pictures)
 
+    @property
+    def array(self) -> np.ndarray:
+        """The pictures, once they are decoded."""
+        assert isinstance(self.pictures, np.ndarray)
+        return self.pictures
+
     def place(self, index: int) -> str:
         return f"{self.origin}, row {self.rows[index] if self.rows else index + 1}"
 

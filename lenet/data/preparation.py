@@ -27,15 +27,15 @@ def prepared(parts: list[Part], find_ink: bool | None, keep_size: bool) -> tuple
     known = recognise(parts[0])
     parts = [_in_bytes(known.upright_and_named(part) if known else part) for part in parts]
     characters = bool(find_ink) or (known.characters if known else shows_writing(parts[0]))
-    if not characters or any(np.shape(part.pictures)[1] == 3 for part in parts):
+    if not characters or any(part.array.shape[1] == 3 for part in parts):
         return parts, False
     for part in parts:
-        to_light_on_black(torch.from_numpy(part.pictures)[:, 0])
+        to_light_on_black(torch.from_numpy(part.array)[:, 0])
     return parts, True
 
 
 def shows_writing(part: Part) -> bool:
-    judged = torch.from_numpy(np.asarray(part.pictures)[spread(len(part))])
+    judged = torch.from_numpy(part.array[spread(len(part))])
     return judged.shape[1] == 1 and is_writing(list(judged[:, 0]))
 
 
@@ -44,4 +44,4 @@ def _in_bytes(part: Part) -> Part:
     notes = part.notes
     if black:
         notes += (f"In {part.origin}, {black:.4g} is taken as black and {white:.4g} as white",)
-    return replace(part, pictures=as_bytes(np.asarray(part.pictures), black, white), notes=notes)
+    return replace(part, pictures=as_bytes(part.array, black, white), notes=notes)

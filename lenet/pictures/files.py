@@ -65,7 +65,7 @@ def pages_of(source: os.PathLike[str] | bytes, name: str) -> list[Page]:
 
 def _pages(picture: Image.Image, name: str) -> list[Page]:
     """Only a TIFF has several. The other formats' further frames are animation or depth."""
-    pages = []
+    pages: list[Page] = []
     for number, frame in enumerate(Frames(picture) if picture.format == "TIFF" else [picture]):
         if number == MAX_PAGES:
             raise LenetError(f"{name} has more than {MAX_PAGES:,} pages; divide it")

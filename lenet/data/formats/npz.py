@@ -23,17 +23,17 @@ PARTNERS = {
 
 
 def read(path: Path, request: Request) -> list[Part]:
-    arrays, files = _arrays(path), (path,)
+    arrays, files = _arrays(path), [path]
     classes = next((class_names(a.ravel()) for n, a in arrays.items() if CLASS_NAMES.match(n)), [])
     arrays = {name: array for name, array in arrays.items() if not CLASS_NAMES.match(name)}
     if len(arrays) == 1 and (partner := _partner(path)):
         arrays |= dict(zip(["labels"], _arrays(partner).values(), strict=False))
-        files += (partner,)
+        files.append(partner)
     parts = []
     for split in dict.fromkeys(map(split_of, arrays)):
         own = {name: array for name, array in arrays.items() if split_of(name) == split}
         if part := _part(own, path, request.label_column, tuple(classes)):
-            parts.append(replace(part, split=split, hints=(path.name,), files=files))
+            parts.append(replace(part, split=split, hints=(path.name,), files=tuple(files)))
     if not parts:
         held = ", ".join(f"{name} {array.shape}" for name, array in list(arrays.items())[:4])
         raise NoSamples(f"{path} holds no pictures, only {held}; save (samples, rows, columns)")

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def read(path: Path, request: Request) -> list[Part]:
 
 
 def _rows(path: Path) -> Iterator[Row]:
-    as_text = partial(gzip.open, mode="rt") if path.suffix.lower() == ".gz" else io.TextIOWrapper
+    as_text: Any = partial(gzip.open, mode="rt") if path.suffix.lower() == ".gz" else io.TextIOWrapper
     with path.open("rb") as raw, as_text(raw, encoding="utf-8-sig") as file:
         lines = partial(file.readline, limits.LONGEST_LINE + 1)
         size, done, looked = path.stat().st_size, 0, 0
