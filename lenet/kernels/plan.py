@@ -22,6 +22,11 @@ from lenet.kernels.stage import STRIP, TAPS, Stage
 Shape = tuple[int, ...]
 
 _ACTIVATIONS = {nn.Squash: kinds.SQUASH, nn.Sigmoid: kinds.SIGMOID, nn.ReLU: kinds.RELU}
+_KERNELS = (
+    *(nn.Conv2d, nn.SparseConv2d, nn.Linear, nn.RBF),
+    *(nn.Subsample, nn.AvgPool2d, nn.MaxPool2d, nn.RepeatMaps),
+)
+_SETTINGS = ("stride", "padding", "size", "copies", "start_dim", "end_dim")
 
 
 @dataclass
@@ -63,6 +68,21 @@ def make_plan(layers: Sequence[Module], shape: Shape) -> Plan | None:
         plan.length += 1
     plan.records = (Stage * len(plan.stages))(*plan.stages)
     return plan if plan.stages else None
+
+
+def why_not(layer: Module, shape: Shape) -> str:
+    """Why no plan starts at this layer, for samples of this shape."""
+    if type(layer) in _ACTIVATIONS or type(layer) is nn.Flatten:
+        return "it is fused only together with a neighbouring layer"
+    if type(layer) in _KERNELS:
+        return "the kernel does not cover these sizes"
+    return "there is no kernel for it"
+
+
+def settings(layer: Module) -> tuple[object, ...]:
+    """All that a plan depends on, besides the shapes that each job checks."""
+    table, bias = layer._buffers.get("table"), layer._parameters.get("bias")
+    return *map(vars(layer).get, _SETTINGS), bias is None, table is None or table.tolist()
 
 
 def _fit(layer: Module, shape: Shape) -> tuple[int, Shape] | None:
