@@ -10,3 +10,8 @@ def printable(text: str) -> str:
     return "".join(
         ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") else c for c in text
     )
+
+
+def one_line(error: BaseException) -> str:
+    """Another library's exception, short enough to quote."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

@@ -12,28 +12,32 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import torch
+from torch.nn import Module
 
 from lenet.data.retina import present
 from lenet.data.sources import open_dataset
 from lenet.errors import LenetError
+from lenet.files import write_atomically
 from lenet.models import Network
-from lenet.training.folder import write_atomically
+from lenet.models.network import evaluating
+from lenet.models.wrapper import name_of, trained
 
 OPSET = 18
 
 
-def exported_program(model: Network) -> torch.export.ExportedProgram:
+def exported_program(model: Module) -> torch.export.ExportedProgram:
     """`torch.export`, on the CPU and with a free batch size."""
-    example = torch.zeros(2, 1, model.retina.plane, model.retina.plane)
-    model = copy.deepcopy(model).cpu().eval()
-    return torch.export.export(model, (example,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
+    network = copy.deepcopy(trained(model)).cpu().float().eval()
+    return torch.export.export(
+        network, (network.example(),), dynamic_shapes=[{0: torch.export.Dim("batch")}]
+    )
 
 
-def export_onnx(model: Network, path: str | os.PathLike[str]) -> float:
+def export_onnx(model: Module, path: str | os.PathLike[str]) -> float:
     """Write one file, and return the largest difference of ONNX Runtime's scores from ours."""
     if not all(find_spec(name) for name in ("onnxscript", "onnxruntime")):
         raise LenetError("exporting needs the onnx extra: pip install onnxscript onnxruntime")
-    path = Path(path)
+    path, model = Path(path), trained(model)
     _check_target(path)
     with _quiet():
         program = torch.onnx.export(
@@ -60,20 +64,28 @@ def metadata(model: Network) -> dict[str, str]:
     """All that a program needs besides the graph: some for it, in JSON, and some for its author."""
     retina, winner = model.retina, "smallest" if model.smallest_wins else "largest"
     return {
-        "network": type(model).__name__,
+        "network": name_of(model),
         "classes": json.dumps(model.classes),
         "winner": winner,
         "retina": json.dumps(asdict(retina) | {"extent": model.extent}),
         "thresholds": json.dumps(model.thresholds),
-        "input": (
-            f"float32 (batch, 1, {retina.plane}, {retina.plane}). Take a {retina.box}x{retina.box} "
-            f"picture, ink 255 on paper 0, whose character is centred and spans "
-            f"{round(model.extent * retina.box)} pixels. Pad it with "
-            f"{(retina.plane - retina.box) // 2} pixels of paper on each side, then map 0 to "
-            f"{retina.background} and 255 to {retina.ink}."
-        ),
+        "input": _input_in_words(model),
         "scores": f"float32 (batch, {len(model.classes)}), one for each class. The {winner} wins.",
     }
+
+
+def _input_in_words(model: Network) -> str:
+    retina = model.retina
+    (channels, rows, columns), (high, wide) = retina.shape, retina.box_size
+    content = ""
+    if model.extent:
+        span = round(model.extent * max(high, wide))
+        content = f", ink 255 on paper 0, whose character is centred and spans {span} pixels"
+    return (
+        f"float32 (batch, {channels}, {rows}, {columns}). Take {'an RGB' if channels == 3 else 'a grey'} "
+        f"picture of {wide}x{high}{content}. Centre it in {columns}x{rows} pixels of 0, then map 0 "
+        f"to {retina.background} and 255 to {retina.ink}."
+    )
 
 
 def _check_target(path: Path) -> None:
@@ -105,5 +117,6 @@ def _difference(model: Network, content: bytes) -> float:
     x = present(open_dataset("mnist").test.pictures[:100], model.retina)
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     (theirs,) = session.run(None, {"input": x.numpy()})
-    ours = model(x.to(next(model.parameters()).device)).cpu()
+    with evaluating(model):
+        ours = model(x.to(model.example(0))).cpu()
     return float((ours - torch.from_numpy(theirs)).abs().max())

@@ -4,12 +4,14 @@ Those modules import torch inside `run`, so that `--help` and mistyped flags ans
 """
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from lenet.errors import LenetError
+from lenet.errors import LenetError, printable
+from lenet.wording import ON_COMMAND_LINE
 
 COMMANDS = ("train", "eval", "predict", "export", "explore", "gradcheck", "reproduce")
 
@@ -20,6 +22,8 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows lacks most characters
     parser = Parser(prog="lenet", description="LeNet, with every backward pass written by hand.")
     subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
@@ -28,6 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.declare(subparser)
         subparser.set_defaults(command=command)
     arguments = parser.parse_args(argv)
+    wording = ON_COMMAND_LINE.set(True)
     try:
         return arguments.command.run(arguments) or 0
     except LenetError as error:
@@ -40,8 +45,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interrupt:
         _complain(f"interrupted{interrupt}")
         return 130
+    except MemoryError:
+        _complain("there is not enough memory; close other programs, or give less data")
+    finally:
+        ON_COMMAND_LINE.reset(wording)
     return 1
 
 
 def _complain(message: str) -> None:
-    sys.stderr.write(f"lenet: {message}\n")  # one write, or torchrun's processes mix their lines
+    # One write, or torchrun's processes mix their lines.
+    sys.stderr.write(f"lenet: {printable(message)}\n")

@@ -27,7 +27,9 @@ def positive(text: str) -> float:
 
 def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--device", metavar="D", help="cpu, cuda, cuda:1, ... (default: cuda if any)"
+        "--device",
+        metavar="D",
+        help="cpu, cuda, cuda:1, ... (default: cuda if any, unless the CPU kernels cover the run)",
     )
 
 
@@ -35,12 +37,22 @@ def add_data(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument(
         "--data",
         metavar="NAME|PATH",
-        help="mnist, fashion-mnist, kmnist, emnist, qmnist or usps; a folder of IDX files; a CSV "
-        f"file; or a folder with a subfolder of pictures for each class (default: {default})",
+        help="mnist, fashion-mnist, kmnist, emnist, qmnist, usps, cifar10 or svhn; or a file or a "
+        f"folder of pictures, tables or arrays (default: {default})",
     )
+    parser.add_argument(
+        "--label-column", metavar="C", help="for a table in which more than one could be the label"
+    )
+
+
+def add_model(
+    parser: argparse.ArgumentParser, text: str = "the run's network, if it needs your code"
+) -> None:
+    parser.add_argument("--model", metavar="FILE.py:Class", help=f"{text}; the file is run")
 
 
 def add_run(parser: argparse.ArgumentParser, name: str = "run") -> None:
     optional = {} if name.startswith("-") else {"nargs": "?"}
     text = "a folder that lenet train wrote (default: the bundled weights)"
     parser.add_argument(name, metavar="RUN", help=text, **optional)  # type: ignore[arg-type]
+    add_model(parser)

@@ -29,7 +29,8 @@ def run(arguments: argparse.Namespace) -> None:
     from lenet.explorer.subject import open_subject
 
     torch.set_num_threads(1)  # one picture gains nothing from more, and the browser needs a core
-    server = listen(create_app(open_subject(arguments.run, arguments.data)), arguments.port)
+    subject = open_subject(arguments.run, arguments.data, arguments.model, arguments.label_column)
+    server = listen(create_app(subject), arguments.port)
     print(address(server), flush=True)
     print("The page is at that address. Ctrl-C stops it.", file=sys.stderr)
     if not arguments.no_browser:  # in a thread, as some browsers return only when they are closed

@@ -15,13 +15,16 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from lenet.export import export_onnx
-    from lenet.training.checkpoint import load
+    from lenet.models import checkpoint
 
-    model = load(arguments.run)
+    model, _ = checkpoint.read(arguments.run, arguments.model)
     difference = export_onnx(model, arguments.onnx)
-    plane, winner = model.retina.plane, "smallest" if model.smallest_wins else "largest"
+    sizes, winner = (
+        ", ".join(map(str, model.retina.shape)),
+        "smallest" if model.smallest_wins else "largest",
+    )
     print(
-        f"Wrote {arguments.onnx}: input (batch, 1, {plane}, {plane}), "
+        f"Wrote {arguments.onnx}: input (batch, {sizes}), "
         f"scores (batch, {len(model.classes)}), of which the {winner} wins.\n"
         f"On trial pictures, ONNX Runtime's scores are within {difference:.1e} of PyTorch's."
     )

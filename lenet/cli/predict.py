@@ -46,15 +46,15 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from lenet.data.table import is_table
+    from lenet.models import checkpoint
     from lenet.pictures import pictures_in
-    from lenet.training.checkpoint import load
 
     tables = [path for path in arguments.files if is_table(path)]
     if arguments.kaggle:
         _check_submission(arguments.kaggle, len(tables))
     if arguments.show and len(tables) == len(arguments.files):
         raise LenetError("--show draws pictures, not the rows of a CSV file; leave it out")
-    model, failed = load(arguments.run), False
+    model, failed = checkpoint.read(arguments.run, arguments.model)[0], False
     if arguments.show:
         arguments.show.mkdir(parents=True, exist_ok=True)
     taken: set[Path] = set()
@@ -96,8 +96,8 @@ def _picture(path: Path, model: Network, arguments: argparse.Namespace, taken: s
 
 def _table(path: Path, model: Network, arguments: argparse.Namespace) -> None:
     from lenet.data.table import read_table
+    from lenet.files import write_atomically
     from lenet.reading.reader import read_samples
-    from lenet.training.folder import write_atomically
 
     try:
         table = read_table(path)

@@ -43,21 +43,23 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lenet.experiments.lab import Lab
     from lenet.experiments.report import report
-    from lenet.training.folder import write_atomically
-    from lenet.training.team import Team, choose_device
+    from lenet.experiments.runs import RunCache
+    from lenet.files import write_atomically
+    from lenet.training.team import assemble
 
-    out, team = arguments.out, Team(choose_device(arguments.device))
+    out, team = arguments.out, assemble(arguments.device)
     overrides = {name: value for name in ("epochs", "limit") if (value := vars(arguments)[name])}
     names = set(arguments.names or NAMES)
     # Anything less than the whole report gets files of its own, and so never replaces it.
     suffix = "".join(f"-{name}" for name in NAMES if name in names and arguments.names)
     suffix += "".join(f"-{name}{value}" for name, value in overrides.items())
     suffix += f"-seeds{arguments.seeds}" if arguments.seeds != SEEDS else ""
-    lab = Lab(out, out / f"images{suffix}", team, arguments.seeds, dict(arguments.data), overrides)
+    cache = RunCache(
+        out, out / f"images{suffix}", team, arguments.seeds, dict(arguments.data), overrides
+    )
     try:
-        text, failures = report(lab, arguments.names or NAMES)
+        text, failures = report(cache, arguments.names or NAMES)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("; the same command goes on from here") from None
     if len(failures) < len(names):

@@ -1,18 +1,18 @@
 """Train a network."""
 
 import argparse
-import shlex
+import ast
 import shutil
 import sys
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
-from lenet.cli._flags import add_data, add_device, positive, whole
-from lenet.errors import LenetError
+from lenet.cli._flags import add_data, add_device, add_model, positive, whole
 from lenet.training.recipes import RECIPES
+from lenet.training.settings import KINDS
+from lenet.wording import command
 
-OVERRIDES = ("data", "epochs", "batch_size", "lr", "seed", "limit", "validation", "init")
+OVERRIDES = ("label_column", "epochs", "batch_size", "lr", "seed", "limit", "validation", "init")
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -20,17 +20,31 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "recipes:\n" + "\n".join(f"  {r.name:17}{r.about}" for r in RECIPES.values())
     add = parser.add_argument
     add("--recipe", choices=RECIPES, metavar="NAME", help="the settings that the flags override")
+    add_model(parser, "your own nn.Module, in place of the recipe's network")
     add_data(parser, "the recipe's")
     add("--epochs", type=whole(1), metavar="N", help="passes over the training samples")
     add("--batch-size", type=whole(1), metavar="N", help="samples in an update, over all processes")
     add("--lr", type=positive, metavar="X", help="the peak learning rate")
-    add("--seed", type=whole(0), metavar="N", help="for the weights, the order and the distortions")
+    add(
+        "--seed",
+        type=whole(0),
+        metavar="N",
+        help="for the weights, the order, distortions and dropout",
+    )
     add("--limit", type=whole(1), metavar="N", help="keep the first N training samples")
     add("--validation", type=_share, metavar="X", help="the share of the training set to hold out")
     add(
         "--init",
         metavar="RUN",
         help="start from this run's weights; 'bundled' for the bundled ones",
+    )
+    add(
+        "--set",
+        type=_assignment,
+        action="append",
+        default=[],
+        metavar="FIELD=VALUE",
+        help="any field of the recipe, such as weight_decay=0.1 or options.pooling=max; repeatable",
     )
     add_device(parser)
     add("--plain", action="store_true", help="leave out the compiled kernels")
@@ -39,32 +53,23 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lenet.training.checkpoint import BUNDLED
-    from lenet.training.run import Run
-    from lenet.training.team import assemble
+    from lenet.training.api import open_run
 
-    given = {name: value for name in OVERRIDES if (value := getattr(arguments, name)) is not None}
-    if given.get("init") == "bundled":
-        given["init"] = str(BUNDLED)
-    with assemble(arguments.device) as team:
-        if arguments.resume:
-            training = Run.resume(arguments.resume, team, given.pop("data", None))
-            kept = {**vars(training.recipe), "recipe": training.recipe.name}
-            kept |= {"plain": training.state.plain, "out": arguments.resume}
-            given |= {name: vars(arguments)[name] for name in ("recipe", "plain", "out")}
-            _refuse_changes(given, kept)
-        else:
-            recipe = replace(RECIPES[arguments.recipe or "default"], **given)
-            training = Run.start(recipe, team, arguments.out, arguments.plain)
-        try:
-            metrics = training.train()
-        except KeyboardInterrupt:
-            if not team.leads or training.folder is None:
-                raise
-            command = "lenet train" if team.size == 1 else "the same torchrun command, with"
-            folder = shlex.quote(str(training.folder))
-            raise KeyboardInterrupt(f"; to go on: {command} --resume {folder}") from None
-    if metrics and training.folder:
+    flags = {name: value for name in OVERRIDES if (value := getattr(arguments, name)) is not None}
+    settings = dict(arguments.set) | flags
+    data = settings.pop("data", None) if arguments.data is None else arguments.data
+    model = settings.pop("model", None) if arguments.model is None else arguments.model
+    places = arguments.out, arguments.device, arguments.plain, arguments.resume
+    training = open_run(model, data, arguments.recipe, *places, settings)
+    try:
+        metrics = training.train()
+    except KeyboardInterrupt:
+        if not (training.team.leads and training.state.backends):
+            raise
+        start = "lenet train" if training.team.size == 1 else "the same torchrun command, with"
+        words = ["--resume", str(training.folder), *(["--model", model] if model else [])]
+        raise KeyboardInterrupt(f"; to go on: {start} {command(*words)}") from None
+    if training.team.leads and training.folder:
         if metrics["outcome"]:
             print(f"After {metrics['epochs']} epochs, {metrics['outcome']}.")
         print(
@@ -72,16 +77,22 @@ def run(arguments: argparse.Namespace) -> None:
             f"after {metrics['train_seconds']:.1f} s of training. Saved in {training.folder}"
         )
         logdir = training.folder if arguments.out or arguments.resume else training.folder.parent
-        print(f"Dashboard: {shlex.join([_tensorboard(), '--logdir', str(logdir)])}")
+        print(f"Dashboard: {command(_tensorboard(), '--logdir', str(logdir))}")
 
 
-def _refuse_changes(given: dict[str, object], kept: dict[str, object]) -> None:
-    for name, value in given.items():
-        if value is not None and value is not False and value != kept[name]:
-            raise LenetError(
-                f"--resume keeps the run's own --{name.replace('_', '-')} ({kept[name]}); "
-                "to change it, start a new run with --init"
-            )
+def _assignment(text: str) -> tuple[str, object]:
+    """The value is a Python literal if it can be, unless the field holds text."""
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not FIELD=VALUE, as in weight_decay=0.1")
+    name = name.replace("-", "_")
+    words = {"true": True, "false": False, "none": None, "null": None}
+    if value.lower() in words:
+        return name, words[value.lower()]
+    if KINDS.get(name) not in (str, str | None):
+        with suppress(ValueError, SyntaxError):
+            return name, ast.literal_eval(value)
+    return name, value
 
 
 def _tensorboard() -> str:

@@ -1,25 +1,37 @@
 """Putting a data set in the terms of a model that was trained on another."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from lenet.data.dataset import Dataset, Samples, ink_extent
-from lenet.data.retina import resized
+from lenet.data.retina import boxed, centred
 from lenet.errors import LenetError
-from lenet.models import Network
+from lenet.models import Network, Retina
+from lenet.models.wrapper import Wrapper
 
 
 def matched(samples: Samples, dataset: Dataset, model: Network) -> tuple[Samples, list[str]]:
     """Samples of the data set with the model's labels and size of character, and what to say."""
-    samples = renumbered(samples, dataset, model.classes)
-    zoom = model.extent / ink_extent(dataset.train.pictures)
-    if abs(zoom - 1) <= 0.1:  # within what measuring a few pictures can tell
-        return samples, []
-    note = f"Scaling the characters by {zoom:.2f}, to the size that the model knows"
-    return Samples(zoomed(samples.pictures, zoom, model.retina.box), samples.labels), [note]
+    samples, notes = renumbered(samples, dataset, model.classes), conversions(dataset, model)
+    pictures, retina = samples.pictures, model.retina
+    if isinstance(model, Wrapper) and dataset.levels != (0, 1):  # a torch Dataset's own values
+        values = torch.linspace(*dataset.levels, 256)
+        table = 255 * (values - retina.background) / (retina.ink - retina.background)
+        pictures = torch.from_numpy(table.round().clamp(0, 255).byte().numpy()[pictures.numpy()])
+    zoom = model.extent / ink_extent(dataset.train.pictures) if model.extent else 1
+    if dataset.characters and abs(zoom - 1) > 0.1:  # beyond what measuring a few pictures can tell
+        notes.append(f"Scaling the characters by {zoom:.2f}, to the size that the model knows")
+        pictures = zoomed(pictures, zoom, retina)
+    return Samples(pictures, samples.labels), notes
+
+
+def conversions(dataset: Dataset, model: Network) -> list[str]:
+    if dataset.train.pictures.shape[1] > model.retina.channels:
+        return ["The network has one input channel, so the colour pictures are converted to grey"]
+    return []
 
 
 def renumbered(samples: Samples, dataset: Dataset, classes: Sequence[str]) -> Samples:
@@ -36,10 +48,10 @@ def renumbered(samples: Samples, dataset: Dataset, classes: Sequence[str]) -> Sa
     return Samples(samples.pictures, table[samples.labels])
 
 
-def zoomed(pictures: Tensor, zoom: float, side: int) -> Tensor:
-    """uint8 (N, any, any) → uint8 (N, side, side), with the characters `zoom` times as large."""
-    margin = min(round(side * (1 - zoom) / 2), (side - 1) // 2)  # a negative one crops
-    return F.pad(resized(pictures, side - 2 * margin), (margin,) * 4)
+def zoomed(pictures: Tensor, zoom: float, retina: Retina) -> Tensor:
+    """uint8 pictures that fill the retina's box, with the characters `zoom` times as large."""
+    rows, columns = (max(1, side - 2 * round(side * (1 - zoom) / 2)) for side in retina.box_size)
+    return centred(boxed(pictures, replace(retina, box=(rows, columns))), retina.box_size)
 
 
 def _some(names: Sequence[str]) -> str:

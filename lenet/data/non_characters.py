@@ -13,8 +13,9 @@ import torch
 from lenet.data import pen
 from lenet.data.dataset import Samples, ink_extent
 from lenet.data.offcuts import is_upright_bar, offcuts, side_by_side
-from lenet.data.retina import resized as resized_batch
+from lenet.data.retina import boxed
 from lenet.functional import NO_CHARACTER
+from lenet.models import Retina
 from lenet.pictures.marks import cropped
 from lenet.pictures.normalise import SIDE, normalised
 from lenet.pictures.paper import resized
@@ -23,10 +24,10 @@ Rng = np.random.Generator
 SIZE = 28  # of a character while it is worked on, in pixels
 
 
-def lessons(real: Samples, classes: Sequence[str], count: int, seed: int) -> Samples:
+def synthesise(real: Samples, classes: Sequence[str], count: int, seed: int) -> Samples:
     """`count` pictures labelled NO_CHARACTER, then `count` characters. The seed fixes them."""
     rng, extent = np.random.default_rng(seed), ink_extent(real.pictures)
-    pictures = resized_batch(real.pictures, SIDE).numpy()
+    pictures = boxed(real.pictures, Retina(box=SIDE))[:, 0].numpy()
 
     def draw(by_pen: float) -> tuple[np.ndarray, int]:
         index = rng.integers(len(real))
@@ -47,9 +48,10 @@ def lessons(real: Samples, classes: Sequence[str], count: int, seed: int) -> Sam
         bad += [normalised(ink, extent) for ink in (*wrong[:4], other)]
         # The rows of a table are not normalised, and what they show may fill the frame.
         bad.append(normalised(_patch(rng), rng.choice([extent, rng.uniform(0.85, 1)])))
+    channels, rows, columns = real.pictures.shape[1:]
     made = [*bad[:count], *(picture for picture, _ in good[:count])]
     return Samples(
-        resized_batch(torch.from_numpy(np.stack(made)), real.pictures.shape[1]),
+        boxed(torch.from_numpy(np.stack(made)), Retina(box=(rows, columns), channels=channels)),
         torch.tensor([NO_CHARACTER] * count + [label for _, label in good[:count]]),
     )
 

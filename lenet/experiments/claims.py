@@ -11,11 +11,12 @@ import torch
 
 from lenet.data.retina import present
 from lenet.experiments import measures, plots
-from lenet.experiments.lab import Lab, Result
 from lenet.experiments.markdown import mean_and_spread, percent, table
+from lenet.experiments.runs import Result, RunCache
 from lenet.models import BoostedLeNet4
 from lenet.models.codes import codes_for
-from lenet.training.evaluation import error_rate, penalties_of, share_wrong
+from lenet.scoring import penalties_of, share_wrong
+from lenet.training.evaluation import error_rate
 from lenet.training.recipe import Recipe
 from lenet.training.recipes import RECIPES, characters, default, paper
 
@@ -35,22 +36,22 @@ def errors(results: list[Result]) -> str:
     return percent(result.error for result in results)
 
 
-def _compare(lab: Lab, what: str, recipes: dict[str, Recipe]) -> str:
-    runs = {name: lab.results(recipe) for name, recipe in recipes.items()}
+def _compare(cache: RunCache, what: str, recipes: dict[str, Recipe]) -> str:
+    runs = {name: cache.results(recipe) for name, recipe in recipes.items()}
     rows = [(name, f"{r[0].metrics['parameters']:,}", errors(r)) for name, r in runs.items()]
     return table((what, "Parameters", "Test error"), rows)
 
 
-def sparse_c3(lab: Lab) -> str:
+def sparse_c3(cache: RunCache) -> str:
     """Sparse against full C3
 
     The `default` recipe, with the paper's 60 kernels in C3 and with all 96.
     """
     full = variant("full-c3", options={"sparse": False})
-    return _compare(lab, "C3", {"Sparse": default, "Full": full})
+    return _compare(cache, "C3", {"Sparse": default, "Full": full})
 
 
-def pooling(lab: Lab) -> str:
+def pooling(cache: RunCache) -> str:
     """Pooling
 
     The `default` recipe with three kinds of S layer, each followed by the squashing function.
@@ -59,17 +60,17 @@ def pooling(lab: Lab) -> str:
         f"{kind.title()} pooling": variant(f"{kind}-pooling", options={"pooling": kind})
         for kind in ("average", "max")
     }
-    return _compare(lab, "S2 and S4", {"Trained subsampling": default, **fixed})
+    return _compare(cache, "S2 and S4", {"Trained subsampling": default, **fixed})
 
 
-def outputs(lab: Lab) -> str:
+def outputs(cache: RunCache) -> str:
     """RBF units against one-of-N sigmoids
 
     The `default` and `characters` recipes with each output layer. The non-characters are the test
     pictures of Fashion-MNIST, which the ten-class networks never saw. They are rejected by the best
     score alone, at the threshold that rejects 2% of the test digits.
     """
-    clothes = lab.dataset("fashion-mnist").test.pictures
+    clothes = cache.dataset("fashion-mnist").test.pictures
     pairs = {
         "RBF, MAP loss (eq. 9)": (default, characters),
         "RBF, MSE loss (eq. 8)": tuple(
@@ -79,12 +80,12 @@ def outputs(lab: Lab) -> str:
     }
     rows = []
     for name, (ten, sixty_two) in pairs.items():
-        results = lab.results(ten)
+        results = cache.results(ten)
         best = [(r.penalties.amin(1), penalties_of(r.model, clothes).amin(1)) for r in results]
         shares = (float((rest > digits.quantile(0.98)).double().mean()) for digits, rest in best)
         area = mean_and_spread((measures.auroc(*pair) for pair in best), digits=3)
         rows.append(
-            (name, errors(results), errors(lab.results(sixty_two)), percent(shares, 0), area)
+            (name, errors(results), errors(cache.results(sixty_two)), percent(shares, 0), area)
         )
     header = (
         "Output",
@@ -96,7 +97,7 @@ def outputs(lab: Lab) -> str:
     return table(header, rows)
 
 
-def collapse(lab: Lab) -> str:
+def collapse(cache: RunCache) -> str:
     """Trained centres
 
     The `default` recipe, without weight decay, with centres that start as the codes and are
@@ -105,7 +106,7 @@ def collapse(lab: Lab) -> str:
     rows = []
     for name, loss in (("MSE (eq. 8)", "rbf_mse"), ("MAP (eq. 9)", "rbf_map")):
         options = {"output": "trained_rbf"}
-        results = lab.results(
+        results = cache.results(
             variant(f"centres-{loss}", options=options, loss=loss, weight_decay=0)
         )
         before = measures.separation(codes_for(results[0].model.classes))
@@ -114,14 +115,14 @@ def collapse(lab: Lab) -> str:
     return table(("Loss", "Separation before", "After", "Test error"), rows)
 
 
-def look_alikes(lab: Lab) -> str:
+def look_alikes(cache: RunCache) -> str:
     """Look-alikes
 
     On the 62 classes: how often a character's strongest rival, the best class other than its own,
     is one of its two look-alikes. By chance it would be 3%.
     """
-    runs = [lab.results(recipe) for recipe in (characters, sigmoids(characters))]
-    dataset = lab.dataset(characters.data)
+    runs = [cache.results(recipe) for recipe in (characters, sigmoids(characters))]
+    dataset = cache.dataset(characters.data)
     rows = []
     for names in LOOK_ALIKES:
         group = [dataset.classes.index(name) for name in names if name in dataset.classes]
@@ -137,13 +138,13 @@ def look_alikes(lab: Lab) -> str:
     return table(("Character", "RBF", "One-of-N sigmoids"), rows)
 
 
-def boosting(lab: Lab) -> str:
+def boosting(cache: RunCache) -> str:
     """Boosting
 
     The shortcut asks nets 2 and 3 only when net 1's best output leads by less than 1.5. The paper
     gives its cost as about 1.75 nets.
     """
-    results = lab.results(RECIPES["boosted"])
+    results = cache.results(RECIPES["boosted"])
     test = results[0].dataset.test
     alone, quick, costs, voters = [], [], [], []
     for result in results:
@@ -163,7 +164,7 @@ def boosting(lab: Lab) -> str:
     return table(("Nets", "Test error", "Cost, in nets"), rows)
 
 
-def rejection(lab: Lab) -> str:
+def rejection(cache: RunCache) -> str:
     """Rejection
 
     The share of the test digits to reject, closest calls first, for 0.5% error on the rest.
@@ -171,27 +172,27 @@ def rejection(lab: Lab) -> str:
     published = {"lenet1": "3.7%", "lenet4": "1.8%", "boosted": "0.5%", "paper": "", "default": ""}
     rows, curves = [], {}
     for name, theirs in published.items():
-        results = lab.results(RECIPES[name])
+        results = cache.results(RECIPES[name])
         labels = results[0].dataset.test.labels
         shares = (measures.rejection_to_reach(0.005, r.penalties, labels) for r in results)
         rows.append((f"`{name}`", percent(shares), theirs))
         each = [measures.error_against_rejection(r.penalties, labels) for r in results]
         mean = (100 * torch.stack(each).mean(0)[: len(labels) // 20 + 1]).tolist()
         curves[name] = ([100 * k / len(labels) for k in range(len(mean))], mean)
-    plot = plots.lines(lab.pictures / "rejection.png", curves, "Rejected (%)", "Error (%)", 0.5)
+    plot = plots.lines(cache.pictures / "rejection.png", curves, "Rejected (%)", "Error (%)", 0.5)
     return table(("Recipe", "Rejected", "Published"), rows) + "\n\n" + plot
 
 
-def training_size(lab: Lab) -> str:
+def training_size(cache: RunCache) -> str:
     """Training-set size
 
     The `paper` recipe on the first samples of the training set. The published figures for 15,000
     and 30,000 are read from the paper's Figure 6.
     """
     published = {15_000: 1.7, 30_000: 1.15, 60_000: 0.95}
-    total = len(lab.dataset(paper.data).train[: lab.overrides.get("limit")])
+    total = len(cache.dataset(paper.data).train[: cache.overrides.get("limit")])
     limits = [max(1, total // part) for part in (16, 8, 4, 2, 1)]
-    runs = {size: lab.results(replace(paper, limit=size)) for size in limits}
+    runs = {size: cache.results(replace(paper, limit=size)) for size in limits}
     sizes = [results[0].metrics["train_samples"] for results in runs.values()]
     rows = [
         (f"{used:,}", errors(results), f"{published[used]}%" if used in published else "")
@@ -201,5 +202,5 @@ def training_size(lab: Lab) -> str:
         "ours": (sizes, [100 * fmean(r.error for r in results) for results in runs.values()]),
         "published": (list(published), list(published.values())),
     }
-    plot = plots.lines(lab.pictures / "size.png", curves, "Training samples", "Test error (%)")
+    plot = plots.lines(cache.pictures / "size.png", curves, "Training samples", "Test error (%)")
     return table(("Samples", "Test error", "Published"), rows) + "\n\n" + plot

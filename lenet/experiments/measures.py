@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from lenet.training.evaluation import best_and_gap
+from lenet.scoring import best_and_gap
 
 
 def error_against_rejection(penalties: Tensor, labels: Tensor) -> Tensor:

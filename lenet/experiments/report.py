@@ -6,42 +6,42 @@ from statistics import fmean
 
 from lenet.errors import LenetError
 from lenet.experiments import TABLE, claims
-from lenet.experiments.lab import Lab
 from lenet.experiments.markdown import table
+from lenet.experiments.runs import RunCache
 from lenet.training.recipes import RECIPES
 
 HEADER = ("Recipe", "What", "Parameters", "Test error", "By seed", "Seconds", "Published")
 
 
-def report(lab: Lab, names: Sequence[str]) -> tuple[str, dict[str, str]]:
+def report(cache: RunCache, names: Sequence[str]) -> tuple[str, dict[str, str]]:
     """The Markdown, and why each name that is missing from it could not be run."""
     rows, sections, failures = [], [], {}
     for name in dict.fromkeys(names):
         try:
             if name in TABLE:
-                rows.append(_row(lab, name))
+                rows.append(_row(cache, name))
             else:
                 claim = getattr(claims, name.replace("-", "_"))
-                sections.append(f"## {inspect.getdoc(claim)}\n\n{claim(lab)}")
+                sections.append(f"## {inspect.getdoc(claim)}\n\n{claim(cache)}")
         except LenetError as error:  # one absent data set must not cost the other results
             failures[name] = str(error)
     if rows:
         sections.insert(0, "## Test errors\n\n" + table(HEADER, rows, labels=2))
     preface = (
         "# Results\n\nWritten by `lenet reproduce`. Each figure is of the last weights, as mean ± "
-        f"standard deviation over {lab.seeds} seed{'s' * (lab.seeds > 1)}."
+        f"standard deviation over {cache.seeds} seed{'s' * (cache.seeds > 1)}."
     )
-    if lab.overrides:
-        changes = ", ".join(f"{name} = {value}" for name, value in lab.overrides.items())
+    if cache.overrides:
+        changes = ", ".join(f"{name} = {value}" for name, value in cache.overrides.items())
         preface += f" These are not the full recipes: {changes}."
-    if lab.places:
-        copies = ", ".join(f"{name} from `{path}`" for name, path in lab.places.items())
+    if cache.places:
+        copies = ", ".join(f"{name} from `{path}`" for name, path in cache.places.items())
         preface += f" Local data: {copies}."
     return "\n\n".join([preface, *sections]) + "\n", failures
 
 
-def _row(lab: Lab, name: str) -> tuple[str, ...]:
-    results = lab.results(RECIPES[name])
+def _row(cache: RunCache, name: str) -> tuple[str, ...]:
+    results = cache.results(RECIPES[name])
     return (
         f"`{name}`",
         RECIPES[name].about,

@@ -12,13 +12,13 @@ from torch import Tensor
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from lenet.errors import LenetError
-from lenet.explorer.anatomy import anatomy
+from lenet.explorer.description import describe
 from lenet.explorer.passes import passes
 from lenet.explorer.samples import mark_test_set
 from lenet.explorer.subject import Subject
 from lenet.explorer.wire import pack
 from lenet.explorer.worked import LIMITS, worked
-from lenet.pictures import character, normalised, open_picture
+from lenet.pictures import character, normalised, open_picture, pixels_of
 
 UPLOAD_LIMIT = 20_000_000  # bytes
 DRAWING_LIMIT = 280  # pixels along a side
@@ -44,23 +44,24 @@ def create_app(subject: Subject) -> Flask:
 
     @lru_cache(maxsize=1)  # a photo comes again with every change of target
     def character_in(file: bytes) -> Tensor | None:
+        if network.extent is None:  # it learnt from whole pictures
+            return torch.tensor(pixels_of(open_picture(file), network.retina.shape))
         found = character(open_picture(file), extent=network.extent)
         return None if found is None else torch.tensor(found)
 
     def both_passes(picture: Tensor, label: int | None = None, **known: Any) -> Response:
         last = len(network.classes) - 1
         target = _whole("target", 0, last) if "target" in request.args else label
-        return _packed(
-            passes(subject, picture, target) | {"picture": picture, "label": label} | known
-        )
+        grey = picture.float().mean(0) if picture.dim() == 3 else picture  # for the pad
+        return _packed(passes(subject, picture, target) | {"picture": grey, "label": label} | known)
 
     @app.get("/")
     def page() -> Response:
         return app.send_static_file("index.html")
 
     @app.get("/api/network")
-    def describe() -> Response:
-        return _packed(anatomy(subject) | {"uploadLimit": UPLOAD_LIMIT})
+    def description() -> Response:
+        return _packed(describe(subject) | {"uploadLimit": UPLOAD_LIMIT})
 
     @app.get("/api/test-set")
     def mistakes() -> Json:
@@ -76,7 +77,7 @@ def create_app(subject: Subject) -> Flask:
     def drawing() -> Response:
         # The pad holds nothing but ink. In a photo, a stroke from edge to edge would be a rule.
         ink = _square(request.get_data())
-        return both_passes(torch.tensor(normalised(ink, network.extent)), blank=not ink.any())
+        return both_passes(torch.tensor(normalised(ink, network.extent or 1)), blank=not ink.any())
 
     @app.post("/api/picture")
     def picture() -> Response:

@@ -1,13 +1,14 @@
 """The run's test samples, and which of them the network gets wrong."""
 
+import copy
 from dataclasses import dataclass
 
 from lenet.data.dataset import Samples
-from lenet.data.matching import matched
-from lenet.data.sources import open_dataset
 from lenet.errors import LenetError
 from lenet.explorer.subject import Subject
-from lenet.training.evaluation import penalties_of
+from lenet.models.tracing import TRACING
+from lenet.scoring import penalties_of
+from lenet.training.evaluation import scorable
 
 
 @dataclass(frozen=True)
@@ -17,12 +18,11 @@ class Marked:
 
 
 def mark_test_set(subject: Subject) -> Marked:
+    with TRACING:  # a copy of its own, so that the pad can trace the network meanwhile
+        network = copy.deepcopy(subject.network)
     try:
-        dataset = open_dataset(subject.recipe.data)
+        samples = scorable(network, subject.data, subject.label_column).samples
     except OSError as error:
-        raise LenetError(f"{subject.recipe.data} cannot be read: {error.strerror}") from error
-    if not len(dataset.test):
-        raise LenetError(f"{dataset.source} has no test samples")
-    samples, _ = matched(dataset.test, dataset, subject.network)
-    answers = penalties_of(subject.network, samples.pictures).argmin(1)
+        raise LenetError(f"{error.filename} cannot be read: {error.strerror}") from error
+    answers = penalties_of(network, samples.pictures).argmin(1)
     return Marked(samples, (answers != samples.labels).nonzero()[:, 0].tolist())

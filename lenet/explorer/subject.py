@@ -3,46 +3,49 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torch.nn import Module
-
-from lenet import nn
 from lenet.errors import LenetError
-from lenet.models import BoostedLeNet4, Network
-from lenet.training import checkpoint
+from lenet.explorer.columns import columns_of
+from lenet.models import BoostedLeNet4, Network, checkpoint
+from lenet.models.wrapper import name_of, record_of, take_record
 from lenet.training.bundled import reader
+from lenet.training.pairing import LOSSES, kind_of_output
 from lenet.training.recipe import Recipe
-
-Convolution = nn.Conv2d | nn.SparseConv2d
 
 
 @dataclass(frozen=True)
 class Subject:
     network: Network
+    smallest_wins: bool
     recipe: Recipe  # its loss is where δ starts
     run: str
     note: str = ""
+    data: str | None = None  # where the run's data set is now, if it has moved
+    label_column: str | None = None
 
 
-def open_subject(run: checkpoint.Run, data: str | None = None) -> Subject:
-    """`data` says where the run's data set is now, if it has moved."""
-    network, training = checkpoint.read(run)
+def open_subject(
+    run: checkpoint.RunPath,
+    data: str | None = None,
+    model: str | None = None,
+    label_column: str | None = None,
+) -> Subject:
+    network, training = checkpoint.read(run, model)
     note = ""
     if isinstance(network, BoostedLeNet4):
         note = "This is net 1 of a boosted LeNet-4: the answers and mistakes shown are its alone."
-        network.net1.extent = network.extent
+        take_record(network.net1, record_of(network))
         network = network.net1
-    if convolution_in(network) is None:
+    network.float().requires_grad_()  # the page shows the gradients of frozen layers too
+    columns = columns_of(network, network.example(1))
+    drawable = all(column.output.dim() in (2, 4) for column in columns)
+    if not (drawable and any(column.convolution for column in columns)):
         raise LenetError(
-            f"{run} holds a network with no convolution to show ({type(network).__name__}); "
-            "give the run of a LeNet, or no run for the bundled one"
+            f"{run} holds a network with no convolution to show, or with more than maps and "
+            f"vectors ({name_of(network)}); give the run of a LeNet, or no run for the bundled one"
         )
     if training:
         recipe = Recipe.from_dict(training["recipe"])
-    else:  # weights alone, as the bundled ones are; the reader's loss needs distances
-        recipe = reader if network.smallest_wins else replace(reader, loss="softmax_cross_entropy")
+    else:  # weights alone, as the bundled ones are
+        recipe = replace(reader, loss=LOSSES[kind_of_output(network)][0])
     name = "the bundled weights" if run is None else str(Path(run))
-    return Subject(network, replace(recipe, data=data or recipe.data), name, note)
-
-
-def convolution_in(layer: Module) -> Convolution | None:
-    return next((step for step in nn.steps(layer) if isinstance(step, Convolution)), None)
+    return Subject(network, network.smallest_wins, recipe, name, note, data, label_column)

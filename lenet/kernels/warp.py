@@ -28,7 +28,7 @@ PIECE = 16  # the samples that a thread claims at a time
 class Job(ctypes.Structure):
     _fields_ = [
         *integers(*COUNTERS, "samples", "count", "side", "plane", "knots", "out_of_range"),
-        *integers("pictures", "indices", "control", "basis", "out", "scratch", "scratch_size"),
+        *integers("pictures", "indices", "warps", "basis", "out", "scratch", "scratch_size"),
         ("background", ctypes.c_float),
         ("gain", ctypes.c_float),
     ]
@@ -38,13 +38,13 @@ job_at = record_reader(Job)
 
 
 def warp(
-    pictures: Tensor, indices: Tensor, control: Tensor, basis: Tensor, background: float, ink: float
+    pictures: Tensor, indices: Tensor, warps: Tensor, basis: Tensor, background: float, ink: float
 ) -> Tensor:
     samples, (count, side, _), (knots, plane) = len(indices), pictures.shape, basis.shape
     expected = (
         (pictures, (count, side, side), torch.uint8),
         (indices, (samples,), torch.int64),
-        (control, (samples, 2, knots, knots), torch.float32),
+        (warps, (samples, 2, knots, knots), torch.float32),
         (basis, (knots, max(plane, LANES)), torch.float32),
     )
     for t, shape, dtype in expected:
@@ -52,9 +52,9 @@ def warp(
             raise ValueError(f"warp: expected contiguous {dtype} {shape}, but got {tuple(t.shape)}")
     threads = threads_for(samples // PIECE)
     scratch_size = 3 * plane**2 + knots * LANES + (side + 3) ** 2
-    scratch = control.new_zeros(threads * scratch_size)
-    out = control.new_empty(samples, 1, plane, plane)
-    addresses = (t.data_ptr() for t in (pictures, indices, control, basis, out, scratch))
+    scratch = warps.new_zeros(threads * scratch_size)
+    out = warps.new_empty(samples, 1, plane, plane)
+    addresses = (t.data_ptr() for t in (pictures, indices, warps, basis, out, scratch))
     sizes = (samples, count, side, plane, knots)
     job = Job(0, 0, *sizes, False, *addresses, scratch_size, background, (ink - background) / 255)
     launch(the_distortions, torch.float32, job, threads)
@@ -80,9 +80,9 @@ def the_distortions(real: Pointer) -> None:
                 job.out_of_range = True
                 continue
             _frame(offset(pointer_to(job.pictures, uint8), index * side**2), side, framed)
-            control = offset(pointer_to(job.control, real), n * 2 * knots**2)
-            _spline(job, control, partial, across)
-            _spline(job, offset(control, knots**2), partial, down)
+            points = offset(pointer_to(job.warps, real), n * 2 * knots**2)
+            _spline(job, points, partial, across)
+            _spline(job, offset(points, knots**2), partial, down)
             out = offset(pointer_to(job.out, real), n * area)
             _sample(job, framed, across, down, pointer_to(corners, uint32), out)
 
@@ -95,15 +95,15 @@ def _frame(picture: Pointer, side: int, framed: Pointer) -> None:
 
 
 @kernel
-def _spline(job: Record, control: Pointer, partial: Pointer, field: Pointer) -> None:
-    """field = basisᵀ · control · basis, with neighbouring columns in the lanes."""
-    basis, plane, knots = pointer_to(job.basis, control), job.plane, job.knots
+def _spline(job: Record, points: Pointer, partial: Pointer, field: Pointer) -> None:
+    """field = basisᵀ · points · basis, with neighbouring columns in the lanes."""
+    basis, plane, knots = pointer_to(job.basis, points), job.plane, job.knots
     for start in range(0, plane, LANES):
         column = min(start, plane - LANES)
         for k in range(knots):
             total = zeros(field, 1)
             for m in range(knots):
-                total += control[k * knots + m] * load(offset(basis, m * plane + column), 0, 1)
+                total += points[k * knots + m] * load(offset(basis, m * plane + column), 0, 1)
             store(partial, k, total)
         for row in range(plane):
             total = zeros(field, 1)

@@ -55,7 +55,6 @@ class LeNet5(Network):
         self.c5 = squashed(nn.Conv2d(16, 120, 5))
         self.f6 = squashed(nn.Flatten(), nn.Linear(120, 84))
         self.output = Sequential(_output(output, classes))
-        self.smallest_wins = output != "one_of_n"
 
 
 def _pool(pooling: Pooling, maps: int) -> Module:

@@ -1,39 +1,71 @@
 """What all the networks share: named layers in a row, and what their inputs and outputs mean."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from lenet.nn import Squash
+from lenet.functional._checks import Pair, pair
+from lenet.functional.rbf import RBF
+from lenet.models.provenance import Provenance
+from lenet.nn import Squash, steps
 
 DIGITS = tuple("0123456789")
 
 
 @dataclass(frozen=True)
 class Retina:
-    """How a square picture is shown to a network: scaled to `box` pixels, centred in `plane`."""
+    """How a picture is shown to a network: scaled to fit `box`, and centred in `plane`.
 
-    plane: int = 32
-    box: int = 28
+    Each is the side of a square, or (rows, columns).
+    """
+
+    plane: int | Pair = 32
+    box: int | Pair = 28
     background: float = -0.1  # with this ink, MNIST has mean 0 and variance about 1
     ink: float = 1.175
+    channels: int = 1
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Of one input."""
+        return self.channels, *pair("Retina", "plane", self.plane, 1)
+
+    @property
+    def box_size(self) -> Pair:
+        return pair("Retina", "box", self.box, 1)
 
 
 class Network(nn.Sequential):
-    """(N, 1, plane, plane) → (N, classes). The layers run in the order they are assigned."""
+    """(N, *retina.shape) → (N, classes). The layers run in the order they are assigned."""
 
     retina = Retina()
-    smallest_wins = False
 
     def __init__(self, classes: Sequence[str], **options: Any) -> None:
         super().__init__()
         self.classes = tuple(classes)
-        self.options = options  # with the classes, all that a checkpoint needs to build it again
-        # Training measures these two, and checkpoints carry them.
-        self.extent = 20 / 28  # how much of a training picture's side the character spans
+        self.options = options  # the constructor's other arguments
+        # Training measures these, and checkpoints carry them.
+        self.extent: float | None = 20 / 28  # of a picture that a character spans; None for photos
         self.thresholds: dict[str, float] = {}  # when to reject a reading
+        self.provenance: Provenance | None = None
+
+    @property
+    def smallest_wins(self) -> bool:
+        """Whether the outputs are distances. Unless it is set, it follows the last layer."""
+        last = steps(self)[-1]
+        for declared in (vars(self), vars(last), vars(type(last))):
+            if isinstance(declared.get("smallest_wins"), bool):
+                return declared["smallest_wins"]
+        with torch.inference_mode(False), torch.enable_grad():
+            return getattr(self.trial().grad_fn, "_forward_cls", None) is RBF
+
+    @smallest_wins.setter
+    def smallest_wins(self, value: bool) -> None:
+        vars(self)["smallest_wins"] = value
 
     def penalties(self, scores: Tensor) -> Tensor:
         """The outputs, turned so that the smallest wins whatever the network."""
@@ -43,9 +75,33 @@ class Network(nn.Sequential):
         """The parts that are trained one after another."""
         return [self]
 
+    def example(self, count: int = 2) -> Tensor:
+        """Inputs of noise, always the same, on the network's device and in its precision."""
+        x = torch.rand(count, *self.retina.shape, generator=torch.Generator().manual_seed(0))
+        x = self.retina.background + x * (self.retina.ink - self.retina.background)
+        return x.to(next(self.parameters(), x))
+
+    def trial(self) -> Tensor:
+        """The outputs for `example`. Neither the network nor the random numbers move."""
+        with evaluating(self), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            return self(self.example().requires_grad_(torch.is_grad_enabled()).clone())
+
     def __getitem__(self, index: Any) -> Any:
         # A slice of a network is no network of that kind, which is what Sequential would build.
         return nn.Sequential(*self)[index]
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Eval mode for a while. Afterwards each layer is back in the mode that it had."""
+    modes = [(layer, layer.training) for layer in model.modules()]
+    model.eval()
+    try:
+        yield
+    finally:
+        for layer, mode in modes:
+            layer.training = mode
 
 
 def squashed(*modules: nn.Module) -> nn.Sequential:

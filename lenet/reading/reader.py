@@ -7,17 +7,18 @@ from itertools import pairwise
 import numpy as np
 import torch
 from PIL import Image
+from torch.nn import Module
 
 from lenet.data.dataset import ink_extent
-from lenet.models import Network
-from lenet.pictures import Ink, Source, find_ink, normalised, open_picture
+from lenet.models import Network, checkpoint
+from lenet.models.wrapper import trained
+from lenet.pictures import Ink, Source, find_ink, normalised, open_picture, pixels_of
 from lenet.reading.graph import Arc, cheapest_reading
 from lenet.reading.lines import Line, lines_of
 from lenet.reading.punctuation import punctuation_in
-from lenet.reading.results import NO_CHARACTER, Character, Reading
+from lenet.reading.results import UNRECOGNISED, Character, Reading
 from lenet.reading.scoring import scores_of
 from lenet.reading.tilt import views_of
-from lenet.training.checkpoint import Run, load
 
 MOST_CHARACTERS = 1000  # roughly; more ink than that is taken for a texture
 ICON = 32  # a square picture no larger shows one character, as a data set's do
@@ -25,18 +26,26 @@ EFFORT = 1500  # pieces scored before the reader stops cutting through ink
 LEAST_EFFORT = 60  # for each character of a long text
 
 
-def read(picture: Source, model: Network | Run = None, single: bool = False) -> Reading:
+def read(
+    picture: Source, model: Module | checkpoint.RunPath = None, single: bool = False
+) -> Reading:
     """Read the handwriting in a file, a PIL image or an array.
 
     `model` is a trained network or the folder of a run; by default, the bundled LeNet-5.
     `single` says that all the ink is one character.
     """
-    if not isinstance(model, Network):
-        model = _bundled() if model is None else load(model)
+    if not isinstance(model, Module):
+        model = _bundled() if model is None else checkpoint.load(model)
+    model = trained(model)
     if isinstance(picture, torch.Tensor):  # NumPy takes no gradient, GPU or bfloat16
         picture = (picture.float() if picture.is_floating_point() else picture).numpy(force=True)
     upright = open_picture(picture)
-    if (sample := _as_sample(upright, model)) is not None:
+    if model.extent is None:  # it learnt from whole pictures, so there is no ink to search for
+        shape = model.provenance["shape"] if model.provenance else model.retina.shape
+        (score,) = scores_of(model, pixels_of(upright, shape)[None])
+        character = score.character((0, 0, *upright.size))
+        return Reading.of(character.text, [character])
+    if (sample := _as_sample(upright, model.extent)) is not None:
         return read_samples(sample[None], model)[0]
     ink = find_ink(upright)
     if ink is None:
@@ -51,7 +60,7 @@ def read(picture: Source, model: Network | Run = None, single: bool = False) -> 
     text, worst = _as_text(ink, model)
     # A character of many parts, such as ÷, falls to pieces that look worse than the whole.
     # A narrow whole proves nothing: a column of digits shrinks to a fine 1.
-    stacked = "\n" in text.text or (width < 1.3 * height and text.reason == NO_CHARACTER)
+    stacked = "\n" in text.text or (width < 1.3 * height and text.reason == UNRECOGNISED)
     best_piece = min((piece.candidates[0][1] for piece in text.characters), default=math.inf)
     better = score.strangeness < min(worst, 0.7) or score.candidates[0][1] < best_piece
     scattered = stacked and width > height / 2 and better
@@ -62,24 +71,24 @@ def read(picture: Source, model: Network | Run = None, single: bool = False) -> 
 
 
 def read_samples(pictures: np.ndarray, model: Network) -> list[Reading]:
-    """uint8 (N, side, side), already like the training pictures, as the rows of a table are."""
-    side = pictures.shape[1]
-    found = [score.character((0, 0, side, side)) for score in scores_of(model, pictures)]
+    """uint8 pictures that are already like the training ones, as the rows of a table are."""
+    rows, columns = pictures.shape[-2:]
+    found = [score.character((0, 0, columns, rows)) for score in scores_of(model, pictures)]
     return [Reading.of(character.text, [character]) for character in found]
 
 
 @cache
 def _bundled() -> Network:
-    return load()
+    return checkpoint.read(None)[0]
 
 
-def _as_sample(picture: Image.Image, model: Network) -> np.ndarray | None:
-    """Clothes or hiragana fill their little squares. A network that learned so wants them so."""
-    if model.extent < 0.8 or picture.width != picture.height or picture.width > ICON:
+def _as_sample(picture: Image.Image, extent: float) -> np.ndarray | None:
+    """Networks trained on full-frame pictures, such as clothes, get small ones unscaled."""
+    if extent < 0.8 or picture.width != picture.height or picture.width > ICON:
         return None
     pixels = np.array(picture.convert("L"))
     on_black = np.median(pixels[[0, 0, -1, -1], [0, -1, 0, -1]]) < 16
-    fills = ink_extent(torch.from_numpy(pixels[None])) > model.extent - 0.15
+    fills = ink_extent(torch.from_numpy(pixels[None, None])) > extent - 0.15
     return pixels if on_black and fills else None
 
 
@@ -124,7 +133,7 @@ def _read_lines(lines: list[Line], model: Network) -> list[tuple[Line, list[Arc]
             apart = [*done[-1][1], *arcs]
             if _cost(apart) > 0.4 * len(apart) or len(apart) == 2:
                 together = cheapest(both := above.with_(line))
-                legible = all(a.score.reason != NO_CHARACTER for a in together if a.score)
+                legible = all(a.score.reason != UNRECOGNISED for a in together if a.score)
                 if legible and _cost(together) < _cost(apart):
                     done[-1] = both, together
                     continue

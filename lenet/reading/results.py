@@ -8,7 +8,7 @@ import numpy as np
 
 from lenet.pictures.marks import Box
 
-NO_INK, NO_CHARACTER, CLOSE_CALL = "no ink", "no character", "close call"
+NO_INK, UNRECOGNISED, CLOSE_CALL = "no ink", "no character", "close call"
 PUNCTUATION = "punctuation"
 
 
@@ -44,7 +44,7 @@ class Reading:
         reasons = {character.reason for character in characters} or {NO_INK}
         if punctuation:
             reasons.add(PUNCTUATION)
-        by_gravity = NO_INK, NO_CHARACTER, PUNCTUATION, CLOSE_CALL
+        by_gravity = NO_INK, UNRECOGNISED, PUNCTUATION, CLOSE_CALL
         gravest = next((reason for reason in by_gravity if reason in reasons), None)
         return Reading(text, tuple(characters), gravest, tuple(punctuation))
 

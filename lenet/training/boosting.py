@@ -5,57 +5,76 @@ patterns on which nets 1 and 2 disagree. Trained nets seldom err on their own tr
 the patterns are sifted from fresh distortions of them, anew for every epoch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
 
+from lenet.backends import Backend, Step
 from lenet.data.distortion import Distortion
-from lenet.data.warp import Inputs, draw_control
+from lenet.data.warp import draw_warps
 from lenet.models import Network
-from lenet.training.patterns import CHUNK, Patterns, chunk_size, generator
+from lenet.models.network import evaluating
+from lenet.training.batches import CHUNK, Chunk, chunk_size, generator
+from lenet.training.procedures import Procedure, Stop
 from lenet.training.recipe import Recipe
 
 BUDGET = 8  # distortions tried in an epoch, for each training sample
 
 
-class PatternsRanShort(Exception):
-    """The earlier nets leave too little for the next one to learn from."""
+class Boosting(Procedure):
+    def begin(self, net: int) -> None:
+        nets = self.network.nets()
+        nets[net].load_state_dict(nets[0].state_dict())  # sifted patterns are too odd to start on
+
+    def chunks(self, net: int, epoch: int, backend: Backend, step: Step) -> Iterable[Chunk]:
+        earlier = [backend.forward(network) for network in self.network.nets()[:net]]
+        if not earlier:
+            return super().chunks(net, epoch, backend, step)
+        with evaluating(self.network):
+            return filtered(earlier, self.recipe, step.inputs, self.labels, epoch)
+
+    def end_epoch(self, net: int, loss: float) -> str:
+        self.network.options["trained"] = net + 1
+        return ""
 
 
 @torch.no_grad()
 def filtered(
-    earlier: Sequence[Network], recipe: Recipe, inputs: Inputs, labels: Tensor, epoch: int
-) -> list[Patterns]:
+    earlier: Sequence[Network],
+    recipe: Recipe,
+    inputs: Callable[[Tensor, Tensor], Tensor],
+    labels: Tensor,
+    epoch: int,
+) -> list[Chunk]:
     """An epoch's worth of patterns for the net that follows the one or two `earlier` ones."""
     rng, count = generator(recipe.seed, epoch), len(labels)
-    limits, retina = recipe.distortion or Distortion(), inputs.retina
+    limits, retina = recipe.distortion or Distortion(), earlier[0].retina
     wanted = count // 2 if len(earlier) == 1 else count
     hard, easy = _Pool(wanted), _Pool(count - wanted)
     for _ in range(0, BUDGET * count, CHUNK):
         indices = torch.randint(count, (min(CHUNK, BUDGET * count),), generator=rng)
-        control = draw_control(len(indices), limits, retina, rng)
+        warps = draw_warps(len(indices), limits, retina, rng)
         here = indices.to(labels.device)
-        parts = zip(here.split(512), control.to(labels.device).split(512), strict=True)
+        parts = zip(here.split(512), warps.to(labels.device).split(512), strict=True)
         batches = (inputs(*part) for part in parts)
-        guesses = torch.cat(
-            [torch.stack([net.penalties(net(x)).argmin(1) for net in earlier], 1) for x in batches]
-        )
+        scores = torch.cat([torch.stack([net(x) for net in earlier], 1) for x in batches])
+        guesses = earlier[0].penalties(scores).argmin(2)
         differs = (guesses[:, 0] != (labels[here] if len(earlier) == 1 else guesses[:, 1])).cpu()
-        hard.add(indices[differs], control[differs])
-        easy.add(indices[~differs], control[~differs])
+        hard.add(indices[differs], warps[differs])
+        easy.add(indices[~differs], warps[~differs])
         if hard.full and easy.full:
             break
 
     for pool in (hard, easy):
         if pool.found < min(pool.wanted, recipe.batch_size) or hard.found == 0:
-            raise PatternsRanShort(
+            raise Stop(
                 f"patterns ran short for net {len(earlier) + 1}: {pool.found} found in "
                 f"{BUDGET} distortions of each sample"
             )
-    indices, control = (torch.cat(p) for p in zip(hard.filled(), easy.filled(), strict=True))
+    indices, warps = (torch.cat(p) for p in zip(hard.filled(), easy.filled(), strict=True))
     order = torch.randperm(count, generator=rng).split(chunk_size(recipe))
-    return [Patterns(indices[part], control[part]) for part in order]
+    return [Chunk(indices[part], warps[part]) for part in order]
 
 
 class _Pool:
@@ -69,13 +88,13 @@ class _Pool:
     def full(self) -> bool:
         return self.found >= self.wanted
 
-    def add(self, indices: Tensor, control: Tensor) -> None:
+    def add(self, indices: Tensor, warps: Tensor) -> None:
         if not (self.full and self.parts):
-            self.parts.append((indices, control))
+            self.parts.append((indices, warps))
             self.found += len(indices)
 
     def filled(self) -> tuple[Tensor, Tensor]:
         """Exactly `wanted` patterns: if fewer were found, they repeat."""
-        indices, control = (torch.cat(part) for part in zip(*self.parts, strict=True))
+        indices, warps = (torch.cat(part) for part in zip(*self.parts, strict=True))
         which = torch.arange(self.wanted) % max(1, self.found)
-        return indices[which], control[which]
+        return indices[which], warps[which]

@@ -20,20 +20,20 @@ from lenet.functional.subsample import BLOCK
 
 
 @torch.no_grad()
-def curvature(model: Module, x: Tensor, temperature: float) -> list[Tensor]:
+def curvature(model: Module, x: Tensor, temperature: float) -> dict[Tensor, Tensor]:
     """h for each parameter of a LeNet-5, of the loss y_correct / temperature, averaged over x."""
     *layers, output = nn.steps(model)
     if not isinstance(output, nn.RBF) or output.centers.requires_grad:
-        raise ValueError("curvature: the network must end in RBF units with fixed centres")
+        raise ValueError("a network that ends in RBF units with fixed centres")
     maps = [x]
     for layer in layers:
         maps.append(layer(maps[-1]))
 
     h = torch.full_like(maps[-1], 2 / temperature / len(x))  # (x − w)² curves by 2 for any class
-    found: list[Tensor] = []
+    found: dict[Tensor, Tensor] = {}
     for layer, x, y in reversed(list(zip(layers, maps, maps[1:], strict=False))):
         h, at_parameters = _backward(layer, x, y, h)
-        found = at_parameters + found
+        found.update(zip(layer.parameters(), at_parameters, strict=False))  # there may be no bias
     return found
 
 
@@ -59,4 +59,4 @@ def _backward(layer: Module, x: Tensor, y: Tensor, h: Tensor) -> tuple[Tensor, l
                 h_w = connected(h_w, layer.table, len(layer.weight))
             h_x = conv.input_gradient(unskipped, squares, layer.padding)
             return h_x, [h_w, conv.bias_gradient(h)]
-    raise ValueError(f"curvature: there is no rule for {type(layer).__name__}")
+    raise ValueError(f"the layers of LeNet-5, and has no rule for {type(layer).__name__}")

@@ -1,7 +1,8 @@
 """A TensorBoard event file.
 
 torch's SummaryWriter writes from a thread of its own, where a full disk ends in a traceback, and
-files hyperparameters as a second run. This writes the same records from the caller's thread.
+files hyperparameters as a second run. Importing it also imports TensorFlow wherever that is
+installed, which can crash the process. This writes the same records without it.
 """
 
 import io
@@ -14,11 +15,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.hparams import summary_v2 as hparams
+from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch import Tensor
-from torch.utils.tensorboard import summary
 
 
 class EventFile:
@@ -36,16 +37,24 @@ class EventFile:
         self._add(summary=hparams.hparams_pb(flat))
         # An indented block, so that a path or a class name is shown as it is, not as Markdown.
         lines = (f"    {name}: {json.dumps(value)}" for name, value in settings.items())
-        self._add(summary=summary.text("settings", "\n".join(lines)))
+        self._add(summary=text_pb("settings/text_summary", "\n".join(lines)))
 
     def scalars(self, values: dict[str, float], step: int) -> None:
         entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
         self._add(step=step, summary=Summary(value=entries))
 
     def histogram(self, tag: str, tensor: Tensor, step: int) -> None:
-        values = tensor.detach().cpu().numpy()
-        if (values := values[np.isfinite(values)]).size:
-            self._add(step=step, summary=summary.histogram(tag, values, bins=40))
+        values = tensor.detach().cpu().double().numpy()
+        if not (values := values[np.isfinite(values)]).size:
+            return
+        counts, edges = np.histogram(values, bins=40)
+        histogram = HistogramProto(
+            **{"min": values.min(), "max": values.max(), "num": values.size},
+            **{"sum": values.sum(), "sum_squares": np.square(values).sum()},
+            bucket_limit=edges.tolist(),  # each bucket's upper end, so the first is empty
+            bucket=[0, *counts.tolist()],
+        )
+        self._add(step=step, summary=Summary(value=[Summary.Value(tag=tag, histo=histogram)]))
 
     def picture(self, tag: str, picture: Image.Image, step: int) -> None:
         png = io.BytesIO()

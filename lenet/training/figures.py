@@ -9,38 +9,62 @@ from torch import Tensor
 
 from lenet import nn
 from lenet.data.dataset import Samples
-from lenet.data.retina import present
-from lenet.models import Network
+from lenet.data.retina import boxed, present
+from lenet.functional import NO_CHARACTER
+from lenet.models import Network, Retina
 from lenet.models.codes import COLUMNS, ROWS
+from lenet.models.tracing import trace
+from lenet.models.wrapper import Wrapper
 
-GAP, CAPTION = 6, 16
-MOST_CLASSES = 100  # drawn in one picture
+GAP, CAPTION, THUMBNAIL = 6, 16, 64  # pixels
+MOST_CLASSES, MOST_MAPS, MOST_LAYERS = 100, 16, 12  # that are drawn
+
+
+def labelled_samples(samples: Samples, classes: Sequence[str]) -> Image.Image:
+    """The first few of each class, just as they were read."""
+    labels = samples.labels.cpu()
+    present_ones = labels.unique()[:MOST_CLASSES]
+    each = 5 if len(present_ones) <= 20 else 1
+    chosen = torch.cat([(labels == label).nonzero()[:each, 0] for label in present_ones])
+    captions = ["none" if c == NO_CHARACTER else classes[c][:10] for c in labels[chosen].tolist()]
+    return _thumbnails(samples.pictures[chosen], 10, captions)
+
+
+def of_results(
+    samples: Samples, penalties: Tensor, classes: Sequence[str]
+) -> dict[str, Image.Image]:
+    pictures = {"results/worst_mistakes": worst_mistakes(samples, penalties, classes)}
+    if len(classes) <= MOST_CLASSES:
+        pictures["results/confusion"] = confusion(
+            samples.labels.cpu(), penalties.argmin(1), classes
+        )
+    return pictures
 
 
 @torch.no_grad()
-def draw_all(model: Network, samples: Samples, penalties: Tensor) -> dict[str, Image.Image]:
+def of_layers(network: Network, samples: Samples, classes: Sequence[str]) -> dict[str, Image.Image]:
     """Every picture that applies to this network, by tag."""
     labels = samples.labels.cpu()
-    pictures = {"results/worst_mistakes": worst_mistakes(samples, penalties, model.classes)}
-    if len(model.classes) <= MOST_CLASSES:
-        pictures["results/confusion"] = confusion(labels, penalties.argmin(1), model.classes)
-    convolutions = [layer for layer in nn.steps(model) if isinstance(layer, nn.Conv2d)]
-    if convolutions:
-        kernels = convolutions[0].weight[:, 0]
-        pictures["layers/first_kernels"] = sheet(signed(kernels), zoom=16, across=6)
-
-    shown = [label for label in labels.unique().tolist() if label >= 0][:20]
-    x = present(samples.pictures[[int((labels == c).byte().argmax()) for c in shown]], model.retina)
-    for name, layer in model.named_children():
-        last = nn.steps(layer)[-1]
-        if isinstance(last, nn.RBF):
-            pairs = torch.stack([x, last.centers[shown]], 1).view(-1, ROWS, COLUMNS)
-            captions = [text for c in shown for text in ("F6", model.classes[c])]
+    shown = labels.unique().tolist()[:20]
+    firsts = samples.pictures[[int((labels == c).byte().argmax()) for c in shown]]
+    calls = trace(network, present(firsts, network.retina).to(network.example(0)))
+    pictures, maps = {}, {}
+    for name, layer, x, y in calls:
+        if isinstance(layer, nn.Conv2d | torch.nn.Conv2d) and not pictures:
+            kernels = layer.weight[: 4 * MOST_MAPS, 0]
+            pictures["layers/first_kernels"] = sheet(
+                signed(kernels), 80 // max(kernels.shape[1:]) or 1, 6
+            )
+        if isinstance(layer, nn.RBF) and x.shape[1] == ROWS * COLUMNS:
+            pairs = torch.stack([x, layer.centers[shown]], 1).view(-1, ROWS, COLUMNS)
+            captions = [text for c in shown for text in ("F6", classes[c])]
             pictures["layers/f6_beside_codes"] = sheet(signed(pairs), 6, 10, captions)
-        x = layer(x)
-        if x.dim() == 4 and x.shape[2] > 1:
-            maps = signed(x[:4].flatten(0, 1))
-            pictures[f"feature_maps/{name}"] = sheet(maps, max(2, 40 // x.shape[2]), x.shape[1])
+        if layer is not None and y.dim() == 4 and len(y) == len(shown) and y.shape[2] > 1:
+            # Of a Network's layer, such as c1, only the last step is drawn.
+            maps[name if isinstance(network, Wrapper) else name.split(".")[0]] = y[:4, :MOST_MAPS]
+    for name, y in list(maps.items())[:MOST_LAYERS]:
+        zoom = max(1 + (y.shape[2] <= 40), 40 // y.shape[2])
+        pictures[f"feature_maps/{name}"] = sheet(signed(y.flatten(0, 1)), zoom, y.shape[1])
     return pictures
 
 
@@ -52,8 +76,15 @@ def worst_mistakes(samples: Samples, penalties: Tensor, classes: Sequence[str]) 
     worst = deficit.argsort(descending=True)[: min(32, int((deficit > 0).sum()))]
     pairs = zip(labels[worst].tolist(), guesses[worst].tolist(), strict=True)
     captions = [f"{classes[truth][:4]} > {classes[guess][:4]}" for truth, guess in pairs]
-    grey = 255 - samples.pictures[worst.to(samples.pictures.device)].cpu()
-    return sheet(grey[..., None].expand(-1, -1, -1, 3), max(1, 64 // grey.shape[1]), 8, captions)
+    return _thumbnails(samples.pictures[worst], 8, captions)
+
+
+def _thumbnails(pictures: Tensor, across: int, captions: Sequence[str]) -> Image.Image:
+    rows, columns = pictures.shape[2:]
+    if max(rows, columns) > THUMBNAIL or 2 * columns < rows:
+        rows = columns = THUMBNAIL
+    tiles = boxed(pictures.cpu(), Retina(box=(rows, columns), channels=3)).permute(0, 2, 3, 1)
+    return sheet(tiles, THUMBNAIL // max(rows, columns), across, captions)
 
 
 def confusion(labels: Tensor, guesses: Tensor, classes: Sequence[str]) -> Image.Image:

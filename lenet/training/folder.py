@@ -1,6 +1,5 @@
-"""A run's folder: one run owns it, and its files are whole or absent."""
+"""A run's folder: one run owns it at a time."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -10,9 +9,11 @@ from pathlib import Path
 import filelock
 
 from lenet.errors import LenetError
+from lenet.wording import setting
 
 RUNS = Path("runs")
 LOCK = ".lock"
+LAUNCH = ".launch"  # see restarts.py
 
 
 def fresh_folder(recipe_name: str) -> Path:
@@ -28,7 +29,7 @@ def fresh_folder(recipe_name: str) -> Path:
 
 
 @contextmanager
-def owning(folder: Path, *, new: bool) -> Iterator[None]:
+def owning(folder: Path, launch: str | None, *, new: bool) -> Iterator[None]:
     """Keep other runs out of the folder. The system drops the lock even if we are killed."""
     folder.mkdir(parents=True, exist_ok=True)
     if new:
@@ -40,22 +41,16 @@ def owning(folder: Path, *, new: bool) -> Iterator[None]:
     with lock:
         if new:
             _require_empty(folder)
+        if launch:
+            (folder / LAUNCH).write_text(launch, "utf-8")
         yield
 
 
 def _require_empty(folder: Path) -> None:
-    if any(path.name != LOCK and path.suffix != ".partial" for path in folder.iterdir()):
-        raise LenetError(f"{folder} is not empty; choose another --out, or use --resume {folder}")
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(path.name + ".partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise LenetError(f"cannot write {path}: {error.strerror}") from error
+    if any(
+        path.name not in (LOCK, LAUNCH) and path.suffix != ".partial" for path in folder.iterdir()
+    ):
+        raise LenetError(
+            f"{folder} is not empty; choose another {setting('out')}, or go on with the run there "
+            f"by {setting('resume', folder)}"
+        )

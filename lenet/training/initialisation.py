@@ -1,33 +1,32 @@
-"""A recipe's network, before training."""
+"""The weights that a network starts from."""
 
 import torch
 
 from lenet import nn
 from lenet.errors import LenetError
-from lenet.models import NETWORKS, Network
-from lenet.training import checkpoint
+from lenet.models import Network, checkpoint
+from lenet.models.wrapper import name_of, unwrapped
 from lenet.training.recipe import Recipe
+from lenet.wording import setting
 
 SMALL = 0.05
 
 
 @torch.no_grad()
-def initial_model(recipe: Recipe, classes: tuple[str, ...]) -> Network:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(recipe.seed)
-        model = NETWORKS[recipe.model](classes, **recipe.options)  # "fan_in": ±1/√F
-        if recipe.weights == "small":
-            for parameter in model.parameters():
+def initialise(network: Network, recipe: Recipe, ours: bool) -> None:
+    """Only our own networks are drawn again. Their layers have drawn "fan_in", ±1/√F."""
+    match recipe.weights if ours else None:
+        case "small":
+            for parameter in network.parameters():
                 parameter.uniform_(-SMALL, SMALL)
-        if recipe.weights == "wide":  # ±√(3/F), whose standard deviation is 1/√F
-            for layer in model.modules():
+        case "wide":  # ±√(3/F), whose standard deviation is 1/√F
+            for layer in network.modules():
                 if isinstance(layer, nn.Conv2d | nn.SparseConv2d | nn.Linear):
                     layer.weight.mul_(3**0.5)
-        if recipe.weights == "paper":
-            _draw_as_in_the_paper(model)
+        case "paper":
+            _draw_as_in_the_paper(network)
     if recipe.init is not None:
-        _take_weights(model, checkpoint.load(recipe.init))
-    return model
+        _take_weights(network, recipe.init)
 
 
 def _draw_as_in_the_paper(model: Network) -> None:
@@ -46,15 +45,20 @@ def _draw_as_in_the_paper(model: Network) -> None:
             layer.bias.zero_()
 
 
-def _take_weights(model: Network, trained: Network) -> None:
+def _take_weights(network: Network, run: str) -> None:
     """All of them, except that other classes need an output layer of their own."""
-    ours, theirs = model.state_dict(), trained.state_dict()
-    if model.classes != trained.classes:
-        theirs |= {name: ours[name] for name in theirs if "output" in name and name in ours}
+    _, saved = checkpoint.unpack(None if run == "bundled" else run)
+    model, earlier = unwrapped(network), saved["model"]
+    ours, theirs = model.state_dict(), earlier["weights"]
+    if list(network.classes) != earlier["classes"]:
+        last = next(reversed(ours)).rpartition(".")[0] + "."
+        theirs |= {n: t for n, t in ours.items() if n.startswith(last) or ".output." in f".{n}"}
     shapes = [{name: t.shape for name, t in state.items()} for state in (ours, theirs)]
-    if type(model) is not type(trained) or shapes[0] != shapes[1]:
+    kind = earlier["layers"]["type"].rpartition(".")[2]
+    if kind != name_of(network) or shapes[0] != shapes[1]:
         raise LenetError(
-            f"--init holds a {type(trained).__name__} whose layers are not those of this recipe's "
-            f"{type(model).__name__}; choose the --recipe that it was trained with"
+            f"{setting('init')} holds a {kind} whose layers are not those of this run's "
+            f"{name_of(network)}; choose the recipe or the model that it was trained with"
         )
     model.load_state_dict(theirs)
+    network.provenance = earlier["provenance"]

@@ -9,6 +9,7 @@ Loss = Literal[
     "rbf_map",
     "rbf_mse",
     "softmax_cross_entropy",
+    "log_likelihood",
     "sigmoid_cross_entropy",
     "squared_error",
     "margin",
@@ -20,12 +21,13 @@ class Recipe:
     name: str
     about: str
 
-    model: str = "LeNet5"
+    model: str = "LeNet5"  # one of ours, or FILE.py:Class
     options: dict[str, Any] = field(default_factory=dict)  # for the model's constructor
     weights: Literal["fan_in", "wide", "paper", "small"] = "fan_in"  # see initialisation.py
-    init: str | None = None  # a run whose weights to start from instead
+    init: str | None = None  # a run whose weights to start from instead, or "bundled"
 
     data: str = "mnist"
+    label_column: str | None = None  # of a table that could be read in two ways
     limit: int | None = None  # keep only this many training samples
     validation: float = 0.0  # the share of the training samples that is held out
     distortion: Distortion | None = None
@@ -41,7 +43,7 @@ class Recipe:
     optimizer: Literal["adamw", "sgd", "levenberg_marquardt"] = "adamw"
     schedule: Literal["one_cycle", "paper", "constant"] = "one_cycle"
     lr: float = 0.01  # the schedule's peak
-    weight_decay: float = 0.0  # AdamW's
+    weight_decay: float = 0.0  # each step shrinks the weights by this, times the rate
     batch_size: int = 128
     epochs: int = 10  # for each net, when boosting
     seed: int = 0

@@ -1,211 +1,138 @@
-"""A training run from start to finish: epochs, checkpoints, the dashboard and the results."""
+"""A run: a network, a recipe and some data brought together, afresh or from a checkpoint."""
 
-import json
-import math
-from collections.abc import Iterable
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+import os
+from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch.nn import Module
 
-from lenet.data.dataset import Dataset, Samples, ink_extent
-from lenet.data.sources import open_dataset
-from lenet.data.warp import Inputs
+from lenet import backends
+from lenet.data.splits import fingerprint
 from lenet.errors import LenetError
-from lenet.functional import NO_CHARACTER
-from lenet.kernels import accelerate, clock
-from lenet.models import Network
-from lenet.training import boosting, checkpoint
-from lenet.training.evaluation import error_rate, penalties_of, share_wrong
-from lenet.training.folder import fresh_folder, owning, write_atomically
-from lenet.training.initialisation import initial_model
-from lenet.training.loop import Learner
-from lenet.training.patterns import Patterns, every_sample
+from lenet.models import Network, checkpoint
+from lenet.models.wrapper import name_of, unwrapped
+from lenet.training.folder import fresh_folder, owning
+from lenet.training.material import Material, material_of, material_of_format_1
+from lenet.training.pairing import paired
+from lenet.training.preparation import open_for, prepare, with_classes
 from lenet.training.recipe import Recipe
-from lenet.training.report import Report
-from lenet.training.splits import split
+from lenet.training.recorder import FolderRecorder, Recorder
+from lenet.training.settings import checked, departures
+from lenet.training.state import State
 from lenet.training.team import Team
-from lenet.training.thresholds import calibrate
+from lenet.training.trainer import Trainer
+from lenet.wording import setting
 
-METRICS = "metrics.json"
-
-
-@dataclass
-class State:
-    """What a checkpoint keeps of a run, besides the model and the recipe."""
-
-    fingerprint: int
-    plain: bool
-    history: list[dict[str, float]] = field(default_factory=list)  # a row for each epoch done
-    optimizer: dict[str, torch.Tensor] = field(default_factory=dict)
-    stopped: str = ""  # why the run ended before its last epoch, if it did
+OUT_OF_MEMORY = ("allocate memory", "not enough memory", "out of memory", "bad_alloc")
 
 
 class Run:
     """Made by `start` or `resume`; `train` does the rest."""
 
     def __init__(
-        self, recipe: Recipe, dataset: Dataset, model: Network, team: Team, plain: bool
+        self, recipe: Recipe, network: Network, material: Material, team: Team, state: State
     ) -> None:
-        self.recipe = replace(recipe, data=dataset.source)
-        self.team, self.notes = team, dataset.notes
-        splits = split(dataset, recipe)
-        self.state = State(splits.fingerprint(), plain)
-        self.splits, self.model = splits.to(team.device), model.to(team.device)
-        self.inputs = Inputs(self.splits.train.pictures, model.retina, plain)
-        self.nets = model.nets()
+        on_gpu_by_default = team.may_use_cpu and team.device.type != "cpu" and not state.plain
+        if on_gpu_by_default and backends.covers(network.cpu().train()):
+            team = replace(team, device=torch.device("cpu"))
+            note = (
+                f"The CPU kernels cover this network; for the GPU, give {setting('device', 'cuda')}"
+            )
+            material = replace(material, summary=[*material.summary, note])
+        network.provenance = material.provenance
+        self.recipe, self.material, self.team, self.state = recipe, material, team, state
+        self.network = network.to(team.device)
         self.folder: Path | None = None
-        self.resumed = False
+        self.launch: str | None = None  # to mark the folder with, if torchrun may restart us
+        self.metrics: dict[str, Any] = {}  # what metrics.json holds, once the run has finished
 
     @staticmethod
     def start(
         recipe: Recipe,
         team: Team,
-        out: Path | None = None,
+        out: str | os.PathLike[str] | None = None,
         plain: bool = False,
-        dataset: Dataset | None = None,
+        dataset: Any = None,
+        model: Module | None = None,
+        chosen: Collection[str] = (),
     ) -> "Run":
-        dataset = dataset or open_dataset(recipe.data)
-        run = Run(recipe, dataset, initial_model(recipe, dataset.classes), team, plain)
-        run.model.extent, run.folder = ink_extent(dataset.train.pictures), out
+        """`dataset` and `model` stand in for the recipe's. `chosen` names the user's settings."""
+        recipe = checked(recipe)
+        chosen = {*chosen, *departures(recipe)}
+        network, data = prepare(recipe, model, recipe.data if dataset is None else dataset, chosen)
+        recipe = replace(paired(recipe, network, chosen), data=data.source)
+        if model is not None:
+            recipe = replace(recipe, model=name_of(network), options={})
+        material = material_of(data, recipe, network)
+        run = Run(recipe, network, material, team, State(fingerprint(material.splits.train), plain))
+        run.folder = None if out is None else Path(out).expanduser()
         return run
 
     @staticmethod
-    def resume(folder: Path, team: Team, data: str | None = None) -> "Run":
-        """`data` says where the data set is now, if it has moved."""
-        model, saved = checkpoint.read(folder)
+    def resume(
+        folder: str | os.PathLike[str],
+        team: Team,
+        data: Any = None,
+        model: Module | str | None = None,
+    ) -> "Run":
+        """`data` is where the data set is now, if it has moved. `model` is as for `lenet.load`."""
+        folder = Path(folder).expanduser()
+        network, saved = checkpoint.read(folder, model)
         if folder.is_file() and folder.name != checkpoint.NAME:  # its folder may be another run's
             raise LenetError(f"to resume {folder}, copy it to a new folder as {checkpoint.NAME}")
-        if not saved:
-            raise LenetError(f"{folder} holds weights only; start from them with --init")
+        if not (saved and network.provenance):
+            raise LenetError(f"{folder} holds weights only; start from them with {setting('init')}")
         recipe, state = Recipe.from_dict(saved.pop("recipe")), State(**saved)
-        run = Run(recipe, open_dataset(data or recipe.data), model, team, state.plain)
-        if run.state.fingerprint != state.fingerprint:
+        data = recipe.data if data is None else data
+        if network.provenance["format1"]:
+            material = material_of_format_1(network, os.fspath(data))
+        else:
+            dataset = with_classes(open_for(network, data, recipe.label_column), network.classes)
+            material = material_of(dataset, recipe, network)
+        if material is None or fingerprint(material.splits.train) != state.fingerprint:
             raise LenetError(
-                f"{run.recipe.data} is not the data that {folder} was trained on; "
-                "give that with --data, or start a new run with --init"
+                f"{material.provenance['source'] if material else data} is not the data that "
+                f"{folder} was trained on; give that as {setting('data')}, or start a new run "
+                f"with {setting('init', folder)}"
             )
-        run.state, run.resumed = state, True
+        run = Run(
+            replace(recipe, data=material.provenance["source"]), network, material, team, state
+        )
         run.folder = folder if folder.is_dir() else folder.parent
         return run
 
     @property
-    def epochs(self) -> int:
-        return self.recipe.epochs * len(self.nets)
+    def model(self) -> Any:
+        """The user's own Module, if one was given."""
+        return unwrapped(self.network)
+
+    def __repr__(self) -> str:
+        error = f", test error {self.metrics['test_error']:.2%}" if self.metrics else ""
+        return f"<Run of {name_of(self.network)} in {self.folder}{error}>"
 
     def train(self, quiet: bool = False) -> dict[str, Any]:
-        """Run the epochs that are left. The leader returns the metrics, the others nothing."""
-        with ExitStack() as stack:
-            report = None
-            if self.team.leads:
-                self.folder = self.folder or fresh_folder(self.recipe.name)
-                stack.enter_context(owning(self.folder, new=not self.resumed))
-                if not self.resumed:
-                    self._save()
-                report = stack.enter_context(Report(self, self.folder, quiet))
-            learner = None
-            while len(self.state.history) < self.epochs and not self.state.stopped:
-                net, epoch = divmod(len(self.state.history), self.recipe.epochs)
-                if learner is None or epoch == 0:
-                    learner = self._learner(net, epoch)
-                self._epoch(learner, net, epoch, report)
-            return self._finish(report) if report else {}
-
-    def fast(self, model: Network) -> Network:
-        return model if self.state.plain else accelerate(model)
-
-    def _learner(self, net: int, epoch: int) -> Learner:
-        model, labels = self.nets[net], self.splits.train.labels
-        if net > 0 and epoch == 0:  # boosting's patterns are too odd to learn digits from scratch
-            model.load_state_dict(self.nets[0].state_dict())
-        learner = Learner(model, self.recipe, self.inputs, labels, self.team, self.state.plain)
-        if epoch > 0:
-            for name, tensor in learner.optimizer.state.items():
-                tensor.copy_(self.state.optimizer[name])
-        return learner
-
-    def _patterns(self, net: int) -> Iterable[Patterns]:
-        epoch, labels = len(self.state.history), self.splits.train.labels
-        if net == 0:
-            return every_sample(self.recipe, len(labels), self.model.retina, epoch)
-        earlier = [self.fast(model) for model in self.nets[:net]]
-        return boosting.filtered(earlier, self.recipe, self.inputs, labels, epoch)
-
-    def _epoch(self, learner: Learner, net: int, epoch: int, report: Report | None) -> None:
-        started, samples, loss, mistakes = clock.now(), len(self.splits.train), 0.0, 0
+        """Run the epochs that are left, and return the metrics."""
+        recipe, team, recorder = self.recipe, self.team, Recorder()
+        ownership: AbstractContextManager[None] = nullcontext()
+        trainer = Trainer(self.network, recipe, self.material, team, self.state)
+        if team.leads:
+            self.folder = self.folder or fresh_folder(recipe.name)
+            recorder = FolderRecorder(self.folder, self.network, recipe, self.state, quiet)
+            ownership = owning(self.folder, self.launch, new=not self.state.backends)
         try:
-            patterns = self._patterns(net)
-        except boosting.PatternsRanShort as shortage:
-            self.state.stopped = str(shortage)
-            return
-        for progress in learner.epoch(epoch, patterns):
-            if not (math.isfinite(progress.loss) and learner.optimizer.θ.isfinite().all()):
-                raise self._diverged(len(self.state.history) + 1)
-            loss += progress.loss * progress.samples
-            mistakes += progress.mistakes
-            if report:
-                report.progress(progress)
-
-        if len(self.nets) > 1:
-            self.model.options["trained"] = net + 1
-        if self.recipe.loss == "margin" and loss == 0:
-            self.state.stopped = "every sample is beyond the margin"
-        row = {"loss": loss / samples, "train_error": mistakes / samples}
-        self.state.history.append(row)
-        if report is None:
-            return
-        watched = self._watched()
-        penalties = penalties_of(self.fast(self.model), watched.pictures)
-        if not penalties.isfinite().all():  # no loss has yet been measured after the last update
-            raise self._diverged(len(self.state.history))
-        self.model.thresholds = calibrate(penalties)
-        if len(self.splits.validation):
-            row["validation_error"] = share_wrong(penalties, self.splits.validation.labels)
-        row["seconds"] = clock.now() - started
-        self.state.optimizer = {name: t.cpu() for name, t in learner.optimizer.state.items()}
-        report.epoch(learner, watched, penalties)
-        self._save()
-        report.row()
-
-    def _watched(self) -> Samples:
-        """The validation samples; a recipe that trains on everything has to watch some of those."""
-        if len(self.splits.validation):
-            return self.splits.validation
-        some = self.splits.train[:2000]
-        return some[some.labels != NO_CHARACTER]
-
-    def _diverged(self, epoch: int) -> LenetError:
-        return LenetError(
-            f"the loss is not finite in epoch {epoch}; {self.folder or 'the run'} keeps the "
-            f"checkpoint of epoch {epoch - 1}. Train again with a smaller --lr"
-        )
-
-    def _save(self) -> None:
-        assert self.folder is not None
-        training = {"recipe": self.recipe.as_dict(), **vars(self.state)}
-        checkpoint.save(self.folder, self.model, training)
-
-    def _finish(self, report: Report) -> dict[str, Any]:
-        assert self.folder is not None
-        history, outcome = self.state.history, self.state.stopped
-        if self.recipe.loss == "margin" and not outcome:
-            outcome = "some samples still fall short of the margin: they may not be separable"
-        metrics = {
-            "test_error": error_rate(self.fast(self.model), self.splits.test),
-            "validation_error": history[-1].get("validation_error"),
-            "parameters": sum(p.numel() for p in self.model.parameters()),
-            "train_seconds": sum(row["seconds"] for row in history),
-            "train_samples": len(self.splits.train),
-            "test_samples": len(self.splits.test),
-            "epochs": len(history),
-            "outcome": outcome,
-            "device": str(self.team.device),
-            "recipe": self.recipe.as_dict(),
-        }
-        if not (self.folder / METRICS).exists():  # resuming a finished run changes nothing
-            self._save()
-            write_atomically(self.folder / METRICS, json.dumps(metrics, indent=2).encode() + b"\n")
-            report.finish(metrics)
-        return metrics
+            with ownership, recorder:
+                metrics = trainer.train(recorder)
+        except (RuntimeError, MemoryError) as error:
+            if isinstance(error, RuntimeError) and not any(w in str(error) for w in OUT_OF_MEMORY):
+                raise
+            raise LenetError(
+                f"there is not enough memory for batches of {recipe.batch_size:,} samples; "
+                f"give a smaller {setting('batch_size')}"
+            ) from None
+        self.folder, self.metrics = team.leaders((self.folder, metrics))
+        unwrapped(self.network.eval())  # leaves the final record on the user's Module
+        return self.metrics

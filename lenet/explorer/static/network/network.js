@@ -14,7 +14,7 @@ export async function startNetwork() {
   let [offered, shown] = [null, null]; // sources of pictures
   let passes = null;
   const convolutions = network.layers.filter((layer) => layer.w);
-  let picked = { depth: network.layers.indexOf(convolutions[1]), map: 0 };
+  let picked = { depth: network.layers.indexOf(convolutions[1] ?? convolutions[0]), map: 0 };
 
   const actions = { pickMap, pickTarget };
   const [forward, backward] = ["forward", "backward"].map((id) => createBand(id, network, actions));

@@ -4,7 +4,7 @@ import hashlib
 import json
 import sys
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,24 @@ from torch import Tensor
 
 from lenet.data.dataset import Dataset
 from lenet.data.sources import open_dataset
-from lenet.models import Network
-from lenet.training import checkpoint
-from lenet.training.evaluation import penalties_of
+from lenet.data.splits import fingerprint
+from lenet.models import Network, checkpoint
+from lenet.scoring import penalties_of
 from lenet.training.recipe import Recipe
-from lenet.training.run import METRICS, Run
+from lenet.training.recorder import METRICS
+from lenet.training.run import Run
 from lenet.training.team import Team
+
+PACKAGE = Path(__file__).parents[1]
+BYSTANDERS = ("cli", "checking", "experiments", "explorer", "reading", "export.py")
+
+
+@cache
+def code_digest() -> str:
+    """Of every source file that a run's result can depend on."""
+    files = sorted([*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.txt")])
+    used = (file for file in files if file.relative_to(PACKAGE).parts[0] not in BYSTANDERS)
+    return hashlib.sha256(b"".join(file.read_bytes() for file in used)).hexdigest()
 
 
 @dataclass
@@ -46,7 +58,7 @@ class Result:
 
 
 @dataclass
-class Lab:
+class RunCache:
     folder: Path
     pictures: Path  # where the plots go
     team: Team
@@ -67,9 +79,11 @@ class Lab:
         recipe = replace(recipe, **{**self.overrides, **own, "data": dataset.source})
         if recipe.limit is not None and recipe.limit >= len(dataset.train):
             recipe = replace(recipe, limit=None)
-        # Named by its settings, so that a changed recipe is never answered by an old run.
-        settings = json.dumps({**recipe.as_dict(), "about": ""}, sort_keys=True).encode()
-        stem = f"{recipe.name}-{hashlib.sha256(settings).hexdigest()[:6]}"
+        # Named by all that decides its result, so that no change is answered by an old run.
+        samples = [fingerprint(dataset.train), fingerprint(dataset.test)]
+        causes = [{**recipe.as_dict(), "about": ""}, samples, code_digest()]
+        digest = hashlib.sha256(json.dumps(causes, sort_keys=True).encode()).hexdigest()
+        stem = f"{recipe.name}-{digest[:8]}"
         results = []
         for seed in range(self.seeds):
             folder = self.folder / stem / f"seed{seed}"
@@ -84,4 +98,4 @@ class Lab:
             run = Run.resume(folder, self.team)
         else:
             run = Run.start(recipe, self.team, folder, dataset=dataset)
-        run.train(quiet=not sys.stderr.isatty())
+        run.train()

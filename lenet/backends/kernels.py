@@ -1,0 +1,74 @@
+"""The back end that runs compiled kernels wherever there is one, and the definition elsewhere."""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from lenet.backends.functions import Backend, Learner, Step
+from lenet.data.warp import Inputs
+from lenet.kernels import accelerate, explain, losses
+from lenet.kernels.direct import Direct, Loss
+from lenet.kernels.lanes import LANES
+from lenet.kernels.warp import warp
+from lenet.models import Network
+from lenet.models.objective import Objective
+
+
+class Kernels(Backend):
+    name = "kernels"
+    words = "the compiled kernels"
+
+    def step(self, learner: Learner) -> Step:
+        optimizer = learner.optimizer
+        single = optimizer.θ.dtype == torch.float32
+        return Step(
+            partial(_inputs, learner.inputs) if single else learner.inputs,
+            _direct(learner) or _under_autograd(learner),
+            optimizer.g,
+            optimizer.compiled_update if single else optimizer.update,
+        )
+
+    def forward(self, network: Network) -> Network:
+        return accelerate(network)
+
+
+def _inputs(inputs: Inputs, indices: Tensor, warps: Tensor | None) -> Tensor:
+    """The kernel distorts square pictures, each channel as a picture of its own."""
+    pictures, retina = inputs.pictures, inputs.retina
+    (channels, rows, columns), box = retina.shape, retina.box_size
+    if warps is None or rows != columns or box[0] != box[1] or rows < LANES:
+        return inputs(indices, warps)
+    if channels > 1:
+        indices = (channels * indices[:, None] + torch.arange(channels)).flatten()
+        warps = warps.repeat_interleave(channels, 0)
+    x = warp(pictures.view(-1, *box), indices, warps, inputs.down, retina.background, retina.ink)
+    return x.view(-1, *retina.shape)
+
+
+def _direct(learner: Learner) -> Direct | None:
+    """Both passes and the loss as one call, if every layer and the loss have a kernel."""
+    network, loss = learner.network, fused_loss(learner.objective)
+    if loss is None or not all(row.fused for row in explain(network, network.example()).layers):
+        return None
+    gradients = {p: p.grad for p in learner.optimizer.parameters.values()}
+    return Direct.of(network, network.retina.shape, loss, gradients)
+
+
+def _under_autograd(learner: Learner) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
+    accelerated = copy.copy(learner)
+    accelerated.network = accelerate(learner.network)
+    return accelerated.backpropagate
+
+
+def fused_loss(objective: Objective) -> Loss | None:
+    scale = 1 / objective.temperature
+    known = {
+        "rbf_map": Loss(losses.CROSS_ENTROPY, -scale, objective.rubbish),
+        "rbf_mse": Loss(losses.OWN_SCORE, scale),
+        "softmax_cross_entropy": Loss(losses.CROSS_ENTROPY, scale),
+        "squared_error": Loss(losses.SQUARED_ERROR),
+    }
+    return None if objective.l2 else known.get(objective.loss)

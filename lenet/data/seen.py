@@ -1,0 +1,22 @@
+"""Recognising the samples that a network has trained on, one by one and by their content."""
+
+from hashlib import sha256
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lenet.data.dataset import Samples
+
+
+def digests(pictures: Tensor) -> Tensor:
+    """int64 (N,): equal for equal pictures, whatever their labels."""
+    found = b"".join(
+        sha256(picture).digest()[:8] for picture in pictures.cpu().contiguous().numpy()
+    )
+    return torch.from_numpy(np.frombuffer(found, "<i8").astype(np.int64))
+
+
+def unseen(samples: Samples, seen: Tensor) -> Samples:
+    repeats = torch.isin(digests(samples.pictures), seen)
+    return samples[~repeats] if repeats.any() else samples

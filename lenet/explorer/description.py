@@ -1,0 +1,61 @@
+"""What stays the same from one picture to the next: layers, kernels, connections and codes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lenet import nn
+from lenet.explorer.columns import Column, columns_of
+from lenet.explorer.subject import Subject
+from lenet.functional.sparse_convolution import full_grid
+from lenet.models import codes
+from lenet.models.wrapper import name_of
+
+LOSSES = {
+    "rbf_map": "MAP loss",
+    "rbf_mse": "RBF squared error",
+    "softmax_cross_entropy": "softmax cross-entropy",
+    "log_likelihood": "negative log-likelihood",
+    "sigmoid_cross_entropy": "sigmoid cross-entropy",
+    "squared_error": "squared error",
+    "margin": "margin loss",
+}
+
+
+def describe(subject: Subject) -> dict[str, Any]:
+    network = subject.network
+    columns = columns_of(network, network.example(1))
+    layers = [{"name": "Input", "kind": "retina", "shape": network.retina.shape}]
+    last, bitmaps = columns[-1].calls[-1].layer, None
+    if isinstance(last, nn.RBF) and last.centers.shape[1] == codes.ROWS * codes.COLUMNS:
+        bitmaps = last.centers.unflatten(1, (codes.ROWS, codes.COLUMNS))
+    return {
+        "name": name_of(network),
+        "run": subject.run,
+        "note": subject.note,
+        "parameters": sum(p.numel() for p in network.parameters()),
+        "classes": network.classes,
+        "smallestWins": subject.smallest_wins,
+        "loss": LOSSES[subject.recipe.loss],
+        "layers": layers + [_describe_column(column) for column in columns],
+        "codes": bitmaps,
+    }
+
+
+def as_grid(convolution: torch.nn.Module, kernels: Tensor) -> Tensor:
+    """A convolution's weight, or the gradient of it, as (out, in, rows, columns)."""
+    if isinstance(convolution, nn.SparseConv2d):
+        return full_grid(kernels, convolution.table)
+    return kernels
+
+
+def _describe_column(column: Column) -> dict[str, Any]:
+    about = {"name": column.name, "shape": column.output.shape[1:], "kind": column.kind}
+    if column.convolution is None:
+        return about
+    convolution, _ = column.convolution
+    w = as_grid(convolution, convolution.weight)
+    table = getattr(convolution, "table", torch.ones(w.shape[:2]))
+    reads = [row.nonzero()[:, 0].tolist() for row in table]
+    return about | {"w": w, "reads": reads, "activation": column.activation}

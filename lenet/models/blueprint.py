@@ -1,0 +1,106 @@
+"""A network's layers as plain data, and back again.
+
+A blueprint is {"type": ..., "arguments": {...}, "children": {name: blueprint}}. Only the classes in
+the tables here are ever built, so a blueprint cannot make anything be imported or run.
+"""
+
+import inspect
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module, Sequential
+
+from lenet import nn
+from lenet.models import NETWORKS, Network
+
+Blueprint = dict[str, Any]
+
+TORCH_LAYERS = """
+    Linear Conv1d Conv2d ConvTranspose2d Flatten Unflatten Identity Upsample PixelUnshuffle
+    MaxPool1d MaxPool2d AvgPool1d AvgPool2d LPPool2d AdaptiveMaxPool2d AdaptiveAvgPool2d
+    ZeroPad2d ConstantPad2d ReflectionPad2d ReplicationPad2d
+    BatchNorm1d BatchNorm2d InstanceNorm2d GroupNorm LayerNorm RMSNorm LocalResponseNorm
+    Dropout Dropout1d Dropout2d AlphaDropout
+    ReLU ReLU6 LeakyReLU PReLU RReLU ELU SELU CELU GELU SiLU Mish Softplus Softsign GLU
+    Sigmoid Tanh Hardtanh Hardsigmoid Hardswish LogSigmoid Softmax LogSoftmax
+"""
+TYPES: dict[str, Any] = {
+    **{name: getattr(nn, name) for name in nn.__all__ if inspect.isclass(getattr(nn, name))},
+    **{f"torch.{name}": getattr(torch.nn, name) for name in TORCH_LAYERS.split()},
+    "torch.Sequential": Sequential,
+    **NETWORKS,
+}
+NAMES = {kind: name for name, kind in TYPES.items()}
+
+
+class NeedsCode(Exception):
+    """The blueprint holds a class that is not in the tables. The message is its name."""
+
+
+def blueprint_of(layer: Module) -> Blueprint:
+    known = type(layer) in NAMES
+    return {
+        "type": NAMES[type(layer)] if known else f"own.{type(layer).__name__}",
+        "arguments": _arguments(layer) if known else {},
+        "children": {n: blueprint_of(c) for n, c in layer._modules.items() if c is not None},
+    }
+
+
+def build(blueprint: Blueprint) -> Module:
+    if blueprint["type"] not in TYPES:
+        raise NeedsCode(blueprint["type"].removeprefix("own."))
+    layer = TYPES[blueprint["type"]](**blueprint["arguments"])
+    if blueprint["children"] is not None:  # format 1 did not record them
+        layer._modules = {name: build(child) for name, child in blueprint["children"].items()}
+    return layer
+
+
+def difference(saved: Blueprint, given: Blueprint, path: str = "") -> str | None:
+    """The first layer in which two networks differ, in words."""
+    if saved["children"] is None:
+        return None
+    ours, theirs = _signature(saved), _signature(given)
+    if ours != theirs:
+        return f"{path or 'the network'} was {ours}, and is {theirs}"
+    names = [list(blueprint["children"]) for blueprint in (saved, given)]
+    if names[0] != names[1]:
+        ours, theirs = (", ".join(some) for some in names)
+        return f"{path or 'the network'} had the layers {ours}, and has {theirs}"
+    found = (
+        difference(child, given["children"][name], f"{path}.{name}".lstrip("."))
+        for name, child in saved["children"].items()
+    )
+    return next(filter(None, found), None)
+
+
+def _arguments(layer: Module) -> dict[str, Any]:
+    """A layer keeps each argument of its constructor as the attribute of the same name.
+
+    Defaults are left out, so that a torch with fewer options can build the layer too.
+    """
+    if isinstance(layer, Network):
+        return {"classes": list(layer.classes), **layer.options}
+    arguments = {}
+    for name, parameter in inspect.signature(type(layer)).parameters.items():
+        value = getattr(layer, name, parameter.default)
+        if name == "bias" and value is not parameter.default:
+            value = value is not None
+        if isinstance(value, Tensor):
+            arguments[name] = value.detach().to("cpu", copy=True)
+        elif value != parameter.default and _is_plain(value):
+            arguments[name] = value
+    return arguments
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, tuple | list):
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (bool, int, float, str)
+
+
+def _signature(blueprint: Blueprint) -> str:
+    """Without what loading overwrites: a Network's classes, and tensors that are weights."""
+    arguments = {} if blueprint["type"] in NETWORKS else blueprint["arguments"]
+    shown = (f"{name}={v!r}" for name, v in arguments.items() if not isinstance(v, Tensor))
+    return f"{blueprint['type'].removeprefix('own.')}({', '.join(shown)})"

@@ -1,0 +1,161 @@
+"""The checkpoint file: tensors and plain values only, so that opening one runs no code.
+
+format      the version of this layout
+model       the layers, the weights and the Network's record: all that `load` needs
+training    the recipe, the optimiser and the history: all that resuming needs
+"""
+
+import io
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+from lenet.errors import LenetError, one_line, printable
+from lenet.files import write_atomically
+from lenet.models.blueprint import NeedsCode, blueprint_of, build, difference
+from lenet.models.construction import construct
+from lenet.models.migration import from_format_1
+from lenet.models.network import Network
+from lenet.models.wrapper import name_of, record_of, take_record, trained, unwrapped, wrapped
+from lenet.wording import ON_COMMAND_LINE
+
+FORMAT = 2
+NAME = "checkpoint.pt"
+BUNDLED = Path(__file__).parents[1] / "weights"
+
+RunPath = str | os.PathLike[str] | None  # a run's folder or its checkpoint; None is the bundled one
+
+
+def load(run: RunPath = None, model: Module | str | None = None) -> Any:
+    """The trained model of a run, in eval mode. With no argument, the bundled LeNet-5.
+
+    A network with classes of your own needs `model`: a fresh instance to fill, or FILE.py:Class.
+    """
+    return unwrapped(read(run, model)[0])
+
+
+def save(folder: Path, model: Module, training: dict[str, Any]) -> None:
+    network = trained(model)
+    model = unwrapped(network)
+    description = {
+        **record_of(network),
+        "layers": blueprint_of(model),
+        "weights": {name: t.to("cpu", copy=True) for name, t in model.state_dict().items()},
+        "frozen": [name for name, p in model.named_parameters() if not p.requires_grad],
+        "outputs": _outputs(network),
+    }
+    description["needs"] = _beyond_the_blueprint(description, network)
+    content = io.BytesIO()
+    torch.save({"format": FORMAT, "model": description, "training": training}, content)
+    write_atomically(folder / NAME, content.getvalue())
+
+
+def read(run: RunPath, model: Module | str | None = None) -> tuple[Network, dict[str, Any]]:
+    """The network, and the state of its training."""
+    path, saved = unpack(run)
+    description, training = saved["model"], saved["training"]
+    with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random numbers
+        if isinstance(model, str):
+            options = training.get("recipe", {}).get("options", {})
+            model = construct(model, description["classes"], options)
+        if model is not None:
+            return _fill_supplied(model, description, path), training
+        if needs := description["needs"]:
+            how = "--model FILE.py:Class" if ON_COMMAND_LINE.get() else "model=, a fresh instance"
+            raise LenetError(f"{path} needs your code for {printable(needs)}; supply it as {how}")
+        with _blaming(path):
+            return _fill(build(description["layers"]), description), training
+
+
+def unpack(run: RunPath) -> tuple[Path, dict[str, Any]]:
+    """The file, and what it holds in today's format."""
+    path = BUNDLED if run is None else Path(run).expanduser()
+    path = path / NAME if path.is_dir() else path
+    if not path.is_file():
+        raise LenetError(f"there is no checkpoint at {path}; give the folder of a run")
+    content = io.BytesIO(path.read_bytes())
+    with _blaming(path):
+        # torch.load does not look at the archive's checksums, and would accept flipped bits.
+        if damaged := zipfile.ZipFile(content).testzip():
+            raise zipfile.BadZipFile(damaged)
+        content.seek(0)
+        saved = torch.load(content, map_location="cpu", weights_only=True)
+        if saved["format"] <= FORMAT:
+            return path, from_format_1(saved) if saved["format"] == 1 else saved
+    raise LenetError(f"{path} has the newer format {saved['format']}; upgrade lenet")
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # damage can surface as almost anything
+        cause = f"{path} is damaged or is not a lenet checkpoint"
+        raise LenetError(f"{cause}; restore a copy or train again") from error
+
+
+def _fill(model: Module, description: dict[str, Any]) -> Network:
+    network, weights = wrapped(model), description["weights"]
+    if any(t.dtype == torch.float64 for t in weights.values()):
+        model.double()
+    model.load_state_dict(weights)
+    for name, parameter in model.named_parameters():
+        parameter.requires_grad_(name not in description["frozen"])
+    take_record(network, description)
+    network.options |= {  # such as how many of boosting's nets are trained
+        name: value
+        for name, value in description["layers"]["arguments"].items()
+        if name in network.options
+    }
+    return network.eval()
+
+
+def _fill_supplied(model: Module, description: dict[str, Any], path: Path) -> Network:
+    """The user's instance must be the network that was saved, in its layers and its answers."""
+    try:
+        network = _fill(model, description)  # first, since lazy layers take their sizes from it
+        problem = difference(description["layers"], blueprint_of(model))
+        if not (problem or _answers_alike(network, description["outputs"])):
+            problem = "it gives other outputs with the same weights"
+    except (RuntimeError, ValueError) as error:
+        problem = difference(description["layers"], blueprint_of(model)) or one_line(error)
+    if problem:
+        raise LenetError(
+            f"this {name_of(model)} is not the network in {path}: {problem}; build it as it was trained"
+        )
+    return network
+
+
+def _beyond_the_blueprint(description: dict[str, Any], network: Network) -> str:
+    """What plain data cannot bring back, if anything. Found by trying, so that nothing is missed."""
+    try:
+        with torch.random.fork_rng(devices=[]):
+            copy = _fill(build(description["layers"]), description)
+        counts = [len(list(some.parameters())) for some in (copy, network)]
+        if counts[0] == counts[1] and _answers_alike(copy, description["outputs"]):
+            return ""
+    except NeedsCode as missing:
+        return str(missing)
+    except (RuntimeError, TypeError, ValueError):
+        pass
+    return "a hook, a replaced forward, tied weights or the like"
+
+
+@torch.no_grad()
+def _outputs(network: Network) -> Tensor:
+    return network.trial().cpu()
+
+
+def _answers_alike(network: Network, outputs: Tensor | None) -> bool:
+    """Up to the rounding of another machine, which on a GPU may be TF32's."""
+    if outputs is None:
+        return True
+    spread = float((outputs - outputs.mean()).nan_to_num().abs().max())
+    return torch.allclose(_outputs(network), outputs, 1e-3, 3e-3 * spread, equal_nan=True)

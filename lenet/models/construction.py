@@ -1,0 +1,55 @@
+"""From a model's name, or FILE.py:Class, to a fresh model."""
+
+import importlib.util
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from torch.nn import Module
+
+from lenet.errors import LenetError, one_line
+from lenet.models import NETWORKS, Network
+from lenet.wording import setting
+
+
+def construct(model: str, classes: Sequence[str], options: dict[str, Any]) -> Module:
+    """`options` go to the constructor, and so do the classes if it is that of a Network."""
+    file, _, name = model.rpartition(":")
+    try:
+        maker = NETWORKS[model] if model in NETWORKS else _defined_in(file, name)
+        is_network = isinstance(maker, type) and issubclass(maker, Network)
+        made = maker(classes, **options) if is_network else maker(**options)
+    except LenetError:
+        raise
+    except Exception as error:  # the user's file may raise anything
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {f.lineno}" for f in frames if f.filename == str(Path(file).resolve())]
+        remedy = "mend that line" if lines else f"check it, and {setting('options')}"
+        where = f"{file}{lines[-1]}" if lines else model
+        raise LenetError(f"cannot make the model: {where}: {one_line(error)}; {remedy}") from error
+    if not isinstance(made, Module):
+        raise LenetError(f"{model} makes a {type(made).__name__}; name a subclass of nn.Module")
+    return made
+
+
+def _defined_in(file: str, name: str) -> Any:
+    if not (file.endswith(".py") and name.isidentifier()):
+        asked = f"{file}:{name}".lstrip(":")
+        raise LenetError(
+            f"there is no model {asked!r}; write FILE.py:Class, or one of {', '.join(NETWORKS)}"
+        )
+    path = Path(file).resolve()
+    if not path.is_file():
+        raise LenetError(f"there is no file {file}; give the Python file that defines {name}")
+    spec = importlib.util.spec_from_file_location(f"lenet_model_{path.stem}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if str(path.parent) not in sys.path:
+        sys.path.insert(0, str(path.parent))  # as `python FILE.py` would
+    spec.loader.exec_module(module)
+    found = vars(module).get(name)
+    if not callable(found):
+        raise LenetError(f"{file} defines no class {name}; check the name after the colon")
+    return (lambda: found) if isinstance(found, Module) else found

@@ -1,0 +1,15 @@
+"""What a network was trained on: enough to open the data again, and to know its samples."""
+
+from typing import Any, TypedDict
+
+from torch import Tensor
+
+
+class Provenance(TypedDict):
+    source: str
+    label_column: str | None
+    shape: tuple[int, ...]  # of a training picture
+    seen: Tensor  # a digest of each picture that it has trained on, in this run or an earlier one
+    test: int | None  # the fingerprint of the test split
+    # A run of format 1 kept neither of those two, only what is needed to split its data again.
+    format1: dict[str, Any] | None

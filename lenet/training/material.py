@@ -1,0 +1,88 @@
+"""The samples that a run trains, validates and tests on, and what is said of them."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lenet.data.dataset import Dataset, Samples, joined
+from lenet.data.format1 import format1_splits
+from lenet.data.matching import conversions
+from lenet.data.seen import digests, unseen
+from lenet.data.splits import Splits, fingerprint, split
+from lenet.data.summary import summary
+from lenet.errors import LenetError
+from lenet.models import Network
+from lenet.models.provenance import Provenance
+from lenet.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Material:
+    splits: Splits  # with any non-characters, and without repeats of training samples
+    provenance: Provenance
+    summary: list[str]
+    test_repeats: int  # test samples that the network has trained on
+
+
+def material_of(dataset: Dataset, recipe: Recipe, network: Network) -> Material:
+    splits = split(dataset, recipe.limit, recipe.validation)
+    seen = torch.cat([seen_by(network), digests(splits.train.pictures)]).unique()
+    shape, test = tuple(splits.train.pictures.shape[1:]), fingerprint(dataset.test)
+    provenance = Provenance(
+        source=dataset.source,
+        label_column=recipe.label_column,
+        shape=shape,
+        seen=seen,
+        test=test,
+        format1=None,
+    )
+    lines = [*summary(dataset, splits), *conversions(dataset, network)]
+    validation, test_part = unseen(splits.validation, seen), unseen(splits.test, seen)
+    repeats = len(splits.test) - len(test_part)
+    if count := len(splits.validation) - len(validation):
+        lines.append(f"Left out: {count:,} validation samples that repeat training samples")
+    if repeats and len(test_part):
+        lines.append(f"Left out: {repeats:,} test samples that repeat training samples")
+    elif repeats:
+        lines.append("Every test sample repeats a training sample, so the test error flatters")
+    train = _with_non_characters(splits.train, network.classes, vars(recipe))
+    if added := len(train) - len(splits.train):
+        lines.append(f"Added for training: {added:,} characters and non-characters made from them")
+    return Material(Splits(train, validation, test_part or splits.test), provenance, lines, repeats)
+
+
+def material_of_format_1(network: Network, source: str) -> Material | None:
+    """What a run of format 1 trained on, or None if `source` does not hold it."""
+    assert network.provenance and (settings := network.provenance["format1"])
+    for splits in format1_splits(source, settings["limit"], settings["validation"]):
+        train = _with_non_characters(splits.train, network.classes, settings)
+        if fingerprint(train) == settings["fingerprint"]:
+            provenance = network.provenance | {"seen": digests(splits.train.pictures)}
+            line = f"Data: {source}, split as it was when this run began"
+            return Material(replace(splits, train=train), provenance, [line], 0)
+    return None
+
+
+def seen_by(network: Network) -> torch.Tensor:
+    """The digests of the pictures that it has trained on, as far as they are known."""
+    provenance = network.provenance
+    if provenance and provenance["format1"] and not len(provenance["seen"]):
+        source = provenance["source"]
+        with suppress(LenetError):  # they are worked out from the data, but not worth a download
+            at_hand = source == "mnist" or Path(source).is_absolute()
+            if at_hand and (material := material_of_format_1(network, source)):
+                provenance = material.provenance
+    return provenance["seen"] if provenance else torch.empty(0, dtype=torch.int64)
+
+
+def _with_non_characters(
+    train: Samples, classes: tuple[str, ...], settings: dict[str, Any]
+) -> Samples:
+    if not (count := round(settings["non_characters"] * len(train))):
+        return train
+    from lenet.data.non_characters import synthesise  # SciPy is slow to import
+
+    return joined(train, synthesise(train, classes, count, settings["seed"]))

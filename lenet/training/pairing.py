@@ -1,0 +1,92 @@
+"""Pairing a recipe with a network.
+
+What the user left to the recipe follows the network. What the user chose is obeyed or refused.
+"""
+
+from collections.abc import Set
+from dataclasses import replace
+
+import torch
+
+from lenet.errors import LenetError
+from lenet.models import Network
+from lenet.models.wrapper import Wrapper, name_of
+from lenet.training.curvature import curvature
+from lenet.training.recipe import Recipe
+from lenet.wording import setting
+
+# The losses that suit each kind of output. The first is the default.
+LOSSES = {
+    "distances": ("rbf_map", "rbf_mse"),
+    "logits": ("softmax_cross_entropy", "sigmoid_cross_entropy", "squared_error", "margin"),
+    "probabilities": ("log_likelihood",),
+}
+# The settings that come with a default loss, where the recipe's own loss does not suit.
+WITH_THE_LOSS = {
+    "rbf_map": {"temperature": 16.0, "rubbish": 4.0},
+    "softmax_cross_entropy": {"temperature": 1.0},
+}
+RATE_FOR_LOGITS = 0.003  # AdamW's; at the default recipe's 0.01, rectifiers die
+TEMPERED = ("rbf_map", "rbf_mse", "softmax_cross_entropy")
+MNIST_SIDE = 28  # of the pictures that the recipes' distortions were chosen for
+
+
+def paired(recipe: Recipe, network: Network, chosen: Set[str]) -> Recipe:
+    """The recipe as it will run. `chosen` names the settings that the user made."""
+    output = kind_of_output(network)
+    following: dict[str, object] = {}
+    if recipe.loss not in LOSSES[output]:
+        if "loss" in chosen:
+            raise LenetError(
+                f"{name_of(network)} gives {output}, which the loss {recipe.loss} cannot train; "
+                f"leave the loss out, or choose {' or '.join(LOSSES[output])}"
+            )
+        loss = LOSSES[output][0]
+        following = {"loss": loss, **WITH_THE_LOSS.get(loss, {})}
+        if output != "distances" and recipe.optimizer == "adamw":
+            following["lr"] = RATE_FOR_LOGITS
+    if isinstance(network, Wrapper) and (limits := recipe.distortion):
+        scale = min(network.retina.box_size) / MNIST_SIDE
+        in_pixels = {"shift": scale * limits.shift, "elastic": scale * limits.elastic}
+        following["distortion"] = replace(limits, **in_pixels)
+    recipe = replace(recipe, **{n: v for n, v in following.items() if n not in chosen})  # type: ignore[arg-type]
+    _refuse_what_cannot_work(recipe, network)
+    refuse_ignored(
+        chosen,
+        temperature=recipe.loss not in TEMPERED and f"the loss {recipe.loss} has none",
+        rubbish=recipe.loss != "rbf_map" and f"the loss {recipe.loss} has no rubbish class",
+        fade=recipe.fade and not recipe.distortion and "there is no distortion to fade",
+    )
+    return recipe
+
+
+@torch.no_grad()
+def kind_of_output(network: Network) -> str:
+    if network.smallest_wins:
+        return "distances"
+    y = network.trial()
+    sums_to_one = y.min() >= 0 and (y.sum(1) - 1).abs().max() < 1e-4
+    return "probabilities" if sums_to_one else "logits"
+
+
+def refuse_ignored(chosen: Set[str], **reasons: object) -> None:
+    """Each of `reasons` says why the setting of its name would have no effect, or is false."""
+    for name, reason in reasons.items():
+        if reason and name in chosen:
+            raise LenetError(f"{setting(name)} would be ignored, as {reason}; leave it out")
+
+
+def _refuse_what_cannot_work(recipe: Recipe, network: Network) -> None:
+    if not any(parameter.requires_grad for parameter in network.parameters()):
+        raise LenetError(f"{name_of(network)} has no parameter to train; unfreeze some")
+    if recipe.non_characters and recipe.loss != "rbf_map":
+        raise LenetError(
+            f"only the loss rbf_map has a class for non-characters, and this run has {recipe.loss}; "
+            f"give {setting('non_characters', 0)}"
+        )
+    if recipe.optimizer == "levenberg_marquardt":
+        try:
+            curvature(network, network.example(), recipe.temperature)
+        except ValueError as error:
+            remedy = f"give {setting('optimizer', 'adamw')}, or choose another recipe"
+            raise LenetError(f"Levenberg-Marquardt needs {error}; {remedy}") from None

@@ -1,0 +1,137 @@
+"""A run from its first epoch to its test error."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from lenet import backends
+from lenet.data.dataset import Samples
+from lenet.errors import LenetError
+from lenet.functional import NO_CHARACTER
+from lenet.kernels import clock
+from lenet.models import Network
+from lenet.scoring import calibrate, penalties_of, share_wrong
+from lenet.training.boosting import Boosting
+from lenet.training.epochs import Epochs, learner_for
+from lenet.training.loop import Learner
+from lenet.training.material import Material
+from lenet.training.procedures import PerceptronRule, Procedure, Stop
+from lenet.training.recipe import Recipe
+from lenet.training.recorder import Recorder
+from lenet.training.state import State
+from lenet.training.team import Team
+from lenet.wording import setting
+
+
+class Trainer:
+    def __init__(
+        self, network: Network, recipe: Recipe, material: Material, team: Team, state: State
+    ) -> None:
+        self.network, self.recipe, self.team, self.state = network, recipe, team, state
+        self.material, self.splits = material, material.splits.to(team.device)
+        labels = self.splits.train.labels
+        self.epochs = Epochs(network, recipe, labels, team)
+        kind = PerceptronRule if recipe.loss == "margin" else Procedure
+        self.procedure = (Boosting if len(network.nets()) > 1 else kind)(network, recipe, labels)
+
+    @torch.enable_grad()
+    def train(self, recorder: Recorder) -> dict[str, Any]:
+        """Run the epochs that are left, and return the metrics."""
+        state, nets, device = self.state, self.network.nets(), self.team.device
+        self.team.follow(self.network)
+        with self._learner(nets[0]) as learner:
+            self.backend, changes = backends.choose(learner, state.plain)
+        self.forward = self.backend.forward(self.network)
+        if self._unfinished() and self.backend.name not in state.backends:
+            state.backends.append(self.backend.name)
+        notes = [*self.material.summary, *changes]
+        recorder.begin(self.splits.train, self.epochs.steps, self.backend.words, notes)
+
+        gpus = [] if device.type == "cpu" else [device]
+        with torch.random.fork_rng(gpus, device_type=device.type):
+            try:
+                while self._unfinished():
+                    self._train_net(len(state.history) // self.recipe.epochs, recorder)
+            except Stop as stop:
+                state.stopped = str(stop)
+        return recorder.finish(self._metrics())
+
+    def _unfinished(self) -> bool:
+        planned = self.recipe.epochs * len(self.network.nets())
+        return len(self.state.history) < planned and not self.state.stopped
+
+    @contextmanager
+    def _learner(self, net: Network) -> Iterator[Learner]:
+        learner = learner_for(net, self.recipe, self.splits.train.pictures)
+        try:
+            yield learner
+        finally:
+            learner.optimizer.release()
+
+    def _train_net(self, net: int, recorder: Recorder) -> None:
+        state, first = self.state, len(self.state.history) % self.recipe.epochs
+        with self._learner(self.network.nets()[net]) as learner:
+            optimizer, step = learner.optimizer, self.backend.step(learner)
+            if first == 0:
+                self.procedure.begin(net)
+            else:
+                for name, tensor in optimizer.state.items():
+                    tensor.copy_(state.optimizer[name])
+
+            for epoch in range(first, self.recipe.epochs):
+                started, samples, loss, mistakes = clock.now(), 0, 0.0, 0
+                chunks = self.procedure.chunks(net, len(state.history), self.backend, step)
+                for progress in self.epochs.train(epoch, chunks, learner, step):
+                    self._require(math.isfinite(progress.loss) and optimizer.θ.isfinite().all())
+                    samples, mistakes = samples + progress.samples, mistakes + progress.mistakes
+                    loss += progress.loss * progress.samples
+                    recorder.progress(progress)
+                state.stopped = self.procedure.end_epoch(net, loss)
+
+                watched, penalties, row = self._validate()
+                row |= {"loss": loss / samples, "train_error": mistakes / samples}
+                state.history.append(row | {"seconds": clock.now() - started})
+                state.optimizer = {name: t.cpu() for name, t in optimizer.state.items()}
+                recorder.epoch(learner, watched, penalties)
+                if state.stopped:
+                    return
+
+    def _validate(self) -> tuple[Samples, torch.Tensor, dict[str, float]]:
+        """A run that holds out no samples has to set its thresholds on some that it trains on."""
+        self.team.follow(self.network)  # for the leader's batch statistics
+        validation, some = self.splits.validation, self.splits.train[:2000]
+        watched = validation or some[some.labels != NO_CHARACTER]
+        penalties = penalties_of(self.network, watched.pictures, self.forward)
+        self._require(penalties.isfinite().all())  # no loss has been measured since the last update
+        self.network.thresholds = calibrate(penalties)
+        error = share_wrong(penalties, watched.labels)
+        return watched, penalties, {"validation_error": error} if len(validation) else {}
+
+    def _require(self, finite: object) -> None:
+        if not finite:
+            done = len(self.state.history)
+            raise LenetError(
+                f"the loss is not finite in epoch {done + 1}; the run keeps the checkpoint of "
+                f"epoch {done}. Train again with a smaller {setting('lr')}"
+            )
+
+    def _metrics(self) -> dict[str, Any]:
+        history, test = self.state.history, self.splits.test
+        penalties = penalties_of(self.network, test.pictures, self.forward)
+        return {
+            "test_error": share_wrong(penalties, test.labels),
+            "validation_error": history[-1].get("validation_error"),
+            "parameters": sum(p.numel() for p in self.network.parameters()),
+            "train_seconds": sum(row["seconds"] for row in history),
+            "train_samples": len(self.splits.train),
+            "test_samples": len(test),
+            "test_repeats": self.material.test_repeats,
+            "epochs": len(history),
+            "outcome": self.state.stopped or self.procedure.outcome,
+            "device": str(self.team.device),
+            "backend": " and ".join(self.state.backends),
+            "recipe": self.recipe.as_dict(),
+        }
