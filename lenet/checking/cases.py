@@ -14,6 +14,13 @@ from lenet.nn import connection_table
 
 
 @dataclass(frozen=True)
+class Constant:
+    """A floating-point tensor that has no gradient."""
+
+    values: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class Case:
     """`arguments` are given as they are, except that a list is the shape of a random tensor."""
 
@@ -28,10 +35,12 @@ class Case:
         return f"{self.ours.__name__}: {self.about}" if self.about else self.ours.__name__
 
     def example(self, device: str = "cpu", dtype: torch.dtype = torch.float64) -> list[Any]:
-        """The arguments, with every floating-point tensor asking for its gradient."""
+        """The arguments, with each floating-point tensor but a Constant asking for a gradient."""
         rng = torch.Generator().manual_seed(0)
 
         def make(argument: Any) -> Any:
+            if isinstance(argument, Constant):
+                return torch.tensor(argument.values, device=device, dtype=dtype)
             if isinstance(argument, list):
                 argument = torch.randn(argument, generator=rng, dtype=torch.float64)
             if isinstance(argument, Tensor) and argument.is_floating_point():
@@ -44,6 +53,8 @@ class Case:
 TABLE = connection_table([{0, 1}, {2}, {0, 1, 2}, {1}], inputs=3)
 LABELS = torch.tensor([2, 0, 3])
 SIGNS = torch.tensor([[1.0, -1, -1, 1]] * 3)
+MASK = torch.tensor([[1, 0, 1, 1], [0, 0, 1, 0], [1, 1, 0, 1]]).bool()
+MEAN, VARIANCE = Constant((0.5, -1.0)), Constant((2.0, 0.3))
 
 CASES = (
     Case("", LF.linear, F.linear, ([3, 5], [4, 5], [4])),
@@ -55,6 +66,7 @@ CASES = (
     Case("stride above the kernel", LF.conv2d, F.conv2d, ([1, 2, 7, 7], [2, 2, 2, 2], [2], 3)),
     Case("padding above the kernel", LF.conv2d, F.conv2d, ([1, 1, 3, 3], [2, 1, 2, 2], [2], 1, 3)),
     Case("rectangular", LF.conv2d, F.conv2d, ([2, 2, 6, 5], [2, 2, 3, 2], None, (2, 3), (0, 2))),
+    Case("same, even", LF.conv2d, stock.conv2d_same, ([2, 1, 3, 4], [2, 1, 4, 3], [2], 1, "same")),
     Case("", LF.sparse_conv2d, stock.sparse_conv2d, ([2, 3, 4, 4], [7, 3, 3], [4], TABLE)),
     Case(
         "stride and padding",
@@ -64,12 +76,19 @@ CASES = (
     ),
     Case("with a remainder", LF.max_pool2d, F.max_pool2d, ([2, 2, 5, 7], (2, 3))),
     Case("all ties", LF.max_pool2d, F.max_pool2d, (torch.ones(1, 2, 4, 4), 2), smooth=False),
+    Case("overlap and padding", LF.max_pool2d, F.max_pool2d, ([1, 2, 5, 6], 3, 2, 1)),
     Case("with a remainder", LF.avg_pool2d, F.avg_pool2d, ([2, 2, 5, 7], (2, 3))),
+    Case("overlap, gaps, padding", LF.avg_pool2d, F.avg_pool2d, ([1, 2, 6, 5], (3, 2), (2, 3), 1)),
     Case("with a remainder", LF.subsample, stock.subsample, ([2, 3, 4, 5], [3], [3])),
     Case("", LF.sigmoid, torch.sigmoid, ([3, 4],)),
+    Case("", LF.tanh, torch.tanh, ([3, 4],)),
     Case("", LF.squash, stock.squash, ([3, 4],)),
     Case("", LF.relu, F.relu, ([3, 4],)),
     Case("at zero", LF.relu, F.relu, (torch.tensor([[-1.0, 0, 1]]),), smooth=False),
+    Case("", LF.dropout, stock.dropout, ([3, 4], 0.25, True, False, MASK)),
+    Case("training", LF.batch_norm, F.batch_norm, ([2, 2, 2, 3], None, None, [2], [2], True)),
+    Case("no weight or bias", LF.batch_norm, F.batch_norm, ([5, 3], None, None, None, None, True)),
+    Case("evaluation", LF.batch_norm, F.batch_norm, ([2, 2, 3], MEAN, VARIANCE, [2], [2])),
     Case("", LF.rbf, stock.rbf, ([3, 5], [4, 5])),
     Case("", LF.pad2d, stock.pad2d, ([2, 2, 3, 4], 2, -1.0)),
     Case("two batches", LF.add, torch.add, ([3, 4], [3, 4])),

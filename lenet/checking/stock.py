@@ -11,6 +11,13 @@ from lenet import nn
 from lenet.functional import NO_CHARACTER
 
 
+def conv2d_same(x: Tensor, w: Tensor, b: Tensor, stride: int, padding: str) -> Tensor:
+    """What torch does for padding="same", without its warning about even kernels."""
+    rows, columns = w.shape[2:]
+    sides = (columns - 1) // 2, columns // 2, (rows - 1) // 2, rows // 2
+    return F.conv2d(F.pad(x, sides), w, b, stride)
+
+
 def sparse_conv2d(
     x: Tensor, w: Tensor, b: Tensor | None, table: Tensor, stride: int = 1, padding: int = 0
 ) -> Tensor:
@@ -24,6 +31,10 @@ def subsample(x: Tensor, c: Tensor, b: Tensor) -> Tensor:
 
 def squash(x: Tensor) -> Tensor:
     return 1.7159 * torch.tanh(x * (2 / 3))
+
+
+def dropout(x: Tensor, p: float, training: bool, inplace: bool, mask: Tensor) -> Tensor:
+    return x.masked_fill(~mask, 0) / (1 - p)
 
 
 def rbf(x: Tensor, centers: Tensor) -> Tensor:
@@ -65,8 +76,10 @@ class Twin(Module):
     def __init__(self, layer: Module) -> None:
         super().__init__()
         self.layer = copy.deepcopy(layer)
+        if type(layer) in (nn.BatchNorm1d, nn.BatchNorm2d):  # torch's have the same attributes
+            self.layer.__class__ = getattr(torch.nn, type(layer).__name__)
         if isinstance(layer, nn.SparseConv2d):  # found once, as a careful stock model would
-            self.register_buffer("cells", layer.table.flatten().nonzero()[:, 0])
+            self.register_buffer("cells", layer.table.flatten().nonzero()[:, 0], persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         match layer := self.layer:
@@ -82,9 +95,9 @@ class Twin(Module):
             case nn.Subsample():
                 return subsample(x, layer.weight, layer.bias)
             case nn.AvgPool2d():
-                return F.avg_pool2d(x, layer.size)
+                return F.avg_pool2d(x, layer.kernel_size, layer.stride, layer.padding)
             case nn.MaxPool2d():
-                return F.max_pool2d(x, layer.size)
+                return F.max_pool2d(x, layer.kernel_size, layer.stride, layer.padding)
             case nn.RepeatMaps():
                 return x.repeat_interleave(layer.copies, 1)
             case nn.Pad2d(padding=int(padding)):
@@ -95,11 +108,15 @@ class Twin(Module):
                 return squash(x)
             case nn.Sigmoid():
                 return torch.sigmoid(x)
+            case nn.Tanh():
+                return torch.tanh(x)
+            case nn.Dropout():
+                return F.dropout(x, layer.p, layer.training)
             case nn.ReLU():
                 return F.relu(x)
             case nn.RBF():
                 return rbf(x, layer.centers)
-            case nn.Flatten():
+            case nn.Flatten() | torch.nn.BatchNorm1d() | torch.nn.BatchNorm2d():
                 return layer(x)
         raise TypeError(f"{type(layer).__name__} has no stock twin")
 

@@ -17,7 +17,9 @@ Read in this order: linear, sigmoid, squash, convolution, sparse_convolution, su
 from lenet.functional._signatures import store_signatures
 from lenet.functional.add import add
 from lenet.functional.avg_pool import avg_pool2d
+from lenet.functional.batch_norm import batch_norm
 from lenet.functional.convolution import conv2d
+from lenet.functional.dropout import dropout
 from lenet.functional.linear import linear
 from lenet.functional.losses.l2_penalty import l2_penalty
 from lenet.functional.losses.perceptron import perceptron_loss
@@ -35,12 +37,15 @@ from lenet.functional.sigmoid import sigmoid
 from lenet.functional.sparse_convolution import sparse_conv2d
 from lenet.functional.squash import squash
 from lenet.functional.subsample import subsample
+from lenet.functional.tanh import tanh
 
 __all__ = [
     "NO_CHARACTER",
     "add",
     "avg_pool2d",
+    "batch_norm",
     "conv2d",
+    "dropout",
     "l2_penalty",
     "linear",
     "max_pool2d",
@@ -58,6 +63,7 @@ __all__ = [
     "squared_error",
     "squash",
     "subsample",
+    "tanh",
 ]
 
 store_signatures()

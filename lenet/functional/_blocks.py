@@ -1,4 +1,7 @@
-"""Disjoint blocks of a map, for pooling. Rows and columns that fill no block are left out."""
+"""Windows of a map, for pooling. Blocks are windows that lie side by side.
+
+Rows and columns that fill no window are left out.
+"""
 
 import torch
 import torch.nn.functional as F
@@ -7,13 +10,17 @@ from torch import Tensor
 from lenet.functional._checks import Pair
 
 
-def block_sum(x: Tensor, size: Pair) -> Tensor:
-    """The sum of each block."""
-    height, width = size
-    x = x[..., : x.shape[-2] // height * height, : x.shape[-1] // width * width]
+def window_sum(x: Tensor, size: Pair, stride: Pair) -> Tensor:
+    """The sum of each window."""
+    (height, width), (down, across) = size, stride
+    rows, columns = x.shape[-2] - height + 1, x.shape[-1] - width + 1  # where a window may start
     # Adding slices is several times faster than a reduction over such short axes.
-    x = sum((x[..., i::height, :] for i in range(1, height)), x[..., ::height, :])
-    return sum((x[..., j::width] for j in range(1, width)), x[..., ::width])
+    x = sum((x[..., i : i + rows : down, :] for i in range(1, height)), x[..., :rows:down, :])
+    return sum((x[..., j : j + columns : across] for j in range(1, width)), x[..., :columns:across])
+
+
+def block_sum(x: Tensor, size: Pair) -> Tensor:
+    return window_sum(x, size, size)
 
 
 def spread(δ: Tensor, size: Pair, map_size: Pair) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 from lenet.functional._compiler import keep_our_backward
 
 Pair = tuple[int, int]
+Size = int | Sequence[int]
 
 
 def check_shapes(layer: str, fits: bool, rule: str, **tensors: Tensor | None) -> None:
@@ -47,17 +48,44 @@ def check_targets(layer: str, outputs: Tensor, targets: Tensor) -> None:
     check_shapes(layer, fits, "outputs and targets of one shape", outputs=outputs, targets=targets)
 
 
-def check_blocks(layer: str, x: Tensor, size: Pair) -> None:
+def check_blocks(layer: str, x: Tensor, size: Pair, padding: Pair = (0, 0)) -> None:
     check_dtypes(layer, input=x)
-    fits = x.dim() == 4 and x.shape[2] >= size[0] and x.shape[3] >= size[1]
-    check_shapes(
-        layer, fits, f"an input (N, maps, rows, columns) that holds a {size} block", input=x
-    )
+    fits = x.dim() == 4 and all(x.shape[2 + i] + 2 * padding[i] >= size[i] for i in (0, 1))
+    rule = f"an input (N, maps, rows, columns) that holds a {size} window"
+    check_shapes(layer, fits, rule, input=x)
 
 
-def pair(layer: str, name: str, value: int | Sequence[int], least: int) -> Pair:
+def check_probability(layer: str, p: float) -> None:
+    if not 0 <= p <= 1:
+        raise ValueError(f"{layer}: p must be between 0 and 1, not {p!r}")
+
+
+def pair(layer: str, name: str, value: Size, least: int) -> Pair:
     """One number or two, as torch takes them, for the rows and the columns."""
     values = tuple(value) if isinstance(value, Sequence) else (value, value)
     if len(values) != 2 or not all(isinstance(v, int) and v >= least for v in values):
-        raise ValueError(f"{layer}: {name} must be one or two integers ≥ {least}, not {value!r}")
+        raise ValueError(
+            f"{layer}: {name} must be one or two integers of at least {least}, not {value!r}"
+        )
     return values[0], values[1]
+
+
+def convolution_padding(layer: str, padding: Size | str, stride: Pair) -> Pair | str:
+    """A pair of numbers, "valid" or "same"."""
+    if not isinstance(padding, str):
+        return pair(layer, "padding", padding, 0)
+    if padding not in ("valid", "same"):
+        raise ValueError(f"{layer}: padding must be numbers, 'valid' or 'same', not {padding!r}")
+    if padding == "same" and stride != (1, 1):
+        raise ValueError(f"{layer}: padding='same' needs a stride of 1, not {stride}; give numbers")
+    return padding
+
+
+def pooling_windows(
+    layer: str, kernel_size: Size, stride: Size | None, padding: Size
+) -> tuple[Pair, Pair, Pair]:
+    """The three as pairs. Without a stride, the windows lie side by side."""
+    size, padding = pair(layer, "kernel_size", kernel_size, 1), pair(layer, "padding", padding, 0)
+    if 2 * padding[0] > size[0] or 2 * padding[1] > size[1]:
+        raise ValueError(f"{layer}: padding must be at most half of {size}, not {padding}")
+    return size, size if stride is None else pair(layer, "stride", stride, 1), padding

@@ -15,7 +15,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lenet.functional._autocast import low_precision
-from lenet.functional._checks import Pair, check_bias, check_dtypes, check_shapes, pair
+from lenet.functional._checks import (
+    Pair,
+    check_bias,
+    check_dtypes,
+    check_shapes,
+    convolution_padding,
+    pair,
+)
+from lenet.functional.pad import Pad2d
 
 
 class Conv2d(torch.autograd.Function):
@@ -104,26 +112,45 @@ def crop(x: Tensor, by: Pair) -> Tensor:
     return x[:, :, by[0] : -by[0] or None, by[1] : -by[1] or None] if by != (0, 0) else x
 
 
-def check_window(layer: str, x: Tensor, weight: Tensor, padding: Pair) -> None:
-    rows, columns = windows(x, weight, padding)
+def arrange_windows(
+    layer: str,
+    x: Tensor,
+    w: Tensor,
+    stride: int | Sequence[int],
+    padding: int | Sequence[int] | str,
+) -> tuple[Tensor, Pair, Pair]:
+    """The input, stride and padding for the Function, from torch's ways of giving them."""
+    stride = pair(layer, "stride", stride, 1)
+    padding = convolution_padding(layer, padding, stride)
+    if padding == "same":  # s − 1 zeros in all; an odd one out goes below, or to the right
+        rows, columns = w.shape[-2] - 1, w.shape[-1] - 1
+        if rows % 2 or columns % 2:
+            x = Pad2d.apply(x, (0, columns % 2, 0, rows % 2), 0.0)
+        padding = rows // 2, columns // 2
+    elif isinstance(padding, str):  # "valid"
+        padding = 0, 0
+    rows, columns = windows(x, w, padding)
     rule = f"a kernel no larger than the input padded by {padding}"
-    check_shapes(layer, rows > 0 and columns > 0, rule, input=x, weight=weight)
+    check_shapes(layer, rows > 0 and columns > 0, rule, input=x, weight=w)
+    return x, stride, padding
 
 
 def conv2d(
-    x: Tensor,
+    input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
     stride: int | Sequence[int] = 1,
-    padding: int | Sequence[int] = 0,
+    padding: int | Sequence[int] | str = 0,
 ) -> Tensor:
-    """(N, in, rows, columns) → (N, out, rows′, columns′), with weight (out, in, kh, kw)."""
-    x, weight, bias = low_precision(x, weight, bias)
-    stride, padding = pair("conv2d", "stride", stride, 1), pair("conv2d", "padding", padding, 0)
+    """(N, in, rows, columns) → (N, out, rows′, columns′), with weight (out, in, kh, kw).
+
+    A padding of "valid" is none, and "same" keeps the number of rows and columns.
+    """
+    x, weight, bias = low_precision(input, weight, bias)
     check_dtypes("conv2d", input=x, weight=weight, bias=bias)
     fits = x.dim() == 4 and weight.dim() == 4 and x.shape[1] == weight.shape[1]
     rule = "input (N, in, rows, columns) and weight (out, in, kh, kw)"
     check_shapes("conv2d", fits, rule, input=x, weight=weight)
-    check_window("conv2d", x, weight, padding)
     check_bias("conv2d", bias, weight.shape[0], weight)
+    x, stride, padding = arrange_windows("conv2d", x, weight, stride, padding)
     return Conv2d.apply(x, weight, bias, stride, padding)

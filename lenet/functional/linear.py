@@ -37,9 +37,9 @@ class Linear(torch.autograd.Function):
         return dx, dw, db
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """(..., in) → (..., out), with weight (out, in) and bias (out,)."""
-    x, weight, bias = low_precision(x, weight, bias)
+    x, weight, bias = low_precision(input, weight, bias)
     check_dtypes("linear", input=x, weight=weight, bias=bias)
     fits = weight.dim() == 2 and x.shape[-1:] == weight.shape[1:]
     check_shapes("linear", fits, "input (..., in) and weight (out, in)", input=x, weight=weight)

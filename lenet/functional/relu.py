@@ -29,7 +29,10 @@ class ReLU(torch.autograd.Function):
         return torch.where(a <= 0, 0, δ)
 
 
-def relu(x: Tensor) -> Tensor:
-    """Any shape; negative values become zero."""
-    check_dtypes("relu", input=x)
-    return ReLU.apply(x)
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """Any shape; negative values become zero.
+
+    `inplace` allows overwriting the input, which this layer never does: use the result.
+    """
+    check_dtypes("relu", input=input)
+    return ReLU.apply(input)

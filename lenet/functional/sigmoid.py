@@ -29,7 +29,7 @@ class Sigmoid(torch.autograd.Function):
         return δ * a * (1 - a)
 
 
-def sigmoid(x: Tensor) -> Tensor:
+def sigmoid(input: Tensor) -> Tensor:
     """Any shape; the values come out between 0 and 1."""
-    check_dtypes("sigmoid", input=x)
-    return Sigmoid.apply(x)
+    check_dtypes("sigmoid", input=input)
+    return Sigmoid.apply(input)

@@ -10,7 +10,7 @@ from lenet.kernels.job import Mismatch
 from lenet.kernels.plan import Plan, make_plan
 from lenet.nn import steps
 
-_SETTINGS = ("stride", "padding", "size", "copies", "start_dim", "end_dim")
+_SETTINGS = ("stride", "padding", "kernel_size", "copies", "start_dim", "end_dim")
 
 
 class Accelerated:

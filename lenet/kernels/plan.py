@@ -26,7 +26,7 @@ _KERNELS = (
     *(nn.Conv2d, nn.SparseConv2d, nn.Linear, nn.RBF),
     *(nn.Subsample, nn.AvgPool2d, nn.MaxPool2d, nn.RepeatMaps),
 )
-_SETTINGS = ("stride", "padding", "size", "copies", "start_dim", "end_dim")
+_SETTINGS = ("stride", "padding", "kernel_size", "copies", "start_dim", "end_dim")
 
 
 @dataclass
@@ -103,11 +103,15 @@ def _fit(layer: Module, shape: Shape) -> tuple[int, Shape] | None:
     pooled = (maps, rows // 2, columns // 2)
     if type(layer) is nn.Subsample and layer.weight.shape == layer.bias.shape == (maps,):
         return kinds.SUBSAMPLE, pooled
-    if type(layer) is nn.AvgPool2d and layer.size == (2, 2):
+    if type(layer) is nn.AvgPool2d and _halves(layer):
         return kinds.AVERAGE, pooled
-    if type(layer) is nn.MaxPool2d and layer.size == (2, 2):
+    if type(layer) is nn.MaxPool2d and _halves(layer):
         return kinds.MAXIMUM, pooled
     return None
+
+
+def _halves(pool: nn.AvgPool2d | nn.MaxPool2d) -> bool:
+    return (pool.kernel_size, pool.stride, pool.padding) == ((2, 2), (2, 2), (0, 0))
 
 
 def _fit_dense(w: Tensor, b: Tensor | None, shape: Shape, tail: Shape) -> tuple[int, Shape] | None:

@@ -27,12 +27,12 @@ class LeCun89(Network):
         super().__init__(classes)
         table = nn.connection_table(H2_READS, inputs=12)
         self.h1 = squashed(
-            nn.Pad2d(2, -1.0), nn.Conv2d(1, 12, 5, stride=2, bias=False), nn.UnitBias(12, 8, 8)
+            nn.Pad2d(2, -1.0), nn.Conv2d(1, 12, 5, stride=2, bias=False), nn.UnitBias((12, 8, 8))
         )
         self.h2 = squashed(
             nn.Pad2d(2, -1.0),
             nn.SparseConv2d(table, 5, stride=2, bias=False),
-            nn.UnitBias(12, 4, 4),
+            nn.UnitBias((12, 4, 4)),
         )
         self.h3 = squashed(nn.Flatten(), nn.Linear(12 * 4 * 4, 30))
         self.output = squashed(nn.Linear(30, len(classes)))

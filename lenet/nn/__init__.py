@@ -2,9 +2,11 @@
 
 from torch.nn import Flatten  # a reshape has no arithmetic to differentiate
 
-from lenet.nn.activations import ReLU, Sigmoid, Squash
-from lenet.nn.convolution import Conv2d, Pad2d, SparseConv2d, UnitBias, connection_table
+from lenet.nn.activations import ReLU, Sigmoid, Squash, Tanh
+from lenet.nn.batch_norm import BatchNorm1d, BatchNorm2d
+from lenet.nn.convolution import Conv2d, Pad2d, UnitBias
 from lenet.nn.dense import RBF, Linear
+from lenet.nn.dropout import Dropout
 from lenet.nn.losses import (
     L2Penalty,
     PerceptronLoss,
@@ -16,11 +18,15 @@ from lenet.nn.losses import (
 )
 from lenet.nn.pooling import AvgPool2d, MaxPool2d, RepeatMaps, Subsample
 from lenet.nn.sequence import steps
+from lenet.nn.sparse_convolution import SparseConv2d, connection_table
 
 __all__ = [
     "RBF",
     "AvgPool2d",
+    "BatchNorm1d",
+    "BatchNorm2d",
     "Conv2d",
+    "Dropout",
     "Flatten",
     "L2Penalty",
     "Linear",
@@ -38,6 +44,7 @@ __all__ = [
     "SquaredError",
     "Squash",
     "Subsample",
+    "Tanh",
     "UnitBias",
     "connection_table",
     "steps",

@@ -1,85 +1,56 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from lenet import functional as LF
-from lenet.functional._checks import Pair, check_shapes, pair
+from lenet.functional._checks import Pair, convolution_padding, pair
 from lenet.nn._init import uniform
+from lenet.nn._layer import Layer
 
 
-class Conv2d(nn.Module):
+class Conv2d(Layer):
+    dilation, groups, padding_mode = (1, 1), 1, "zeros"
+
     def __init__(
         self,
-        inputs: int,
-        outputs: int,
+        in_channels: int,
+        out_channels: int,
         kernel_size: int | Pair,
         stride: int | Pair = 1,
-        padding: int | Pair = 0,
+        padding: int | Pair | str = 0,
+        dilation: int | Pair = 1,
+        groups: int = 1,
         bias: bool = True,
+        padding_mode: str = "zeros",
     ) -> None:
         super().__init__()
+        dilation = pair("Conv2d", "dilation", dilation, 1)
+        self._only_defaults(dilation=dilation, groups=groups, padding_mode=padding_mode)
         rows, columns = pair("Conv2d", "kernel_size", kernel_size, 1)
         self.stride = pair("Conv2d", "stride", stride, 1)
-        self.padding = pair("Conv2d", "padding", padding, 0)
-        self.weight = uniform((outputs, inputs, rows, columns), inputs * rows * columns)
-        self.bias = uniform((outputs,), inputs * rows * columns) if bias else None
+        self.padding = convolution_padding("Conv2d", padding, self.stride)
+        fan_in = in_channels * rows * columns
+        self.weight = uniform((out_channels, in_channels, rows, columns), fan_in)
+        self.bias = uniform((out_channels,), fan_in) if bias else None
+
+    @property
+    def in_channels(self) -> int:
+        return self.weight.shape[1]
+
+    @property
+    def out_channels(self) -> int:
+        return self.weight.shape[0]
+
+    @property
+    def kernel_size(self) -> Pair:
+        return self.weight.shape[2], self.weight.shape[3]
 
     def forward(self, x: Tensor) -> Tensor:
         return LF.conv2d(x, self.weight, self.bias, self.stride, self.padding)
 
-    def extra_repr(self) -> str:
-        outputs, inputs, rows, columns = self.weight.shape
-        return f"{inputs} → {outputs}, {rows}x{columns}, stride {self.stride}"
 
-
-class SparseConv2d(nn.Module):
-    """A convolution with a kernel only where the boolean `table` (out, in) says so."""
-
-    table: Tensor
-
-    def __init__(
-        self,
-        table: Tensor,
-        kernel_size: int | Pair,
-        stride: int | Pair = 1,
-        padding: int | Pair = 0,
-        bias: bool = True,
-    ) -> None:
-        super().__init__()
-        fits = table.dtype == torch.bool and table.dim() == 2 and bool(table.any())
-        rule = "a table (out, in) of torch.bool with at least one connection"
-        check_shapes("SparseConv2d", fits, rule, table=table)
-        rows, columns = pair("SparseConv2d", "kernel_size", kernel_size, 1)
-        self.stride = pair("SparseConv2d", "stride", stride, 1)
-        self.padding = pair("SparseConv2d", "padding", padding, 0)
-        # The table is architecture, not state: loading weights must not rewire the layer.
-        self.register_buffer("table", table.clone(), persistent=False)
-        fan_in = table.sum(1).clamp(min=1).cpu() * rows * columns
-        owners = table.nonzero()[:, 0].cpu()
-        self.weight = uniform((len(owners), rows, columns), fan_in[owners, None, None])
-        self.bias = uniform((len(table),), fan_in) if bias else None
-
-    def forward(self, x: Tensor) -> Tensor:
-        return LF.sparse_conv2d(
-            x, self.weight, self.bias, self.table, self.stride, self.padding, check_count=False
-        )
-
-    def extra_repr(self) -> str:
-        kernels, rows, columns = self.weight.shape
-        outputs, inputs = self.table.shape
-        return f"{inputs} → {outputs}, {kernels} kernels of {rows}x{columns}, stride {self.stride}"
-
-
-def connection_table(reads: Sequence[Iterable[int]], inputs: int) -> Tensor:
-    """The boolean table (out, in) in which output map o reads the input maps `reads[o]`."""
-    table = torch.zeros(len(reads), inputs, dtype=torch.bool)
-    for output, maps in enumerate(reads):
-        table[output, list(maps)] = True
-    return table
-
-
-class Pad2d(nn.Module):
+class Pad2d(Layer):
     def __init__(self, padding: int | Pair, value: float) -> None:
         super().__init__()
         self.padding, self.value = padding, value
@@ -88,12 +59,16 @@ class Pad2d(nn.Module):
         return LF.pad2d(x, self.padding, self.value)
 
 
-class UnitBias(nn.Module):
+class UnitBias(Layer):
     """A bias for every unit of every map, where a convolution has one for the whole map."""
 
-    def __init__(self, *shape: int) -> None:
+    def __init__(self, shape: Sequence[int]) -> None:
         super().__init__()
         self.bias = nn.Parameter(torch.zeros(shape))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.bias.shape)
 
     def forward(self, x: Tensor) -> Tensor:
         return LF.add(x, self.bias)

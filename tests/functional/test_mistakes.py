@@ -53,7 +53,7 @@ def extremes_at_one(z):
 
 
 def every_tie_is_paid(ctx, δ, _):
-    return spread(δ, (2, 2), ctx.map_size), None
+    return spread(δ, (2, 2), ctx.map_size), None, None, None
 
 
 def slightly_off(ctx, δ, backward=Sigmoid.backward):

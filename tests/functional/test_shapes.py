@@ -42,15 +42,17 @@ def pairs(least, most):
 
 
 def normal(*shape):
-    return torch.randn(shape, dtype=torch.float64)
+    return torch.randn(shape, dtype=torch.float64, requires_grad=True)
 
 
 def check(ours, theirs, arguments, layout, δ_layout):
     arguments = [
-        layout(a.detach()).requires_grad_() if torch.is_tensor(a) and a.is_floating_point() else a
+        layout(a.detach()).requires_grad_(a.requires_grad)
+        if torch.is_tensor(a) and a.is_floating_point()
+        else a
         for a in arguments
     ]
-    δ = δ_layout(normal(*theirs(*arguments).shape))
+    δ = δ_layout(normal(*theirs(*arguments).shape).detach())
     assert_parity(ours, theirs, arguments, δ)
 
 
@@ -74,6 +76,14 @@ def test_conv2d(geometry, counts, biased, layout, δ_layout):
     check(LF.conv2d, F.conv2d, [x, w, b, stride, padding], layout, δ_layout)
 
 
+@pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
+@given(pairs(1, 6), pairs(1, 5), st.sampled_from(["same", "valid"]), layouts, layouts)
+def test_conv2d_with_a_named_padding(size, kernel, padding, layout, δ_layout):
+    size = size if padding == "same" else (size[0] + kernel[0], size[1] + kernel[1])
+    arguments = [normal(2, 2, *size), normal(3, 2, *kernel), normal(3), 1, padding]
+    check(LF.conv2d, F.conv2d, arguments, layout, δ_layout)
+
+
 @st.composite
 def tables(draw):
     """Any table with a connection, so also maps that read nothing and maps that nothing reads."""
@@ -92,14 +102,32 @@ def test_sparse_conv2d(geometry, table, n, biased, layout, δ_layout):
     check(LF.sparse_conv2d, stock.sparse_conv2d, arguments, layout, δ_layout)
 
 
+@st.composite
+def pooling_geometries(draw):
+    """(map, window, stride, padding): windows that overlap, lie side by side or leave gaps."""
+    window, stride = draw(pairs(1, 4)), draw(st.none() | pairs(1, 5))
+    padding = [draw(st.integers(0, s // 2)) for s in window]
+    size = [draw(st.integers(max(1, s - 2 * p), 10)) for s, p in zip(window, padding, strict=True)]
+    return size, window, stride, padding
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs"), [(LF.max_pool2d, F.max_pool2d), (LF.avg_pool2d, F.avg_pool2d)]
 )
 @settings(max_examples=60)
-@given(pairs(1, 3), pairs(1, 4), pairs(0, 6), st.booleans(), layouts, layouts)
-def test_pooling(ours, theirs, counts, block, beyond, ties, layout, δ_layout):
-    x = normal(*counts, block[0] + beyond[0], block[1] + beyond[1])
-    check(ours, theirs, [x.sign() if ties else x, block], layout, δ_layout)
+@given(pairs(1, 3), pooling_geometries(), st.booleans(), layouts, layouts)
+def test_pooling(ours, theirs, counts, geometry, ties, layout, δ_layout):
+    size, *windows = geometry
+    x = normal(*counts, *size)
+    check(ours, theirs, [x.sign() if ties else x, *windows], layout, δ_layout)
+
+
+@given(few, st.lists(few, max_size=3), st.booleans(), st.booleans(), st.booleans(), layouts)
+def test_batch_norm(maps, positions, training, weighted, biased, layout):
+    x, mean, var = normal(4, maps, *positions), normal(maps).detach(), normal(maps).detach().exp()
+    w, b = normal(maps) if weighted else None, normal(maps) if weighted and biased else None
+    running = (None, None) if training else (mean, var)
+    check(LF.batch_norm, F.batch_norm, [x, *running, w, b, training, 0.3, 0.01], layout, layout)
 
 
 @given(few, few, pairs(2, 9), layouts, layouts)
@@ -124,6 +152,7 @@ def test_rbf(n, features, classes, layout, δ_layout):
 def test_functions_of_any_shape(shape, layout, δ_layout):
     for ours, theirs, *settings_ in [
         (LF.sigmoid, torch.sigmoid),
+        (LF.tanh, torch.tanh),
         (LF.squash, stock.squash),
         (LF.relu, F.relu),
         (LF.l2_penalty, stock.l2_penalty, 0.3),
@@ -148,7 +177,11 @@ def test_losses(n, classes, j, temperature, layout):
         (LF.rbf_mse_loss, stock.rbf_mse_loss, labels),
         (LF.rbf_map_loss, stock.rbf_map_loss, labels, j, temperature),
         (LF.rbf_map_loss, stock.rbf_map_loss, labels - 1, j, temperature),
-        (LF.sigmoid_cross_entropy, stock.sigmoid_cross_entropy, torch.rand_like(z)),
+        (
+            LF.sigmoid_cross_entropy,
+            stock.sigmoid_cross_entropy,
+            torch.rand_like(z).requires_grad_(),
+        ),
         (LF.squared_error, stock.squared_error, normal(n, classes)),
         (LF.perceptron_loss, stock.perceptron_loss, normal(n, classes).sign(), j),
     ]:
@@ -167,7 +200,7 @@ def test_every_case_in_every_layout(case):
     [
         case
         for case in CASES
-        if case.ours(*case.example()).dim() > 0 and case.about != "two batches"
+        if case.ours(*case.example()).dim() > 0 and case.name not in ("add: two batches", "dropout")
     ],
     ids=lambda case: case.name,
 )

@@ -84,7 +84,7 @@ def connections(step, y):
         case nn.Subsample():
             return (4 + 1) * y.numel()
         case nn.MaxPool2d():
-            return step.size[0] * step.size[1] * y.numel()
+            return step.kernel_size[0] * step.kernel_size[1] * y.numel()
         case nn.UnitBias():
             return y.numel()
         case nn.RBF():
