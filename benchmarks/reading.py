@@ -18,13 +18,14 @@ import numpy as np
 from PIL import Image
 
 from lenet import load, read
-from lenet.data.dataset import Samples, hold_out
+from lenet.data.dataset import Samples
 from lenet.data.offcuts import side_by_side
+from lenet.data.seen import unseen
 from lenet.data.sources import open_dataset
 from lenet.models import Network
 from lenet.pictures.marks import bounds
 from lenet.reading.reader import read_samples
-from lenet.training.bundled import reader
+from lenet.training.material import seen_by
 
 
 def compose(
@@ -32,7 +33,9 @@ def compose(
 ) -> tuple[Image.Image, str]:
     """A number in dark ink on white. Touching neighbours' ink meets, or overlaps by a pixel."""
     chosen = rng.integers(len(digits), size=length)
-    inks = [picture[:, bounds(picture > 0)[1]] / 255 for picture in digits.pictures.numpy()[chosen]]
+    inks = [
+        picture[:, bounds(picture > 0)[1]] / 255 for picture in digits.pictures.numpy()[chosen, 0]
+    ]
     gaps = [-rng.integers(2) if rng.random() < touching else rng.integers(2, 8) for _ in inks[1:]]
     line = side_by_side(inks, [int(gap) for gap in gaps], rng.integers(-2, 3, length).tolist()).max(
         0
@@ -119,7 +122,7 @@ def main() -> None:
     parser.add_argument("--time", action="store_true", help="time a 12-megapixel photo, and stop")
     arguments = parser.parse_args()
     model, mnist = load(arguments.run), open_dataset("mnist")
-    digits = hold_out(mnist.train, reader.validation)[1] if arguments.validation else mnist.test
+    digits = unseen(mnist.train, seen_by(model)) if arguments.validation else mnist.test
     if arguments.time:
         photo_time(digits, model)
         return

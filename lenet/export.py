@@ -77,12 +77,12 @@ def metadata(model: Network) -> dict[str, str]:
 def _input_in_words(model: Network) -> str:
     retina = model.retina
     (channels, rows, columns), (high, wide) = retina.shape, retina.box_size
-    content = ""
+    kind, content = "an RGB" if channels == 3 else "a grey", ""
     if model.extent:
         span = round(model.extent * max(high, wide))
         content = f", ink 255 on paper 0, whose character is centred and spans {span} pixels"
     return (
-        f"float32 (batch, {channels}, {rows}, {columns}). Take {'an RGB' if channels == 3 else 'a grey'} "
+        f"float32 (batch, {channels}, {rows}, {columns}). Take {kind} "
         f"picture of {wide}x{high}{content}. Centre it in {columns}x{rows} pixels of 0, then map 0 "
         f"to {retina.background} and 255 to {retina.ink}."
     )

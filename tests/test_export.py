@@ -45,7 +45,7 @@ def test_the_file_alone_is_enough_to_read_digits(tmp_path, mnist, cli):
     about = session.get_modelmeta().custom_metadata_map
     retina = json.loads(about["retina"])
     margin = (retina["plane"] - retina["box"]) // 2
-    x = np.pad(some.pictures[:, None], [(0, 0), (0, 0), (margin, margin), (margin, margin)]) / 255
+    x = np.pad(some.pictures, [(0, 0), (0, 0), (margin, margin), (margin, margin)]) / 255
     x = (retina["background"] + x * (retina["ink"] - retina["background"])).astype(np.float32)
     (scores,) = session.run(None, {"input": x})
     assert about["winner"] == "smallest"

@@ -1,9 +1,10 @@
 import csv
+import shutil
 
 import pytest
 import torch
 
-from lenet.experiments import CLAIMS, TABLE, measures
+from lenet.experiments import CLAIMS, TABLE, measures, runs
 from lenet.training.recipes import RECIPES
 from lenet.training.run import Run
 
@@ -72,3 +73,22 @@ def test_auroc_counts_a_tie_as_half():
 def test_a_rival_is_never_the_samples_own_class():
     penalties = torch.tensor([[0.0, 1, 2], [0, 2, 1], [1, 0, 2], [5, 0, 9]])
     assert measures.rival_among([0, 1], 0, penalties, torch.tensor([0, 0, 0, 1])) == 2 / 3
+
+
+def test_runs_made_by_other_code_or_on_other_data_are_not_reused(cli, mnist, tmp_path, monkeypatch):
+    digits = as_csv(tmp_path / "digits.csv", mnist.train[:60], "0123456789")
+    flags = ["lenet1", "--epochs", 1, "--seeds", 1, "--out", tmp_path, f"--data=mnist={digits}"]
+    package = tmp_path / "lenet"
+    shutil.copytree(runs.PACKAGE / "functional", package / "functional")
+    monkeypatch.setattr(runs, "PACKAGE", package)
+    monkeypatch.setattr(runs, "code_digest", runs.code_digest.__wrapped__)
+
+    def trains():
+        return "Training" in cli("reproduce", *flags)[2]
+
+    assert [trains(), trains()] == [True, False]
+    with (package / "functional" / "squash.py").open("a") as file:
+        file.write("A = 2")
+    assert trains()
+    as_csv(digits, mnist.train[1:61], "0123456789")
+    assert trains()

@@ -8,20 +8,24 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
+from itertools import repeat
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 import lenet
+from lenet import backends
 from lenet import functional as LF
 from lenet.checking import stock
 from lenet.data.retina import present
 from lenet.data.sources import open_dataset
-from lenet.data.warp import Inputs, draw_control
+from lenet.data.warp import draw_warps
 from lenet.models import LeNet5
+from lenet.training.batches import Batch
+from lenet.training.epochs import learner_for
+from lenet.training.loop import train_on
 from lenet.training.recipes import default as RECIPE
-from lenet.training.step import Step
 from lenet.training.team import Team
 
 Call = Callable[[], object]
@@ -64,12 +68,13 @@ def in_torch(name: str, training: bool, size: int, device: torch.device) -> Call
 
 def trainer(training: bool, size: int, device: torch.device) -> Call:
     samples, model = open_dataset("mnist").train[:size].to(device), LeNet5().to(device)
-    inputs = Inputs(samples.pictures, model.retina)
-    step = Step(model, RECIPE, inputs, samples.labels, Team(device), plain=False)
+    learner = learner_for(model, RECIPE, samples.pictures)
+    step, team = backends.choose(learner, plain=False)[0].step(learner), Team(device)
     assert RECIPE.distortion
-    control = draw_control(size, RECIPE.distortion, model.retina, torch.Generator()).to(device)
-    factors = torch.tensor(step.optimizer.factors(RATE, 1000, size), device=device)
-    return partial(step, torch.arange(size, device=device), control, factors)
+    warps = draw_warps(size, RECIPE.distortion, model.retina, torch.Generator()).to(device)
+    factors = torch.tensor(learner.optimizer.factors(RATE, 1000, size), device=device)
+    batch = Batch(torch.arange(size, device=device), warps, samples.labels, 1, factors)
+    return partial(next, train_on(repeat(batch), step, team))
 
 
 def in_jax(training: bool, size: int, device: torch.device) -> Call:

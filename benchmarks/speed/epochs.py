@@ -14,10 +14,10 @@ from torchvision import transforms
 from lenet.checking import stock
 from lenet.data.dataset import Samples
 from lenet.data.sources import open_dataset
+from lenet.data.splits import split
 from lenet.models import LeNet5
 from lenet.training.recipes import default as RECIPE
 from lenet.training.run import Run
-from lenet.training.splits import split
 from lenet.training.team import Team
 
 
@@ -34,7 +34,7 @@ class Pictures(Dataset[tuple[Tensor, int]]):
     """Serves samples one at a time through Pillow, as torchvision's MNIST does."""
 
     def __init__(self, samples: Samples, *distortions: object) -> None:
-        self.pictures, self.labels = samples.pictures.numpy(), samples.labels.tolist()
+        self.pictures, self.labels = samples.pictures[:, 0].numpy(), samples.labels.tolist()
         finish = [transforms.ToTensor(), transforms.Normalize(0.1 / 1.275, 1 / 1.275)]
         self.transform = transforms.Compose([transforms.Pad(2), *distortions, *finish])
 
@@ -47,7 +47,7 @@ class Pictures(Dataset[tuple[Tensor, int]]):
 
 def usual_epoch(device: torch.device) -> float:
     """Seconds for a stock model fed by a DataLoader. It is spared the elastic distortion."""
-    splits = split(open_dataset("mnist"), RECIPE)
+    splits = split(open_dataset("mnist"), RECIPE.limit, RECIPE.validation)
     affine = transforms.RandomAffine(8, translate=(0.05, 0.05), scale=(0.9, 1.1), shear=6)
     train = DataLoader(Pictures(splits.train, affine), RECIPE.batch_size, shuffle=True)
     validation = DataLoader(Pictures(splits.validation), 1000)

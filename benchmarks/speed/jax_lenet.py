@@ -6,8 +6,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import torch
 from torch import Tensor
 
+from lenet import functional as LF
 from lenet.functional.sparse_convolution import full_grid
 from lenet.models import LeNet5
 from lenet.training.recipes import default as RECIPE
@@ -15,8 +17,8 @@ from lenet.training.recipes import default as RECIPE
 Array = Any
 
 
-def make(training: bool, inputs: Tensor, labels: Tensor, rate: float) -> Callable[[], object]:
-    model = LeNet5().requires_grad_(False)
+def translate(model: LeNet5) -> tuple[list[Array], Callable[..., Array], Callable[..., Array]]:
+    """The model's parameters θ, and the functions forward(θ, x) and loss(θ, x, labels)."""
     table, centers = model.get_buffer("c3.0.table"), model.get_buffer("output.0.centers").numpy()
     tensors = [p.data for p in model.parameters()]
     tensors[4] = full_grid(tensors[4], table)
@@ -44,6 +46,29 @@ def make(training: bool, inputs: Tensor, labels: Tensor, rate: float) -> Callabl
         logits = jnp.pad(logits, ((0, 0), (0, 1)), constant_values=-RECIPE.rubbish)
         return -jnp.take_along_axis(jax.nn.log_softmax(logits), y[:, None], 1).mean()
 
+    return [jnp.array(t.numpy()) for t in tensors], forward, loss
+
+
+def check(model: LeNet5, inputs: Tensor, labels: Tensor) -> None:
+    """Raises unless the scores, the loss and every gradient are those of our own Functions."""
+    θ, forward, loss = translate(model)
+    x, y = jnp.array(inputs.permute(0, 2, 3, 1).numpy()), jnp.array(labels.numpy())
+    scores = model(inputs)
+    ours = LF.rbf_map_loss(scores, labels, RECIPE.rubbish, RECIPE.temperature)
+    gradients = list(torch.autograd.grad(ours, list(model.parameters())))
+    gradients[4] = full_grid(gradients[4], model.get_buffer("c3.0.table"))
+    theirs, their_gradients = jax.jit(jax.value_and_grad(loss))(θ, x, y)
+    found = [jax.jit(forward)(θ, x), theirs, *their_gradients]
+    for a, b in zip(found, [scores, ours, *gradients], strict=True):
+        expected = b.detach().numpy()
+        np.testing.assert_allclose(a, expected, rtol=0, atol=1e-4 * abs(expected).max())
+
+
+def make(training: bool, inputs: Tensor, labels: Tensor, rate: float) -> Callable[[], object]:
+    model = LeNet5()
+    check(model, inputs[:8], labels[:8])
+    θ, forward, loss = translate(model)
+
     def update(state: Any, x: Array, y: Array) -> Any:
         θ, m, v, t = state
         g = jax.grad(loss)(θ, x, y)
@@ -53,7 +78,6 @@ def make(training: bool, inputs: Tensor, labels: Tensor, rate: float) -> Callabl
         θ = jax.tree.map(lambda θ, m, v: keep * θ - step * m / (jnp.sqrt(v) + 1e-8), θ, m, v)
         return θ, m, v, t + 1
 
-    θ = [jnp.array(t.numpy()) for t in tensors]
     x, y = jnp.array(inputs.permute(0, 2, 3, 1).numpy()), jnp.array(labels.numpy())
     if not training:
         infer = jax.jit(forward)

@@ -1,10 +1,9 @@
-"""Choosing the back end: the kernels, if a trial step by them is the one that the Functions make."""
+"""Choosing the back end: the kernels, if their trial step equals that of the Functions."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor
 
 from lenet import kernels
 from lenet.backends.functions import Backend, Learner, Step
@@ -14,7 +13,7 @@ from lenet.functional import NO_CHARACTER
 from lenet.models import Network
 
 SAMPLES = 16
-TOLERANCE = 2e-4  # of a tensor's length; rounding stays far below it
+TOLERANCE = 2e-4  # of a tensor's largest entry; rounding stays far below it
 TRIES = 3  # rounding flips a ReLU or a maximum now and then, where an edit shows every time
 EVERY_DISTORTION = Distortion(shift=2, scale=0.1, squeeze=0.1, shear=0.1, rotate=10, elastic=2)
 
@@ -54,7 +53,7 @@ def _difference(learner: Learner, steps: tuple[Step, Step], seed: int) -> str | 
     indices = torch.randint(len(learner.inputs.pictures), (SAMPLES,), generator=rng)
     warps = draw_warps(SAMPLES, EVERY_DISTORTION, network.retina, rng)
     x, other = (step.inputs(indices, warps) for step in steps)
-    if _differ(x, other):
+    if not kernels.agree(other, x, TOLERANCE):
         return "The distortion"
 
     # Random labels, since the right ones would leave a trained network no gradient to compare.
@@ -72,11 +71,10 @@ def _difference(learner: Learner, steps: tuple[Step, Step], seed: int) -> str | 
             found.append((scores, loss, gradient, optimizer.θ - before))
     loss_name = f"loss {learner.objective.loss}"
     parts = "The output", f"The {loss_name}", f"The gradient of the {loss_name}", "The update"
-    return next((part for part, *pair in zip(parts, *found, strict=True) if _differ(*pair)), None)
-
-
-def _differ(ours: Tensor, theirs: Tensor) -> bool:
-    return not (ours - theirs).norm() <= TOLERANCE * ours.norm()
+    for part, expected, compiled in zip(parts, *found, strict=True):
+        if not kernels.agree(compiled, expected, TOLERANCE):
+            return part
+    return None
 
 
 @contextmanager

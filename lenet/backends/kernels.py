@@ -25,7 +25,7 @@ class Kernels(Backend):
         optimizer = learner.optimizer
         single = optimizer.θ.dtype == torch.float32
         return Step(
-            partial(_inputs, learner.inputs) if single else learner.inputs,
+            partial(compiled_inputs, learner.inputs) if single else learner.inputs,
             _direct(learner) or _under_autograd(learner),
             optimizer.g,
             optimizer.compiled_update if single else optimizer.update,
@@ -35,7 +35,7 @@ class Kernels(Backend):
         return accelerate(network)
 
 
-def _inputs(inputs: Inputs, indices: Tensor, warps: Tensor | None) -> Tensor:
+def compiled_inputs(inputs: Inputs, indices: Tensor, warps: Tensor | None) -> Tensor:
     """The kernel distorts square pictures, each channel as a picture of its own."""
     pictures, retina = inputs.pictures, inputs.retina
     (channels, rows, columns), box = retina.shape, retina.box_size

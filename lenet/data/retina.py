@@ -19,7 +19,7 @@ def present(pictures: Tensor, retina: Retina) -> Tensor:
 
 
 def boxed(pictures: Tensor, retina: Retina) -> Tensor:
-    """Still uint8, with the retina's channels, and scaled to fit its box in their own proportions."""
+    """Still uint8, with the retina's channels, and scaled to fit its box without stretching."""
     pictures = pictures[:, None] if pictures.dim() == 3 else pictures
     if pictures.shape[1] > retina.channels:
         luma = torch.tensor(LUMA, device=pictures.device)[:, None, None]

@@ -17,6 +17,10 @@ def digests(pictures: Tensor) -> Tensor:
     return torch.from_numpy(np.frombuffer(found, "<i8").astype(np.int64))
 
 
+def digest_of_all(samples: Samples) -> int:
+    return int(digests(samples.pictures).sum())
+
+
 def unseen(samples: Samples, seen: Tensor) -> Samples:
     repeats = torch.isin(digests(samples.pictures), seen)
     return samples[~repeats] if repeats.any() else samples

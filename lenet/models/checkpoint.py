@@ -128,13 +128,14 @@ def _fill_supplied(model: Module, description: dict[str, Any], path: Path) -> Ne
         problem = difference(description["layers"], blueprint_of(model)) or one_line(error)
     if problem:
         raise LenetError(
-            f"this {name_of(model)} is not the network in {path}: {problem}; build it as it was trained"
+            f"this {name_of(model)} is not the network in {path}: {problem}; "
+            "build it as it was trained"
         )
     return network
 
 
 def _beyond_the_blueprint(description: dict[str, Any], network: Network) -> str:
-    """What plain data cannot bring back, if anything. Found by trying, so that nothing is missed."""
+    """What plain data cannot bring back, if anything. Trying it misses nothing."""
     try:
         with torch.random.fork_rng(devices=[]):
             copy = _fill(build(description["layers"]), description)

@@ -10,6 +10,6 @@ class Provenance(TypedDict):
     label_column: str | None
     shape: tuple[int, ...]  # of a training picture
     seen: Tensor  # a digest of each picture that it has trained on, in this run or an earlier one
-    test: int | None  # the fingerprint of the test split
+    test: int | None  # the digest of the whole test split
     # A run of format 1 kept neither of those two, only what is needed to split its data again.
     format1: dict[str, Any] | None

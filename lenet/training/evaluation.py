@@ -9,8 +9,7 @@ from torch.nn import Module
 
 from lenet.data.dataset import Dataset, Samples, joined
 from lenet.data.matching import matched
-from lenet.data.seen import unseen
-from lenet.data.splits import fingerprint
+from lenet.data.seen import digest_of_all, unseen
 from lenet.errors import LenetError
 from lenet.models import Network, checkpoint
 from lenet.models.wrapper import trained, wrapped
@@ -63,9 +62,8 @@ def scorable(network: Network, data: Any = None, label_column: str | None = None
         data = own["source"] if own else "mnist"
         if data.startswith("<"):
             raise LenetError(f"the model was trained on {data}; give {setting('data')} to score")
-    if own and own["format1"] and isinstance(data, str | os.PathLike):
-        if material := material_of_format_1(network, os.fspath(data)):
-            return Scorable(material.splits.test, os.fspath(data), 0, material.summary)
+    if material := material_of_format_1(network, data):
+        return Scorable(material.splits.test, os.fspath(data), 0, material.summary)
 
     own_column = own["label_column"] if own and str(data) == own["source"] else None
     dataset = open_for(network, data, label_column or own_column)
@@ -75,7 +73,7 @@ def scorable(network: Network, data: Any = None, label_column: str | None = None
     if own and not len(seen):
         _without_a_record(dataset, own["source"], notes)
     samples = dataset.test
-    if dataset.held_out and own and own["test"] == fingerprint(dataset.test):
+    if dataset.held_out and own and own["test"] == digest_of_all(dataset.test):
         notes.append(
             f"{dataset.source} is the run's own data: scoring the {len(samples):,} samples that "
             f"were held out, and leaving out the other {len(dataset.train):,}"

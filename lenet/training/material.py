@@ -1,5 +1,6 @@
 """The samples that a run trains, validates and tests on, and what is said of them."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,8 @@ import torch
 from lenet.data.dataset import Dataset, Samples, joined
 from lenet.data.format1 import format1_splits
 from lenet.data.matching import conversions
-from lenet.data.seen import digests, unseen
+from lenet.data.seen import digest_of_all, digests, unseen
+from lenet.data.sources import NAMES
 from lenet.data.splits import Splits, fingerprint, split
 from lenet.data.summary import summary
 from lenet.errors import LenetError
@@ -30,7 +32,7 @@ class Material:
 def material_of(dataset: Dataset, recipe: Recipe, network: Network) -> Material:
     splits = split(dataset, recipe.limit, recipe.validation)
     seen = torch.cat([seen_by(network), digests(splits.train.pictures)]).unique()
-    shape, test = tuple(splits.train.pictures.shape[1:]), fingerprint(dataset.test)
+    shape, test = tuple(splits.train.pictures.shape[1:]), digest_of_all(dataset.test)
     provenance = Provenance(
         source=dataset.source,
         label_column=recipe.label_column,
@@ -54,13 +56,16 @@ def material_of(dataset: Dataset, recipe: Recipe, network: Network) -> Material:
     return Material(Splits(train, validation, test_part or splits.test), provenance, lines, repeats)
 
 
-def material_of_format_1(network: Network, source: str) -> Material | None:
-    """What a run of format 1 trained on, or None if `source` does not hold it."""
-    assert network.provenance and (settings := network.provenance["format1"])
+def material_of_format_1(network: Network, data: Any) -> Material | None:
+    """What a run of format 1 trained on, or None if `data` does not hold it."""
+    known = network.provenance
+    if not (known and (settings := known["format1"]) and isinstance(data, str | os.PathLike)):
+        return None
+    source = str(Path(data).resolve() if Path(data).exists() and data not in NAMES else data)
     for splits in format1_splits(source, settings["limit"], settings["validation"]):
         train = _with_non_characters(splits.train, network.classes, settings)
         if fingerprint(train) == settings["fingerprint"]:
-            provenance = network.provenance | {"seen": digests(splits.train.pictures)}
+            provenance = known | {"source": source, "seen": digests(splits.train.pictures)}
             line = f"Data: {source}, split as it was when this run began"
             return Material(replace(splits, train=train), provenance, [line], 0)
     return None

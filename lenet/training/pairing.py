@@ -81,7 +81,7 @@ def _refuse_what_cannot_work(recipe: Recipe, network: Network) -> None:
         raise LenetError(f"{name_of(network)} has no parameter to train; unfreeze some")
     if recipe.non_characters and recipe.loss != "rbf_map":
         raise LenetError(
-            f"only the loss rbf_map has a class for non-characters, and this run has {recipe.loss}; "
+            f"the loss {recipe.loss} has no class for non-characters, as rbf_map has; "
             f"give {setting('non_characters', 0)}"
         )
     if recipe.optimizer == "levenberg_marquardt":

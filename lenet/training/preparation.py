@@ -92,19 +92,20 @@ def _seeded(recipe: Recipe, model: Module | None, classes: tuple[str, ...]) -> N
 def _fit_retina(network: Network, dataset: Dataset) -> int:
     """Takes the first retina on which the network runs. Returns the number of outputs."""
     failures, before = [], network.retina
-    for network.retina in _retinas(network, dataset):
+    for retina in list(_retinas(network, dataset)):
+        network.retina = retina
         try:
             with torch.no_grad():
                 y = network.trial()
         except NotImplementedError:
             raise
         except (RuntimeError, ValueError, AssertionError, IndexError) as error:
-            failures.append(f"{network.retina.shape}: {one_line(error)}")
+            failures.append(f"{retina.shape}: {one_line(error)}")
             continue
         if isinstance(y, torch.Tensor) and y.dim() == 2 and len(y) == 2:
             return y.shape[1]
         found = tuple(y.shape) if isinstance(y, torch.Tensor) else f"a {type(y).__name__}"
-        failures.append(f"{network.retina.shape}: for 2 it returns {found}, not (2, classes)")
+        failures.append(f"{retina.shape}: for 2 it returns {found}, not (2, classes)")
     network.retina = before
     raise LenetError(
         f"{name_of(network)} cannot take pictures of {failures[0]}; mend its sizes, or give it the "

@@ -92,7 +92,8 @@ class FolderRecorder(Recorder):
         validation = f"{row['validation_error']:.2%}" if "validation_error" in row else "-"
         self._say(
             *self.header,
-            f"{done:5}  {row['loss']:8.4g}  {row['train_error']:11.2%}  {validation:>16}  {speed:9,.0f}",
+            f"{done:5}  {row['loss']:8.4g}  {row['train_error']:11.2%}  "
+            f"{validation:>16}  {speed:9,.0f}",
         )
         self.header = []
 
@@ -103,7 +104,7 @@ class FolderRecorder(Recorder):
             self._save()
             write_atomically(file, json.dumps(metrics, indent=2).encode() + b"\n")
             self.dashboard.finish(metrics["test_error"])
-        return metrics | json.loads(file.read_bytes())
+        return json.loads(file.read_bytes())
 
     def _save(self) -> None:
         training = {"recipe": self.recipe.as_dict(), **vars(self.state)}

@@ -89,7 +89,7 @@ class Run:
         recipe, state = Recipe.from_dict(saved.pop("recipe")), State(**saved)
         data = recipe.data if data is None else data
         if network.provenance["format1"]:
-            material = material_of_format_1(network, os.fspath(data))
+            material = material_of_format_1(network, data)
         else:
             dataset = with_classes(open_for(network, data, recipe.label_column), network.classes)
             material = material_of(dataset, recipe, network)

@@ -10,8 +10,9 @@ import lenet
 from lenet.data.matching import zoomed
 from lenet.data.retina import resized
 from lenet.training.evaluation import error_rate
-from lenet.training.initialisation import initial_model
 from lenet.training.recipes import RECIPES
+from lenet.training.run import Run
+from lenet.training.team import Team
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def test_a_file_that_is_new_to_the_model_is_scored_whole(tmp_path, write_csv, mn
 
 def test_test_files_alone_with_some_of_the_classes(tmp_path, write_pair, mnist, evaluate):
     some = mnist.test[(mnist.test.labels == 3) | (mnist.test.labels == 8)][:100]
-    write_pair(tmp_path, "t10k", some.pictures, some.labels)
+    write_pair(tmp_path, "t10k", some.pictures[:, 0], some.labels)
     result = evaluate("--data", tmp_path)
     assert (result["test_samples"], result["test_error"] < 0.05) == (100, True)
 
@@ -43,8 +44,8 @@ def test_characters_are_shown_at_the_size_that_the_model_knows(
     tmp_path, write_pair, mnist, evaluate
 ):
     some = mnist.test[:300]
-    tight = replace(some, pictures=resized(some.pictures[:, 5:23, 5:23], 16))  # as in USPS
-    write_pair(tmp_path, "test", tight.pictures, tight.labels)
+    tight = replace(some, pictures=resized(some.pictures[..., 5:23, 5:23], (16, 16)))  # as in USPS
+    write_pair(tmp_path, "test", tight.pictures[:, 0], tight.labels)
     result = evaluate("--data", tmp_path)
     assert "Scaling the characters by 0.71" in result["notes"]
     assert result["test_error"] < error_rate(lenet.load(), tight) / 2
@@ -52,12 +53,14 @@ def test_characters_are_shown_at_the_size_that_the_model_knows(
 
 def test_zooming_in_crops_the_margin(mnist):
     pictures = mnist.test.pictures[:5]
-    assert torch.equal(zoomed(pictures, 28 / 20, 20), pictures[:, 4:24, 4:24])
+    assert torch.equal(
+        zoomed(pictures, 28 / 20, lenet.models.Retina(box=20)), pictures[..., 4:24, 4:24]
+    )
 
 
 def test_other_classes_are_named(tmp_path, write_pair, mnist, cli):
     some = mnist.test[100:200]
-    write_pair(tmp_path / "fashion-mnist", "t10k", some.pictures, some.labels)
+    write_pair(tmp_path / "fashion-mnist", "t10k", some.pictures[:, 0], some.labels)
     status, out, err = cli("eval", "--data", tmp_path)
     assert (status, out, err.count("\n")) == (1, "", 1)
     assert "do not include 10 of the 10" in err
@@ -71,7 +74,7 @@ def test_own_pictures_from_trained_weights(tmp_path, draw_class, cli, evaluate):
     flags = ["--init", "bundled", "--epochs", 3, "--batch-size", 4, "--plain", "--device", "cpu"]
     status, _, err = cli("train", "--data", data, "--out", run, *flags)
     assert status == 0
-    assert "6 of its 30 samples are held out" in err
+    assert "6 to test (held out" in err
     assert lenet.load(run).classes == ("cup", "peak", "ring")
     result = evaluate(run)
     assert (result["test_samples"], result["test_error"]) == (6, 0)
@@ -80,14 +83,16 @@ def test_own_pictures_from_trained_weights(tmp_path, draw_class, cli, evaluate):
     assert evaluate(run, "--data", moved)["test_samples"] == 6
     moved.rename(data)
     draw_class(data / "cup/more", "cup", 3)
-    status, _, err = cli("eval", run)
-    assert (status, "has changed since" in err) == (1, True)
+    assert "which it was trained on" in evaluate(run)["notes"]
 
 
 @pytest.mark.parametrize("classes", ["0123456789", "abcdefghij", "xy"])
-def test_init_keeps_all_but_the_codes_of_other_classes(classes):
-    recipe = replace(RECIPES["default"], init=str(lenet.training.checkpoint.BUNDLED))
-    ours, theirs = initial_model(recipe, tuple(classes)).state_dict(), lenet.load().state_dict()
+def test_init_keeps_all_but_the_codes_of_other_classes(mnist, classes):
+    some = mnist.test[mnist.test.labels < len(classes)][:50]
+    data = replace(mnist, classes=tuple(classes), train=some, test=some)
+    recipe = replace(RECIPES["default"], init="bundled")
+    run = Run.start(recipe, Team(torch.device("cpu")), dataset=data)
+    ours, theirs = run.model.state_dict(), lenet.load().state_dict()
     changed = {name.split(".")[0] for name in ours if not torch.equal(ours[name], theirs[name])}
     assert changed == (set() if classes.isdigit() else {"output"})
 
@@ -97,3 +102,35 @@ def test_init_from_another_network_is_refused(tmp_path, write_csv, mnist, cli):
     flags = ["--recipe", "mlp", "--init", "bundled", "--data", data, "--out", tmp_path / "run"]
     status, _, err = cli("train", *flags)
     assert (status, "--init holds a LeNet5" in err) == (1, True)
+
+
+def test_training_samples_are_recognised_one_by_one(tmp_path, write_csv, mnist, cli, evaluate):
+    data, run = write_csv(tmp_path / "train.csv", mnist.test[:200]), tmp_path / "run"
+    cli("train", "--data", data, "--out", run, "--epochs", 2, "--validation", 0, "--device", "cpu")
+    metrics = json.loads((run / "metrics.json").read_text())
+    assert (metrics["train_samples"], metrics["test_samples"]) == (160, 40)
+    assert evaluate(run, "--data", data)["test_error"] == metrics["test_error"]
+
+    # Reversed, without its first row, which was trained on or held out, and with five new ones.
+    copy = write_csv(tmp_path / "copy.csv", mnist.test[torch.arange(204, 0, -1)])
+    result = evaluate(run, "--data", copy)
+    assert (result["test_samples"], result["test_repeats"]) in [(45, 159), (44, 160)]
+    assert f"Left out: {result['test_repeats']} of 204" in result["notes"]
+
+
+def test_the_bundled_weights_know_their_training_digits(tmp_path, write_csv, mnist, evaluate):
+    result = evaluate("--data", write_csv(tmp_path / "a.csv", mnist.train[:120]))
+    assert 100 < result["test_repeats"] == 120 - result["test_samples"]
+
+
+def test_a_test_split_that_repeats_training_samples(tmp_path, write_csv, mnist, cli, evaluate):
+    write_csv(tmp_path / "train.csv", mnist.test[:100])
+    write_csv(tmp_path / "test.csv", mnist.test[70:150])
+    run = tmp_path / ".run"
+    flags = ["--epochs", 1, "--validation", 0, "--device", "cpu"]
+    _, out, err = cli("train", "--data", tmp_path, "--out", run, *flags)
+    assert "30 test samples that repeat training samples" in err
+    assert "of 50 samples" in out
+    assert evaluate(run)["test_samples"] == 50
+    status, _, err = cli("eval", run, "--data", tmp_path / "train.csv")
+    assert (status, "trained on all 100 samples" in err) == (1, True)

@@ -8,7 +8,7 @@ import torch
 
 from lenet.explorer.app import create_app
 from lenet.explorer.subject import open_subject
-from lenet.training import checkpoint
+from lenet.models import checkpoint
 from lenet.training.recipes import default
 
 

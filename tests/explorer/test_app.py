@@ -11,7 +11,7 @@ import lenet
 from lenet import models
 from lenet.explorer.app import UPLOAD_LIMIT, create_app
 from lenet.explorer.subject import open_subject
-from lenet.training.evaluation import penalties_of
+from lenet.scoring import penalties_of
 
 
 @pytest.fixture
@@ -26,7 +26,9 @@ def png(picture):
 
 
 def test_an_upload_is_read_and_the_target_is_the_answer_unless_chosen(client, mnist, unpack):
-    seven = png(ImageOps.invert(Image.fromarray(mnist.test.pictures[0].numpy())).resize((200, 200)))
+    seven = png(
+        ImageOps.invert(Image.fromarray(mnist.test.pictures[0, 0].numpy())).resize((200, 200))
+    )
     found = unpack(client.post("/api/picture", data=seven))
     assert (found["ranking"][0], found["target"], found["blank"]) == (7, 7, False)
     other = unpack(client.post("/api/picture?target=0", data=seven))
@@ -61,7 +63,7 @@ def test_the_mistakes_are_the_networks(client, mnist, unpack):
     assert [i for i in test_set["mistakes"] if i < 2000] == wrong.tolist()
     found = unpack(client.get(f"/api/sample?index={wrong[0]}"))
     assert found["target"] == found["label"] == first.labels[wrong[0]] != found["ranking"][0]
-    assert torch.equal(found["picture"].byte(), first.pictures[wrong[0]])
+    assert torch.equal(found["picture"].byte(), first.pictures[wrong[0], 0])
 
 
 def test_data_with_other_classes_is_not_browsed(saved):
@@ -73,7 +75,7 @@ def test_data_with_other_classes_is_not_browsed(saved):
 
 def test_other_data_is_matched_to_the_network_as_in_eval(tmp_path, mnist, unpack):
     some = mnist.test[(mnist.test.labels == 3) | (mnist.test.labels == 8)][:50]
-    rows = torch.column_stack([some.labels, some.pictures[:, 5:23, 5:23].flatten(1)]).tolist()
+    rows = torch.column_stack([some.labels, some.pictures[..., 5:23, 5:23].flatten(1)]).tolist()
     for name in ("train.csv", "test.csv"):
         (tmp_path / name).write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
     client = create_app(open_subject(None, data=str(tmp_path))).test_client()

@@ -138,7 +138,7 @@ def test_the_keyboard_draws_picks_a_map_and_browses_the_mistakes(visit, app):
 def test_uploads_are_read_and_a_bad_one_loses_nothing(visit, app, mnist, tmp_path):
     page = visit(app)
     two = tmp_path / "two.png"
-    Image.fromarray(255 - mnist.test.pictures[1].numpy()).resize((200, 200)).save(two)
+    Image.fromarray(255 - mnist.test.pictures[1, 0].numpy()).resize((200, 200)).save(two)
     named = {"name": f"{MARKUP}.png", "mimeType": "image/png", "buffer": two.read_bytes()}
     page.set_input_files("#file", named)
     assert (text(page, "#answer"), text(page, "#origin")) == ("2", f"{MARKUP}.png")

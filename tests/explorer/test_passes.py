@@ -1,22 +1,23 @@
-from dataclasses import replace
 from typing import get_args
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch.testing import assert_close
 
+import lenet
 from lenet import models, nn
 from lenet.checking import stock
 from lenet.data.retina import present
-from lenet.explorer.anatomy import LOSSES, anatomy
+from lenet.explorer.description import LOSSES, describe
 from lenet.explorer.passes import passes
-from lenet.explorer.subject import convolution_in, open_subject
+from lenet.explorer.subject import open_subject
 from lenet.functional.squash import Squash
+from lenet.models import checkpoint
 from lenet.models.codes import codes_for
 from lenet.models.lenet5 import C3_READS
-from lenet.training import checkpoint
+from lenet.models.objective import Objective
 from lenet.training.bundled import reader
-from lenet.training.objective import objective
 from lenet.training.recipe import Loss
 from lenet.training.recipes import default
 
@@ -43,14 +44,14 @@ def picture():
 @pytest.mark.parametrize(("build", "loss"), NETWORKS.values(), ids=NETWORKS)
 def test_every_number_is_torchs_under_the_runs_own_loss(build, loss, saved, picture):
     subject = open_subject(saved(build(), loss=loss, temperature=7))
-    shown, layers = passes(subject, picture, target=4), anatomy(subject)["layers"]
+    shown, layers = passes(subject, picture, target=4), describe(subject)["layers"]
 
     twins = [stock.twin(layer) for layer in subject.network]
     outputs = [present(picture[None], subject.network.retina).requires_grad_()]
     for twin in twins:
         outputs.append(twin(outputs[-1]))
         outputs[-1].retain_grad()
-    expected = objective(replace(default, loss=loss, temperature=7), outputs[-1], torch.tensor([4]))
+    expected = Objective(loss, 7, default.rubbish)(outputs[-1], torch.tensor([4]))
     expected.backward()
 
     assert shown["loss"] == pytest.approx(expected.item(), rel=1e-5)
@@ -60,7 +61,8 @@ def test_every_number_is_torchs_under_the_runs_own_loss(build, loss, saved, pict
         assert_close(found["a"], output[0])
         assert_close(found["δ"], output.grad[0])
     for found, twin, layer in zip(shown["layers"][1:], twins, layers[1:], strict=True):
-        convolution = convolution_in(torch.nn.Sequential(*(step.layer for step in twin)))
+        kinds = nn.Conv2d | nn.SparseConv2d
+        convolution = next((step.layer for step in twin if isinstance(step.layer, kinds)), None)
         assert ("dw" in found) == (convolution is not None)
         if convolution:
             connected = torch.cat([found["dw"][o, maps] for o, maps in enumerate(layer["reads"])])
@@ -83,7 +85,7 @@ def test_δ_comes_from_the_hand_written_backward(monkeypatch, picture):
 
 
 def test_lenet5_shows_the_papers_table_and_codes():
-    shown = anatomy(open_subject(None))
+    shown = describe(open_subject(None))
     layers = {layer["name"]: layer for layer in shown["layers"]}
     assert list(layers) == ["Input", "C1", "S2", "C3", "S4", "C5", "F6", "Output"]
     assert [set(maps) for maps in layers["C3"]["reads"]] == list(C3_READS)
@@ -107,3 +109,25 @@ def test_weights_with_no_training_record_get_a_loss_that_suits_them(tmp_path):
 
 def test_every_loss_has_a_name():
     assert set(LOSSES) == set(get_args(Loss))
+
+
+class Own(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.head = torch.nn.Conv2d(1, 3, 3), torch.nn.Linear(3 * 13 * 13, 10)
+        self.relu = torch.nn.ReLU(inplace=True)
+
+    def forward(self, x):
+        return self.head(F.max_pool2d(self.relu(self.conv(x)), 2).flatten(1)).log_softmax(1)
+
+
+def test_an_own_class_is_shown_with_what_its_forward_does(mnist, tmp_path, picture):
+    model = Own()
+    lenet.train(model, mnist, out=tmp_path, limit=64, epochs=1, device="cpu")
+    subject = open_subject(tmp_path, model=f"{__file__}:Own")
+    layers, shown = describe(subject)["layers"], passes(subject, picture, target=4)["layers"]
+    assert [layer["name"] for layer in layers] == ["Input", "conv", "after relu", "head"]
+    x = (picture[None, None] / 255).requires_grad_()
+    dx, dw = torch.autograd.grad(-model(x)[0, 4], [x, model.conv.weight])
+    found = shown[0]["δ"], shown[1]["dw"], shown[1]["z"], shown[-1]["a"]
+    assert_close(found, (dx[0], dw, model.conv(x)[0], model(x)[0]))

@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lenet.training.objective import direct_objective, objective
 from torch.nn import Sequential
 
 import lenet
@@ -11,7 +12,6 @@ from lenet import nn
 from lenet.kernels import launch
 from lenet.kernels.plan import make_plan
 from lenet.models import NETWORKS, LeNet5, ModernLeNet
-from lenet.training.objective import direct_objective, objective
 from lenet.training.recipes import default
 
 

@@ -1,4 +1,4 @@
-"""Cutting and joining, and the lessons and thresholds that make them work."""
+"""Cutting and joining, and the synthetic samples and thresholds that make them work."""
 
 import numpy as np
 import pytest
@@ -7,15 +7,15 @@ from scipy import ndimage
 
 import lenet
 from benchmarks.reading import compose
-from lenet.data.non_characters import lessons
+from lenet.data.non_characters import synthesise
 from lenet.data.offcuts import side_by_side
 from lenet.functional import NO_CHARACTER
+from lenet.models import checkpoint
 from lenet.pictures.marks import EIGHT_WAYS, cropped
 from lenet.reading.graph import Graph
 from lenet.reading.lines import lines_of
 from lenet.reading.reader import read_samples
-from lenet.training import checkpoint
-from lenet.training.thresholds import calibrate
+from lenet.scoring import calibrate
 from tests.reading.pages import writing
 
 
@@ -57,15 +57,15 @@ def test_a_search_that_runs_out_of_effort_still_ends_in_a_reading():
 
 
 def test_the_bundled_weights_accept_digits_and_reject_their_pieces(mnist):
-    model, made = lenet.load(), lessons(mnist.test[:1000], mnist.classes, 200, seed=1)
+    model, made = lenet.load(), synthesise(mnist.test[:1000], mnist.classes, 200, seed=1)
     wrong = made.pictures[made.labels == NO_CHARACTER].numpy()
     assert len(wrong) == 200
     assert np.mean([r.rejected for r in read_samples(wrong, model)]) > 0.8
     assert np.mean([r.rejected for r in read_samples(mnist.test.pictures.numpy(), model)]) < 0.02
 
 
-def test_the_seed_fixes_the_lessons(mnist):
-    first, again, other = (lessons(mnist.train[:50], mnist.classes, 10, s) for s in (0, 0, 1))
+def test_the_seed_fixes_what_is_synthesised(mnist):
+    first, again, other = (synthesise(mnist.train[:50], mnist.classes, 10, s) for s in (0, 0, 1))
     assert torch.equal(first.pictures, again.pictures)
     assert not torch.equal(first.pictures, other.pictures)
 

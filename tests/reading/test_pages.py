@@ -124,7 +124,7 @@ def test_a_paler_pen_is_read_but_not_what_shows_through(second_pen, text):
 @pytest.mark.parametrize(("index", "colours"), [(0, "gray"), (1, "viridis"), (3, "gray")])
 def test_a_sample_as_matplotlib_shows_it(mnist, index, colours):
     figure, file = Figure(), io.BytesIO()
-    figure.subplots().imshow(mnist.test.pictures[index].numpy(), colours)
+    figure.subplots().imshow(mnist.test.pictures[index, 0].numpy(), colours)
     figure.savefig(file)
     assert accepted(file.getvalue()) == str(int(mnist.test.labels[index]))
 

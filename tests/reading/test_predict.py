@@ -11,9 +11,8 @@ from PIL import Image, ImageColor
 
 import lenet
 from lenet.data.dataset import Dataset, Samples
-from lenet.models import NETWORKS, LeNet5
+from lenet.models import NETWORKS, LeNet5, checkpoint
 from lenet.reading.annotation import ACCEPTED, REJECTED
-from lenet.training import checkpoint
 from lenet.training.recipes import default
 from lenet.training.run import Run
 from lenet.training.team import Team

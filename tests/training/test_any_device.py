@@ -1,15 +1,21 @@
 """Tensors on the meta device hold no values and do not mix with the CPU's. So without a GPU, this
 still catches a step that reads a value back, or leaves a tensor behind."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
-from lenet.data.warp import Inputs, draw_control
-from lenet.training.curvature import curvature
-from lenet.training.initialisation import initial_model
-from lenet.training.recipes import RECIPES
-from lenet.training.step import Step
-from lenet.training.team import Team
+from lenet import backends
+from lenet.data.warp import draw_warps
+from lenet.errors import LenetError
+from lenet.models import NETWORKS
+from lenet.training.batches import Batch
+from lenet.training.epochs import learner_for
+from lenet.training.loop import train_on
+from lenet.training.recipes import RECIPES, default
+from lenet.training.run import Run
+from lenet.training.team import Team, choose_device
 
 META = torch.device("meta")
 
@@ -17,13 +23,40 @@ META = torch.device("meta")
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_step_stays_on_its_device_and_reads_nothing_back(mnist, name):
     recipe, samples = RECIPES[name], mnist.train[:8].to(META)
-    model = initial_model(recipe, mnist.classes).to(META)
-    inputs, indices = Inputs(samples.pictures, model.retina), torch.arange(8, device=META)
-    step = Step(model, recipe, inputs, samples.labels, Team(META), plain=False)
+    model = NETWORKS[recipe.model](**recipe.options).to(META)
+    learner, indices = learner_for(model, recipe, samples.pictures), torch.arange(8, device=META)
+    step = backends.choose(learner, plain=False)[0].step(learner)
     limits = recipe.distortion
-    control = limits and draw_control(8, limits, model.retina, torch.Generator()).to(META)
-    if recipe.optimizer == "levenberg_marquardt":
-        step.optimizer.set_curvature(curvature(model, inputs(indices, control), recipe.temperature))
-    factors = torch.tensor(step.optimizer.factors(1e-4, 1, 8), device=META)
-    loss, scores = step(indices, control, factors)
+    warps = limits and draw_warps(8, limits, model.retina, torch.Generator()).to(META)
+    learner.optimizer.begin_epoch(model, lambda _: step.inputs(indices, warps))
+    factors = torch.tensor(learner.optimizer.factors(1e-4, 1, 8), device=META)
+    batch = Batch(indices, warps, samples.labels, 1, factors)
+    ((loss, scores),) = train_on([batch], step, Team(META))
     assert (loss.device, scores.device, scores.shape) == (META, META, (8, 10))
+
+
+def test_a_run_leaves_the_gpu_only_if_nobody_named_it_and_the_kernels_cover_it(few):
+    def device(team, model=None, plain=False):
+        run = Run.start(default, team, dataset=few, model=model, plain=plain)
+        hints = [line for line in run.material.summary if "device='cuda'" in line]
+        assert len(hints) == (run.team.device.type == "cpu")
+        return run.team.device.type
+
+    unnamed = Team(META, may_use_cpu=True)
+    other = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(784, 10), torch.nn.GELU())
+    assert device(unnamed) == "cpu"
+    assert device(unnamed, other) == device(unnamed, plain=True) == "meta"
+    assert device(replace(unnamed, may_use_cpu=False)) == "meta"
+
+
+def test_a_gpu_that_reports_itself_but_cannot_run(monkeypatch, capsys):
+    def ones(*_, device):
+        raise RuntimeError("CUDA error: no kernel image is available\nfor execution")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", ones)
+    assert choose_device(None).type == "cpu"
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "no kernel image" in line
+    with pytest.raises(LenetError, match="no kernel image"):
+        choose_device("cuda")

@@ -1,17 +1,23 @@
 import errno
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import lenet
+from lenet import wording
+from lenet.cli import main
 from lenet.errors import LenetError
-from lenet.training import checkpoint, loop
+from lenet.files import write_atomically
+from lenet.models import checkpoint
+from lenet.training import epochs
 
 ROOT = Path(__file__).parents[2]
 
@@ -23,7 +29,7 @@ def quick(small_idx):
 
 def test_a_run_learns_and_eval_and_load_agree(cli, trained_run):
     metrics = json.loads((trained_run / "metrics.json").read_text())
-    assert metrics["test_error"] < 0.15
+    assert metrics["test_error"] < 0.06  # seeds give 4.5% to 5.2%
     assert (metrics["parameters"], metrics["train_samples"]) == (60_000, 4096)
     assert metrics["train_seconds"] > 0
     evaluated = json.loads(cli("eval", trained_run, "--json")[1])
@@ -35,7 +41,8 @@ def test_results_go_to_stdout_and_a_row_for_each_epoch_to_stderr(cli, quick, tmp
     monkeypatch.chdir(tmp_path)
     _, results, progress = cli(*quick)
     assert results.startswith("Test error: ")
-    assert results.endswith("tensorboard --logdir runs\n")
+    assert "tensorboard" in results.splitlines()[-1].lower()
+    assert results.endswith(" --logdir runs\n")
     assert [line.split()[0] for line in progress.splitlines()[-3:]] == ["epoch", "1", "2"]
 
 
@@ -69,6 +76,13 @@ def test_help_does_not_import_torch():
         (["--device", "abacus"], "abacus"),
         (["--device", "meta"], "meta"),
         (["--resume", "nowhere"], "nowhere"),
+        (["--set", "weights=wdie"], "did you mean wide?"),
+        (["--set", "epoch=3"], "did you mean epochs?"),
+        (["--set", "fade"], "FIELD=VALUE"),
+        (["--set", "options.pooling=min"], "subsample, average or max"),
+        (["--set", "rubbish=2", "--recipe", "mlp"], "--set rubbish=... would be ignored"),
+        (["--model", "nowhere.py:Net"], "nowhere.py"),
+        (["--model", "Net"], "FILE.py:Class"),
         (["--out", __file__, "--limit", "9"], __file__),
     ],
 )
@@ -84,9 +98,9 @@ def test_a_bad_flag_gets_one_line(cli, tmp_path, monkeypatch, flags, cause):
 def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(
     cli, quick, tmp_path, monkeypatch
 ):
-    rate = loop.learning_rate
+    rate = epochs.learning_rate
     monkeypatch.setattr(
-        loop, "learning_rate", lambda r, done: 1e30 if done > 0.5 else rate(r, done)
+        epochs, "learning_rate", lambda r, done: 1e30 if done > 0.5 else rate(r, done)
     )
     status, _, message = cli(*quick, "--out", tmp_path)
     assert status == 1
@@ -162,3 +176,46 @@ def test_a_newer_format_asks_for_an_upgrade(trained_run, tmp_path):
     torch.save({**saved, "format": checkpoint.FORMAT + 1}, tmp_path / "checkpoint.pt")
     with pytest.raises(LenetError, match="upgrade lenet"):
         lenet.load(tmp_path)
+
+
+def test_set_changes_any_field(cli, quick, tmp_path):
+    changes = ["options.pooling=max", "distortion.shift=0", "shuffle=false", "weight-decay=1e-1"]
+    assert cli(*quick, "--out", tmp_path, *(f"--set={change}" for change in changes))[0] == 0
+    recipe = json.loads((tmp_path / "metrics.json").read_text())["recipe"]
+    assert (recipe["shuffle"], recipe["weight_decay"]) == (False, 0.1)
+    assert (recipe["distortion"]["shift"], recipe["distortion"]["rotate"]) == (0, 8)
+    assert isinstance(lenet.load(tmp_path).s2[0], lenet.nn.MaxPool2d)
+
+
+def test_a_batch_too_large_for_memory_gets_one_line(cli, quick, tmp_path, monkeypatch):
+    monkeypatch.setattr(epochs, "train_on", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    status, _, message = cli(*quick, "--out", tmp_path)
+    assert status == 1
+    assert message.splitlines()[-1].endswith("batches of 128 samples; give a smaller --batch-size")
+
+
+def test_a_file_that_another_program_holds_for_a_moment_is_replaced(tmp_path, monkeypatch):
+    replace, refusals = Path.replace, [PermissionError(13, "Access is denied")] * 2
+
+    def held(source, target):
+        if refusals:
+            raise refusals.pop()
+        replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", held)
+    write_atomically(tmp_path / "file", b"whole")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"whole"]
+
+
+def test_commands_are_quoted_for_the_systems_shell(monkeypatch):
+    for name, expected in (("posix", r"--resume 'C:\my runs'"), ("nt", r'--resume "C:\my runs"')):
+        monkeypatch.setattr(wording, "os", SimpleNamespace(name=name))
+        assert wording.command("--resume", r"C:\my runs") == expected
+
+
+def test_output_survives_a_pipe_that_lacks_its_characters(trained_run, tmp_path, monkeypatch):
+    pipe = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    monkeypatch.setattr(sys, "stdout", pipe)
+    run = shutil.copytree(trained_run, tmp_path / "δ")
+    assert main(["train", "--resume", str(run), "--device", "cpu"]) == 0
+    assert rb"\u03b4" in pipe.buffer.getvalue()

@@ -4,9 +4,12 @@ import pytest
 import torch
 
 import lenet
-from lenet.data.warp import Inputs, draw_control
-from lenet.training.initialisation import initial_model
-from lenet.training.loop import Learner
+from lenet import backends
+from lenet.data.warp import draw_warps
+from lenet.models import NETWORKS
+from lenet.training.batches import Batch
+from lenet.training.epochs import learner_for
+from lenet.training.loop import train_on
 from lenet.training.recipes import RECIPES
 from lenet.training.run import Run
 from lenet.training.team import Team
@@ -25,17 +28,17 @@ def full_float32():
 @pytest.mark.parametrize("name", ["default", "modern", "paper-distorted", "mlp", "lecun89"])
 def test_a_step_never_waits_for_the_gpu(mnist, name):
     recipe, samples = RECIPES[name], mnist.train[:64].to(CUDA)
-    model = initial_model(recipe, mnist.classes).to(CUDA)
-    inputs = Inputs(samples.pictures, model.retina)
-    learner = Learner(model, recipe, inputs, samples.labels, Team(CUDA), plain=False)
-    limits = recipe.distortion
-    control = limits and draw_control(64, limits, model.retina, torch.Generator()).to(CUDA)
+    model = NETWORKS[recipe.model]().to(CUDA)
+    learner = learner_for(model, recipe, samples.pictures)
+    step, limits = backends.choose(learner, plain=False)[0].step(learner), recipe.distortion
+    warps = limits and draw_warps(64, limits, model.retina, torch.Generator()).to(CUDA)
     factors = torch.tensor(learner.optimizer.factors(1e-4, 1, 64), device=CUDA)
-    arguments = torch.arange(64, device=CUDA), control, factors
-    learner.step(*arguments)
+    batch = Batch(torch.arange(64, device=CUDA), warps, samples.labels, 1, factors)
+    steps = train_on([batch, batch], step, Team(CUDA))
+    next(steps)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        loss, _ = learner.step(*arguments)
+        loss, _ = next(steps)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert loss.isfinite()
@@ -54,8 +57,8 @@ def test_the_gpu_follows_the_cpu(mnist, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["default", "boosted"])
-def test_cuda_is_the_default_and_its_checkpoint_opens_on_the_cpu(cli, tmp_path, name):
-    flags = ["--recipe", name, "--limit", 8000, "--epochs", 2]
+def test_a_checkpoint_from_cuda_opens_on_the_cpu(cli, tmp_path, name):
+    flags = ["--recipe", name, "--limit", 8000, "--epochs", 2, "--device", "cuda"]
     status, _, progress = cli("train", *flags, "--out", tmp_path / "run")
     assert status == 0
     assert "on cuda" in progress

@@ -9,7 +9,7 @@ import urllib.request
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from lenet.training import checkpoint
+from lenet.models import checkpoint
 from lenet.training.events import EventFile
 
 
@@ -27,7 +27,8 @@ def test_the_real_tensorboard_serves_one_tidy_run(trained_run, tmp_path):
             for kind in ("weight", "bias")
         },
         "images": {"layers/first_kernels", "layers/f6_beside_codes", "results/confusion"}
-        | {"results/worst_mistakes", *(f"feature_maps/{n}" for n in ("c1", "s2", "c3", "s4"))},
+        | {"results/worst_mistakes", *(f"feature_maps/{n}" for n in ("c1", "s2", "c3", "s4"))}
+        | {"data/samples"},
         "text": {"settings/text_summary"},
     }
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as server:
@@ -76,3 +77,21 @@ def test_logging_never_raises(tmp_path, capsys):
     events.flush()
     events.flush()
     assert capsys.readouterr().err.count("logging has stopped") == 1
+
+
+def test_a_histogram_counts_every_value(tmp_path):
+    events = EventFile(tmp_path, steps_done=0)
+    events.histogram("h", torch.tensor([0.0, 1, 1, 4]), 1)
+    events.flush()
+    histogram = EventAccumulator(str(tmp_path)).Reload().Histograms("h")[0].histogram_value
+    buckets = zip(histogram.bucket_limit, histogram.bucket, strict=True)
+    assert {round(limit, 1): count for limit, count in buckets if count} == {0.1: 1, 1.1: 2, 4: 1}
+    assert (histogram.min, histogram.max, histogram.sum) == (0, 4, 6)
+
+
+def test_training_never_imports_tensorflow(small_idx, tmp_path):
+    (tmp_path / "tensorflow.py").write_text("raise SystemExit('TensorFlow was imported')")
+    program = f"import lenet; lenet.train(data={str(small_idx)!r}, epochs=1, plain=True)"
+    program += "; import sys; assert 'torch.utils.tensorboard' not in sys.modules"
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr

@@ -7,32 +7,43 @@ import torch
 from lenet import nn
 from lenet.models import LeNet5
 from lenet.training.curvature import curvature
-from lenet.training.optimizers import AdamW, LevenbergMarquardt
+from lenet.training.optimizers import SGD, AdamW, LevenbergMarquardt
 from lenet.training.recipes import default, paper
 from lenet.training.schedules import learning_rate
 
 
-@pytest.mark.parametrize("plain", [True, False])
-def test_adamw_is_torchs(plain):
+@pytest.mark.parametrize("update", ["update", "compiled_update"])
+@pytest.mark.parametrize(("kind", "oracle"), [(AdamW, torch.optim.AdamW), (SGD, torch.optim.SGD)])
+def test_an_optimiser_is_torchs(kind, oracle, update):
     model = nn.Linear(37, 5)
     twin = copy.deepcopy(model)
-    ours = AdamW(model, replace(default, weight_decay=0.3), plain)
-    theirs = torch.optim.AdamW(twin.parameters(), lr=0.01, weight_decay=0.3)
+    ours = kind(dict(model.named_parameters()), replace(default, weight_decay=0.3))
+    theirs = oracle(twin.parameters(), lr=0.01, weight_decay=0.3)
     for step in range(1, 20):
-        for p in twin.parameters():
+        for p, own in zip(twin.parameters(), model.parameters(), strict=True):
             p.grad = torch.randn_like(p) * 10.0 ** -(step % 9)
+            own.grad.copy_(p.grad)
         theirs.step()
-        ours.step([p.grad for p in twin.parameters()], torch.tensor(ours.factors(0.01, step, 1)))
+        getattr(ours, update)(torch.tensor(ours.factors(0.01, step, 1)))
     torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=1e-5, atol=1e-6)
 
 
+def test_a_dead_units_moments_go_to_zero_without_turning_subnormal():
+    optimizer = AdamW(dict(nn.Linear(3, 2).named_parameters()), default)
+    for moment in optimizer.state.values():
+        moment.fill_(torch.finfo().tiny)
+    optimizer.update(torch.tensor(optimizer.factors(0.01, 1, 1)))
+    assert not any(moment.any() for moment in optimizer.state.values())
+
+
 def test_levenberg_marquardt_gives_each_parameter_its_own_step():
-    model = nn.Linear(2, 1, bias=False)
-    before = model.weight.detach().clone()
-    optimizer = LevenbergMarquardt(model, paper)
-    optimizer.set_curvature([torch.tensor([[0.0, 1.98]])])
-    optimizer.step([torch.ones(1, 2)], torch.tensor(optimizer.factors(5e-4, 1, samples=4)))
-    torch.testing.assert_close(before - model.weight, 4 * 5e-4 / torch.tensor([[0.02, 2.0]]))
+    model = torch.nn.Sequential(nn.Linear(2, 1, bias=False), nn.RBF(torch.zeros(3, 1)))
+    before = model[0].weight.detach().clone()
+    optimizer = LevenbergMarquardt(dict(model.named_parameters()), replace(paper, temperature=2))
+    optimizer.begin_epoch(model, lambda _: torch.tensor([[0.0, 1.98**0.5]]))  # h = x²
+    optimizer.g.fill_(1)
+    optimizer.update(torch.tensor(optimizer.factors(5e-4, 1, samples=4)))
+    torch.testing.assert_close(before - model[0].weight, 4 * 5e-4 / torch.tensor([[0.02, 2.0]]))
 
 
 def test_the_papers_schedule():
@@ -69,7 +80,8 @@ def test_curvature_against_autograds_jacobians():
         if isinstance(layer, nn.Subsample):  # c is shared by four connections, each squared alone
             found[0] = (h * 4 * torch.nn.functional.avg_pool2d(x.square(), 2)).sum((0, 2, 3))
         expected, h = found + expected, pulled_back(by_input, h)
-    torch.testing.assert_close(curvature(model, maps[0], temperature=5), expected)
+    found = curvature(model, maps[0], temperature=5)
+    torch.testing.assert_close([found[p] for p in model.parameters()], expected)
 
 
 def test_curvature_is_exact_for_f6():
@@ -80,4 +92,4 @@ def test_curvature_is_exact_for_f6():
         lambda b: torch.func.functional_call(f6, {"1.bias": b}, model[:5](x))
     )(f6[1].bias)
     expected = 2 / 84 * jacobian.square().sum((0, 1)) / 3
-    torch.testing.assert_close(curvature(model, x, temperature=84)[-1], expected)
+    torch.testing.assert_close(curvature(model, x, temperature=84)[f6[1].bias], expected)

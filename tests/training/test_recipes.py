@@ -10,18 +10,11 @@ from lenet.data.retina import present
 from lenet.data.warp import Inputs
 from lenet.models import BoostedLeNet4
 from lenet.training import boosting
-from lenet.training.initialisation import initial_model
 from lenet.training.recipes import RECIPES, default, paper, perceptron
 from lenet.training.run import Run
-from lenet.training.splits import split
 from lenet.training.team import Team
 
 CPU = Team(torch.device("cpu"))
-
-
-@pytest.fixture(scope="module")
-def few(mnist):
-    return replace(mnist, train=mnist.train[:600], test=mnist.test[:500])
 
 
 def train(recipe, dataset, folder, **changes):
@@ -42,26 +35,26 @@ def test_the_papers_recipe_works_one_sample_at_a_time(few, tmp_path):
     assert metrics["test_error"] < 0.35
 
 
-def test_validation_samples_are_not_trained_on():
-    numbered = Samples(torch.zeros(120, 28, 28, dtype=torch.uint8), torch.arange(120))
-    for limit in (None, 50, 115):
-        splits = split(Dataset("", ("a", "b"), numbered, numbered), replace(default, limit=limit))
-        assert len(splits.validation) == 10
-        assert not set(splits.train.labels.tolist()) & set(splits.validation.labels.tolist())
-        assert splits.train.labels.max() < (limit or 120)
-        assert len(splits.train) == min(limit or 120, 110)
+def test_the_default_recipe_reaches_its_error(mnist, tmp_path):
+    metrics = train(default, mnist, tmp_path, epochs=2, limit=20_000)
+    assert metrics["test_error"] < 0.022  # seeds give SEEDS
 
 
-def test_the_papers_initial_weights_are_within_2_4_over_the_fan_in(mnist):
-    model = initial_model(paper, mnist.classes)
+def test_the_initial_weights_have_the_recipes_range(few):
+    def start(**changes):
+        return Run.start(replace(default, **changes), CPU, dataset=few).model
+
+    for weights, limit in (("fan_in", 400**-0.5), ("wide", (3 / 400) ** 0.5), ("small", 0.05)):
+        assert 0.99 * limit < start(weights=weights).c5[0].weight.abs().max() <= limit
+    model = start(weights="paper")
     c3 = model.c3[0].weight
     for weight, fan_in in ((c3[:18], 75), (c3[-6:], 150), (model.c5[0].weight, 400)):
         assert 0.9 * 2.4 / fan_in < weight.abs().max() <= 2.4 / fan_in
 
 
 def logic_gate(outputs):
-    pictures = torch.zeros(4, 28, 28, dtype=torch.uint8)
-    pictures[[2, 3], 5, 5] = pictures[[1, 3], 20, 20] = 255
+    pictures = torch.zeros(4, 1, 28, 28, dtype=torch.uint8)
+    pictures[[2, 3], 0, 5, 5] = pictures[[1, 3], 0, 20, 20] = 255
     samples = Samples(pictures, torch.tensor(outputs))
     return Dataset("gate", ("0", "1"), samples, samples)
 

@@ -6,20 +6,21 @@ import pytest
 import torch
 
 import lenet
-from lenet.training import checkpoint, loop
+from lenet.models import checkpoint
+from lenet.wording import command
 
 FLAGS = ["--limit", "300", "--batch-size", "32", "--device", "cpu"]
 
 STALL_IN_EPOCH_3 = """
-import signal
+import time
 
 from lenet.cli import main
-from lenet.training import checkpoint
+from lenet.models import checkpoint
 
 def stall(folder, model, training, save=checkpoint.save):
     if len(training["history"]) == 3:
         print("stalled", flush=True)
-        signal.pause()
+        time.sleep(600)
     save(folder, model, training)
 
 checkpoint.save = stall
@@ -35,19 +36,6 @@ def assert_same_run(a, b):
     assert errors[0] == errors[1]
 
 
-def interrupt_epoch(monkeypatch, number):
-    """Ctrl-C, after the epoch of this number has already changed the weights."""
-    whole, started = loop.Learner.epoch, []
-
-    def epoch(*arguments):
-        started.append(None)
-        yield from whole(*arguments)
-        if len(started) == number:
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(loop.Learner, "epoch", epoch)
-
-
 @pytest.mark.parametrize(
     ("flags", "stop"),
     [
@@ -59,14 +47,13 @@ def interrupt_epoch(monkeypatch, number):
         (["--recipe", "boosted"], 8),
     ],
 )
-def test_resuming_after_ctrl_c_is_bit_equal(cli, tmp_path, monkeypatch, small_idx, flags, stop):
+def test_resuming_after_ctrl_c_is_bit_equal(cli, tmp_path, interrupt, small_idx, flags, stop):
     flags = ["train", *flags, *FLAGS, "--epochs", 3, "--data", small_idx]
     assert cli(*flags, "--out", tmp_path / "whole")[0] == 0
-    with monkeypatch.context() as patch:
-        interrupt_epoch(patch, stop)
-        status, _, message = cli(*flags, "--out", tmp_path / "broken")
+    interrupt(stop)
+    status, _, message = cli(*flags, "--out", tmp_path / "broken")
     assert status == 130
-    assert message.splitlines()[-1].endswith(f"--resume {tmp_path / 'broken'}")
+    assert message.splitlines()[-1].endswith(command("--resume", str(tmp_path / "broken")))
     assert len(checkpoint.read(tmp_path / "broken")[1]["history"]) == stop - 1
 
     assert cli("train", "--resume", tmp_path / "broken", "--device", "cpu")[0] == 0
@@ -77,8 +64,8 @@ def test_resuming_after_kill_9_is_bit_equal(cli, tmp_path, small_idx):
     flags = ["train", *FLAGS, "--epochs", "5", "--data", str(small_idx)]
     assert cli(*flags, "--out", tmp_path / "whole")[0] == 0
     folder = tmp_path / "killed"
-    command = [sys.executable, "-c", STALL_IN_EPOCH_3, *flags, "--out", folder]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    program = [sys.executable, "-c", STALL_IN_EPOCH_3, *flags, "--out", folder]
+    with subprocess.Popen(program, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout.readline() == "stalled\n"
             status, _, message = cli("train", "--resume", folder, "--device", "cpu")

@@ -6,10 +6,12 @@ import pytest
 import torch
 
 import lenet
-from lenet.training import checkpoint
+from lenet.models import checkpoint
+from lenet.training import api
 from lenet.training.team import Team
 
 TRAIN_THEN_LIST_THREADS = """
+import atexit
 import gc
 import os
 import sys
@@ -17,30 +19,49 @@ from pathlib import Path
 
 from lenet.cli import main
 
+@atexit.register  # first, and so it runs last
+def list_threads():
+    names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+    Path(f"rank{os.environ['RANK']}").write_text(f"{status}\\n" + "".join(names))
+
 gc.disable()  # so that no lucky collection hides a leak
 status = main(["train", *sys.argv[1:]])
-names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
-Path(f"rank{os.environ['RANK']}").write_text(f"{status}\\n" + "".join(names))
 """
 
-INTERRUPT_THE_FIRST_EPOCH = """
+# An own Module, drawn differently on each rank. The first attempt fails in its second run.
+RESTART = """
+import os
 import sys
 
-from lenet.cli import main
-from lenet.training.loop import Learner
+import torch
+from torch import nn
 
-def interrupt(*_):
-    raise KeyboardInterrupt
+import lenet
+from lenet.training.epochs import Epochs
 
-Learner.epoch = interrupt
-assert main(["train", *sys.argv[1:]]) == 130
+def train(name):
+    torch.manual_seed(int(os.environ["RANK"]))
+    hidden = nn.Linear(784, 20), nn.BatchNorm1d(20), nn.Dropout(0.3)
+    model = nn.Sequential(nn.Flatten(), *hidden, nn.Linear(20, 10))
+    run = lenet.train(model, sys.argv[1], epochs=3, batch_size=61, name=name, device="cpu")
+    torch.save((model.state_dict(), run.metrics["test_error"]), f"{name}{os.environ['RANK']}.pt")
+
+def failing(self, number, *arguments, train=Epochs.train):
+    self.team.leaders(None)  # waits for the leader's checkpoint
+    if number == 2 and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+        os._exit(1)
+    return train(self, number, *arguments)
+
+train("whole")
+Epochs.train = failing
+train("broken")
 """
 
 
-def on_two_ranks(script, flags, folder):
+def on_two_ranks(script, flags, folder, *options):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
     torchrun += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
-    torchrun += ["--local-addr", "127.0.0.1", script, *flags]
+    torchrun += ["--local-addr", "127.0.0.1", *options, script, *flags]
     done = subprocess.run(torchrun, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done
@@ -80,19 +101,34 @@ def test_no_thread_of_gloo_outlives_a_run(small_idx, tmp_path, rate, status):
         assert [name for name in threads if "gloo" in name] == []
 
 
-def test_only_the_leader_says_how_to_resume(small_idx, tmp_path):
+def test_a_restart_resumes_an_own_module_bit_for_bit(small_idx, tmp_path):
     script = tmp_path / "script.py"
-    script.write_text(INTERRUPT_THE_FIRST_EPOCH)
-    done = on_two_ranks(script, ["--data", str(small_idx), "--device", "cpu"], tmp_path)
-    (run,) = (tmp_path / "runs").iterdir()
-    (hint,) = (line for line in done.stderr.splitlines() if "--resume" in line)
-    assert hint.endswith(f"torchrun command, with --resume runs/{run.name}")
+    script.write_text(RESTART)
+    done = on_two_ranks(script, [str(small_idx)], tmp_path, "--max-restarts", "1")
+    rows = [line.split()[0] for line in done.stderr.splitlines() if line.count("%") == 2]
+    assert rows == list("123123")  # no epoch twice
+    assert len(list((tmp_path / "runs").iterdir())) == 2
+    first, *others = (torch.load(path) for path in tmp_path.glob("*.pt"))
+    assert len(others) == 3
+    for other in others:
+        torch.testing.assert_close(other, first, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_only_the_leader_says_how_to_resume(cli, small_idx, tmp_path, monkeypatch, interrupt, rank):
+    monkeypatch.setattr(api, "assemble", lambda _: Team(torch.device("cpu"), rank, 2))
+    for collective in ("all_reduce", "broadcast_object_list"):
+        monkeypatch.setattr(torch.distributed, collective, lambda *_, **__: None)
+    interrupt(1)
+    status, _, message = cli("train", "--data", small_idx, "--out", tmp_path)
+    assert status == 130
+    assert ("the same torchrun command, with --resume" in message) == (rank == 0)
 
 
 @pytest.mark.parametrize("size", [2, 3, 8])
 @pytest.mark.parametrize("batch", [1, 2, 7, 128])
-def test_the_shares_of_a_team_average_to_the_mean(batch, size):
+def test_the_shares_of_a_team_add_up_to_the_mean(batch, size):
     values = torch.randn(batch, dtype=torch.float64)
-    shares = [Team(torch.device("cpu"), rank, size).share(batch) for rank in range(size)]
-    average = sum(weight * values[part].mean() for part, weight in shares) / size
-    torch.testing.assert_close(average, values.mean())
+    shares = [Team(torch.device("cpu"), rank, size).part(0, batch) for rank in range(size)]
+    total = sum(weight * values[part].mean() for part, weight in shares)
+    torch.testing.assert_close(total, values.mean())

@@ -1,17 +1,31 @@
+from functools import partial
+
 import pytest
 import torch
 
+from lenet.backends.kernels import compiled_inputs
 from lenet.data.distortion import Distortion
 from lenet.data.retina import present
-from lenet.data.warp import Inputs, draw_control
+from lenet.data.warp import Inputs, draw_warps
 from lenet.models import LeCun89, LeNet1, Retina
 
-RETINAS = [Retina(), LeNet1.retina, LeCun89.retina]
+RETINAS = [
+    Retina(),
+    LeNet1.retina,
+    LeCun89.retina,
+    Retina(32, 32, channels=3),
+    Retina((20, 36), (16, 30)),
+]
 WILD = Distortion(shift=12, scale=0.5, squeeze=0.3, shear=0.5, rotate=180, elastic=9)
 
 
-def control(count, limits, retina):
-    return draw_control(count, limits, retina, torch.Generator().manual_seed(0))
+def inputs_of(pictures, retina, plain):
+    inputs = Inputs(pictures, retina)
+    return inputs if plain else partial(compiled_inputs, inputs)
+
+
+def warps(count, limits, retina):
+    return draw_warps(count, limits, retina, torch.Generator().manual_seed(0))
 
 
 def test_the_input_has_the_papers_levels(mnist):
@@ -23,8 +37,8 @@ def test_the_input_has_the_papers_levels(mnist):
 @pytest.mark.parametrize("plain", [True, False])
 @pytest.mark.parametrize("retina", RETINAS)
 def test_no_distortion_changes_nothing_and_a_shift_shifts(mnist, retina, plain):
-    inputs, indices = Inputs(mnist.test.pictures[:40], retina, plain), torch.arange(39, -1, -1)
-    still, expected = control(40, Distortion(), retina), inputs(indices)
+    inputs, indices = inputs_of(mnist.test.pictures[:40], retina, plain), torch.arange(39, -1, -1)
+    still, expected = warps(40, Distortion(), retina), inputs(indices, None)
     torch.testing.assert_close(inputs(indices, still), expected, atol=1e-4, rtol=0)
     still[:, 0] += 2
     moved = inputs(indices, still)[..., :-2]
@@ -33,20 +47,23 @@ def test_no_distortion_changes_nothing_and_a_shift_shifts(mnist, retina, plain):
 
 @pytest.mark.parametrize("retina", RETINAS)
 def test_the_kernel_matches_grid_sample(retina):
-    pictures = torch.randint(256, (50, retina.box, retina.box), dtype=torch.uint8)
-    indices, points = torch.randint(50, (37,)), control(37, WILD, retina)
-    ours, theirs = (Inputs(pictures, retina, plain)(indices, points) for plain in (False, True))
+    pictures = torch.randint(256, (50, retina.channels, *retina.box_size), dtype=torch.uint8)
+    indices, points = torch.randint(50, (37,)), warps(37, WILD, retina)
+    ours, theirs = (inputs_of(pictures, retina, plain)(indices, points) for plain in (False, True))
     torch.testing.assert_close(ours, theirs, atol=2e-4, rtol=0)
 
 
 def test_the_jitter_is_centred_and_within_its_limit():
-    jitter = control(500, Distortion(elastic=3), Retina()) - control(500, Distortion(), Retina())
+    jitter = warps(500, Distortion(elastic=3), Retina()) - warps(500, Distortion(), Retina())
     assert 2.9 < jitter.abs().max() <= 3.001
     assert jitter.mean(0).abs().max() < 0.35
 
 
 def test_the_kernel_stays_inside_its_memory(mnist):
-    inputs, points = Inputs(mnist.test.pictures[:5], Retina()), control(1, WILD, Retina())
+    inputs, points = (
+        inputs_of(mnist.test.pictures[:5], Retina(), plain=False),
+        warps(1, WILD, Retina()),
+    )
     for index in (5, -1):
         with pytest.raises(IndexError):
             inputs(torch.tensor([index]), points)
