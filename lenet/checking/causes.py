@@ -63,9 +63,12 @@ def likely_cause(c: Comparison) -> str:
     if not c.claimed.any():
         return "backward returns only zeros"
     if (c.claimed == c.claimed[0]).all():
-        return "backward ignores δ, the gradient that it is given: multiply by it"
+        return "backward ignores the gradient that it is given: multiply by it"
     if not torch.allclose(c.claimed[-1], -c.claimed[0], atol=0):
-        return "backward is not linear in δ: look for an absolute value or a norm in place of a sum"
+        return (
+            "backward is not linear in the gradient that it is given: "
+            "look for an absolute value or a norm in place of a sum"
+        )
     searches = _factor, _out_of_order, _rearranged_result, _rearranged_input, _forward_again
     return next(filter(None, (search(c) for search in searches)), "")
 

@@ -1,4 +1,8 @@
-"""Thin Modules: each holds its parameters and makes one call into `lenet.functional`."""
+"""Thin Modules: each holds its parameters and makes one call into `lenet.functional`.
+
+Where torch has a layer of the same name, ours takes its arguments and loads its state dict. What we
+do not implement (dilation, groups, ceil_mode and the like) is refused.
+"""
 
 from torch.nn import Flatten  # a reshape has no arithmetic to differentiate
 

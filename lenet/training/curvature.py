@@ -51,12 +51,16 @@ def _backward(layer: Module, x: Tensor, y: Tensor, h: Tensor) -> tuple[Tensor, l
             h_c = (h * block_sum(x.square(), BLOCK)).sum((0, 2, 3))  # four connections share c
             return h_x, [h_c, h.sum((0, 2, 3))]
         case nn.Conv2d() | nn.SparseConv2d():
-            unskipped = conv.unskip(h, layer.stride, conv.windows(x, layer.weight, layer.padding))
+            rows, columns = x.shape[2:]  # "same" padding may add one of each
+            x, stride, padding = conv.arrange_windows(
+                "curvature", x, layer.weight, layer.stride, layer.padding
+            )
+            unskipped = conv.unskip(h, stride, conv.windows(x, layer.weight, padding))
             squares = layer.weight.square()
-            h_w = conv.kernel_gradient(unskipped, x.square(), layer.padding)
+            h_w = conv.kernel_gradient(unskipped, x.square(), padding)
             if isinstance(layer, nn.SparseConv2d):
                 squares = full_grid(squares, layer.table)
                 h_w = connected(h_w, layer.table, len(layer.weight))
-            h_x = conv.input_gradient(unskipped, squares, layer.padding)
+            h_x = conv.input_gradient(unskipped, squares, padding)[:, :, :rows, :columns]
             return h_x, [h_w, conv.bias_gradient(h)]
     raise ValueError(f"curvature: there is no rule for {type(layer).__name__}")

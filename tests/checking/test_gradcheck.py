@@ -37,7 +37,9 @@ def check_file(cli, tmp_path, monkeypatch):
 
     def call(source, name="Layer"):
         (tmp_path / "mine.py").write_text(source, encoding="utf-8")
-        return cli("gradcheck", f"mine.py:{name}")
+        status, out, err = cli("gradcheck", f"mine.py:{name}")
+        assert out.isascii()  # a pipe on Windows may take no more
+        return status, out, err
 
     return call
 
@@ -58,6 +60,7 @@ def test_our_own_cases_make_a_table(cli):
     for case, row in zip(cases.CASES, rows, strict=True):
         assert re.fullmatch(rf"{case.name}( +(\d\.\de[-+]\d\d|-)){{4}}  ok", row)
     assert total.startswith(f"{len(rows)} of {len(rows)} ")
+    assert out.isascii()
 
 
 @pytest.mark.parametrize("db", [lambda δ: δ.abs().sum((0, 2, 3)), lambda δ: δ.sum((1, 2, 3))])
@@ -153,7 +156,7 @@ DX = "F.conv2d(δ, w.flip(2, 3), padding=2)"
         (BIAS, "δ, 0 * w", "w", "only zeros"),
         (BIAS, "δ, 1.0", "w", "a float, not a tensor"),
         (BIAS, "δ / 0 * 0, δ.sum(0)", "x", "NaN or infinity"),
-        (LOSS, "w, δ * x", "x", "ignores δ"),
+        (LOSS, "w, δ * x", "x", "ignores the gradient"),
     ],
 )
 def test_the_usual_causes_are_pointed_out(layer, backward, culprit, cause, check):
@@ -222,7 +225,7 @@ def test_every_output_counts(check):
 
 
 def test_a_function_with_setup_context_and_a_module_beside_it(check_file, tmp_path):
-    (tmp_path / "beside_mine.py").write_text("from lenet.functional.convolution import Conv2d")
+    (tmp_path / "beside_mine.py").write_text("from lenet.functional.convolution import Conv2d", "utf-8")
     status, out, _ = check_file(
         "import torch\n"
         "from beside_mine import Conv2d\n"

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from lenet.checking.cases import CASES
 from lenet.checking.measure import differentiable
@@ -37,3 +38,17 @@ def nodes(y):
     for node in found:
         found += [parent for parent, _ in node.next_functions if parent and parent not in found]
     return found
+
+
+class Operations(TorchDispatchMode):
+    """Records the name of every kernel that torch is asked to run."""
+
+    def __init__(self):
+        super().__init__()
+        self.names = set()
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        self.names.add(operation.overloadpacket.__name__)
+        if operation is torch.ops.aten.convolution.default and args[6]:
+            self.names.add("transposed convolution, which is convolution's backward")
+        return operation(*args, **(kwargs or {}))

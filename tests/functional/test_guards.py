@@ -7,7 +7,6 @@ from importlib import import_module
 import pytest
 import torch
 import torch.nn.functional as F
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from lenet import functional as LF
 from lenet import nn
@@ -15,6 +14,7 @@ from lenet.checking.cases import CASES
 from lenet.checking.measure import differentiable
 from lenet.models import LeNet5
 from tests.functional.parity import (
+    Operations,
     every_case,
     every_network,
     needs_cuda,
@@ -92,20 +92,6 @@ def test_a_stock_node_is_noticed():
     model = LeNet5()
     model.c3[-1] = torch.nn.Tanh()
     assert stock_nodes(model(pictures_for(model))) == {"TanhBackward0"}
-
-
-class Operations(TorchDispatchMode):
-    """Records the name of every kernel that torch is asked to run."""
-
-    def __init__(self):
-        super().__init__()
-        self.names = set()
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        self.names.add(operation.overloadpacket.__name__)
-        if operation is torch.ops.aten.convolution.default and args[6]:
-            self.names.add("transposed convolution, which is convolution's backward")
-        return operation(*args, **(kwargs or {}))
 
 
 def borrowed(y, inputs):

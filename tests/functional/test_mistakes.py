@@ -9,6 +9,7 @@ from lenet.checking.cases import CASES
 from lenet.checking.measure import measure
 from lenet.functional import convolution as conv
 from lenet.functional._blocks import spread
+from lenet.functional.batch_norm import BatchNorm
 from lenet.functional.losses.perceptron import PerceptronLoss
 from lenet.functional.losses.sigmoid_cross_entropy import SigmoidCrossEntropy
 from lenet.functional.max_pool import MaxPool2d
@@ -56,6 +57,17 @@ def every_tie_is_paid(ctx, δ, _):
     return spread(δ, (2, 2), ctx.map_size), None, None, None
 
 
+def only_the_last_window_pays(ctx, δ, _):
+    dx = δ.new_zeros(*δ.shape[:2], *ctx.map_size)
+    dx = dx.flatten(2).scatter(2, ctx.saved_tensors[0].flatten(2), δ.flatten(2)).view_as(dx)
+    return dx, None, None, None
+
+
+def statistics_taken_for_constants(ctx, δ, backward=BatchNorm.backward):
+    ctx.own = False
+    return backward(ctx, δ)
+
+
 def slightly_off(ctx, δ, backward=Sigmoid.backward):
     return 1.0005 * backward(ctx, δ)
 
@@ -70,6 +82,8 @@ MISTAKES = [
     (SigmoidCrossEntropy, "forward", normalised_output, "sigmoid_cross_entropy"),
     (PerceptronLoss, "forward", criterion_without_margin, "perceptron_loss"),
     (MaxPool2d, "backward", every_tie_is_paid, "max_pool2d: all ties"),
+    (MaxPool2d, "backward", only_the_last_window_pays, "max_pool2d: overlap and padding"),
+    (BatchNorm, "backward", statistics_taken_for_constants, "batch_norm: training"),
     (Sigmoid, "backward", slightly_off, "sigmoid"),
 ]
 

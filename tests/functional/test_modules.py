@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from lenet import nn
 from lenet.checking.cases import TABLE
 from lenet.checking.stock import twin
-from tests.functional.parity import both_passes
+from tests.functional.parity import both_passes, every_network
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
 
@@ -111,6 +111,11 @@ def test_a_stock_twin_behaves_like_its_layer(kind, arguments, shape):
 @every(LIKE_TORCHS + OURS_ALONE)
 def test_a_layer_prints_in_ascii(kind, arguments, shape):
     assert repr(kind(**arguments)).isascii()
+
+
+@every_network
+def test_a_network_prints_in_ascii(network):
+    assert repr(network()).isascii()
 
 
 def test_a_layer_prints_the_arguments_that_matter():

@@ -6,8 +6,10 @@ from torch.func import grad, jacrev, vmap
 from torch.testing import assert_close
 
 from lenet import functional as LF
+from lenet import nn
 from lenet.checking.cases import CASES
 from lenet.checking.measure import differentiable
+from lenet.checking.stock import twin
 from lenet.functional import convolution
 from lenet.models import LeNet1
 from tests.functional.parity import (
@@ -123,6 +125,17 @@ def test_a_new_batch_size_compiles_only_once_more(compile_whole):
         x, labels = pictures_for(model, samples), torch.arange(samples)
         with torch.compiler.set_stance(stance):
             assert_close(loss(x, labels), LF.softmax_cross_entropy(model(x), labels))
+
+
+def test_a_compiled_network_draws_masks_and_updates_running_statistics(compile_whole):
+    model = torch.nn.Sequential(nn.BatchNorm1d(3), nn.Dropout())
+    stock, x = twin(model), torch.randn(8, 3)
+    outputs = []
+    for network in (compile_whole(model), stock):
+        torch.manual_seed(0)
+        outputs.append([network(x), network(x)])
+    assert_close(*outputs)
+    assert_close([*model.buffers()], [*stock.buffers()])
 
 
 @every_case
