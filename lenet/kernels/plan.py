@@ -21,7 +21,11 @@ from lenet.kernels.stage import STRIP, TAPS, Stage
 
 Shape = tuple[int, ...]
 
-_ACTIVATIONS = {nn.Squash: kinds.SQUASH, nn.Sigmoid: kinds.SIGMOID, nn.ReLU: kinds.RELU}
+_ACTIVATIONS: dict[type, int] = {
+    nn.Squash: kinds.SQUASH,
+    nn.Sigmoid: kinds.SIGMOID,
+    nn.ReLU: kinds.RELU,
+}
 _KERNELS = (
     *(nn.Conv2d, nn.SparseConv2d, nn.Linear, nn.RBF),
     *(nn.Subsample, nn.AvgPool2d, nn.MaxPool2d, nn.RepeatMaps),

@@ -225,7 +225,9 @@ def test_every_output_counts(check):
 
 
 def test_a_function_with_setup_context_and_a_module_beside_it(check_file, tmp_path):
-    (tmp_path / "beside_mine.py").write_text("from lenet.functional.convolution import Conv2d", "utf-8")
+    (tmp_path / "beside_mine.py").write_text(
+        "from lenet.functional.convolution import Conv2d", "utf-8"
+    )
     status, out, _ = check_file(
         "import torch\n"
         "from beside_mine import Conv2d\n"
