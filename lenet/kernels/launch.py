@@ -1,28 +1,25 @@
 """Compiling a task once, and running it on torch's own threads."""
 
 import ctypes
-import hashlib
+import pickle
 import sys
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
-import platformdirs
 import torch
-from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 
-from lenet.functional.squash import A, S
 from lenet.kernels import clock
+from lenet.kernels.cache import Entry
 
 Task = Callable[[Any], None]  # a function of one pointer, to its job
 
 _NUMBERS = {torch.float32: numba.float32, torch.float64: numba.float64}
 DTYPES = tuple(_NUMBERS)
-_compiling = threading.Lock()
 
 
 def launch(task: Task, dtype: torch.dtype, job: ctypes.Structure, threads: int) -> None:
@@ -63,40 +60,24 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
 
 
+class Compiled:
+    def __init__(self, library: Any, symbol: str) -> None:
+        self.library = library  # owns the machine code
+        self.address = library.get_pointer_to_function(symbol)
+        self.call = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.address)
+
+
 @cache
-def _compile(task: Task, dtype: torch.dtype) -> Any:
-    signature = numba.void(numba.types.CPointer(_NUMBERS[dtype]))
-    with _compiling, clock.paused(), event.install_listener("numba:run_pass", _Announcement(task)):
-        usual_folder = numba.config.CACHE_DIR
-        # Apart, since Numba can mix up two signatures that two processes save at the same moment.
-        numba.config.CACHE_DIR = str(_cache_folder(usual_folder) / str(_NUMBERS[dtype]))
-        try:
-            options = {"cache": True, "error_model": "numpy", "_nrt": False}
-            compiled = numba.cfunc(signature, **options)(task)
-        finally:
-            numba.config.CACHE_DIR = usual_folder
-    compiled.call = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(compiled.address)
-    return compiled
-
-
-def _cache_folder(chosen: str) -> Path:
-    """A folder for this version of the kernels: Numba notices changes only in a task's own file."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    sources += repr((A, S)).encode()  # the only constants that are compiled in from elsewhere
-    root = Path(chosen or platformdirs.user_cache_dir("lenet"))
-    return root / "kernels" / hashlib.sha256(sources).hexdigest()[:16]
-
-
-class _Announcement(event.Listener):
-    """Explains the wait, when a task is not in the cache."""
-
-    def __init__(self, task: Task) -> None:
-        self.pending = task.__name__.replace("_", " ")
-
-    def on_start(self, _: Any) -> None:
-        if self.pending:
-            sys.stderr.write(f"Compiling the CPU kernel for {self.pending} (once only)...\n")
-            self.pending = ""
-
-    def on_end(self, _: Any) -> None:
-        pass
+def _compile(task: Task, dtype: torch.dtype) -> Compiled:
+    with global_compiler_lock, clock.paused():
+        entry = Entry(f"{task.__name__}-{_NUMBERS[dtype]}")
+        if stored := entry.read():
+            code, symbol = pickle.loads(stored)
+            return Compiled(cpu_target.target_context.codegen().unserialize_library(code), symbol)
+        name = task.__name__.replace("_", " ")
+        sys.stderr.write(f"Compiling the CPU kernel for {name} (once only)...\n")
+        signature = numba.void(numba.types.CPointer(_NUMBERS[dtype]))
+        function = numba.cfunc(signature, error_model="numpy", _nrt=False)(task)
+        library, symbol = function._library, function.native_name
+        entry.write(pickle.dumps((library.serialize_using_object_code(), symbol)))
+        return Compiled(library, symbol)
