@@ -10,6 +10,8 @@ from torch import Tensor
 from lenet.kernels.launch import launch
 from lenet.kernels.memory import Pointer, integers, kernel, pointer_to, record_reader
 
+SMALLEST_NORMAL = torch.finfo(torch.float32).tiny
+
 
 class Job(ctypes.Structure):
     _fields_ = [
@@ -45,7 +47,13 @@ def _update(real: Pointer) -> None:
     keep, rate, ε = job.keep, job.rate, job.ε
     β1, β2, gain1, gain2 = job.β1, job.β2, job.gain1, job.gain2
     for j in range(job.size):
-        mean = β1 * m[j] + gain1 * g[j]
-        square = β2 * v[j] + gain2 * g[j] * g[j]
+        mean = _flushed(β1 * m[j] + gain1 * g[j])
+        square = _flushed(β2 * v[j] + gain2 * g[j] * g[j])
         θ[j] = keep * θ[j] - rate * mean / (float32(sqrt(square)) + ε)
         m[j], v[j] = mean, square
+
+
+@kernel
+def _flushed(moment: float) -> float:
+    """A dead unit's moments decay into subnormal numbers, which Intel's CPUs are slow with."""
+    return float32(0) if abs(moment) < float32(SMALLEST_NORMAL) else moment
