@@ -1,88 +1,114 @@
-"""The forward pass of an accelerated model: fused runs of layers, and plain ones in between."""
+"""The forward pass of a twin's Sequential: fused runs of layers, and plain ones in between."""
 
+from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from lenet.kernels import obstacles
+from lenet.kernels.check import Difference, find_difference
 from lenet.kernels.function import Fused
 from lenet.kernels.job import Mismatch
-from lenet.kernels.plan import Plan, make_plan
-from lenet.nn import steps
+from lenet.kernels.plan import make_plan, settings, why_not
+from lenet.kernels.witness import Witness
+from lenet.nn.sequence import is_chain
 
-_SETTINGS = ("stride", "padding", "kernel_size", "copies", "start_dim", "end_dim")
+_PLAIN_TENSORS = {Tensor, nn.Parameter}
+# `Fused.apply` without its Python wrapper, which is there for torch.func.
+_apply: Any = super(torch.autograd.Function, Fused).apply  # type: ignore[misc]
+
+
+class Segment:
+    """The plan for the first of some layers, and all that it was made from."""
+
+    def __init__(self, layers: list[nn.Module], shape: torch.Size) -> None:
+        free = list(takewhile(lambda layer: not obstacles.in_module(layer), layers))
+        self.plan = make_plan(free, shape)
+        self.layers = layers[: self.plan.length if self.plan else 1]
+        self.state = _state(layers[: len(self.layers) + 1])  # the next layer may come to fit
+        self.reason = "" if self.plan else obstacles.in_module(layers[0]) or why_not(free[0], shape)
+        self.differences: dict[tuple[bool, ...] | None, Difference | None] = {}
+
+    def is_current(self, layers: list[nn.Module]) -> bool:
+        return self.state == _state(layers[: len(self.layers) + 1])
+
+    def fuse(self, x: Tensor, witness: Witness) -> Tensor | str:
+        """The output of the kernels, or the reason why they cannot run."""
+        if not self.plan:
+            return self.reason
+        tensors: list[Any] = [  # `getattr` alone takes ten times as long
+            layer._parameters[name] if name in layer._parameters else getattr(layer, name)
+            for layer, name in self.plan.tensors
+        ]
+        if not _PLAIN_TENSORS.issuperset(map(type, tensors)):
+            return "a weight here is not a plain tensor"
+        wanted = None
+        if torch.is_grad_enabled() and not torch.is_inference_mode_enabled():
+            trained = tuple([t.requires_grad for t in tensors])
+            wanted = trained if x.requires_grad or any(trained) else None
+        if wanted not in self.differences:
+            self.differences[wanted] = find_difference(self.plan, self.layers, x.dtype, wanted)
+        if difference := self.differences[wanted]:
+            witness.differs(*difference)
+            return "the kernels and the layers differ"
+        try:
+            if wanted is None:
+                return Fused.forward(None, self.plan, False, x, *tensors)
+            return _apply(self.plan, True, x, *tensors)
+        except Mismatch:
+            if [t.shape for t in tensors] != self.plan.shapes:
+                self.state = []  # plan afresh next time
+            return "a weight here is not contiguous, or not of the input's type"
 
 
 class Accelerated:
-    def __init__(self, model: nn.Sequential) -> None:
-        self.model = model
-        self.seen: object = None
-        self.layers: list[nn.Module] = []
-        self.plans: dict[tuple[int, torch.Size], Plan | None] = {}
+    def __init__(self, witness: Witness, twin_of: Callable[[nn.Module, Witness], Any]) -> None:
+        self.witness, self.twin_of = witness, twin_of
+        self.segments: dict[tuple[int, torch.Size, torch.dtype], Segment] = {}
+        self.twins: dict[int, tuple[nn.Module, nn.Module]] = {}
 
-    def forward(self, x: Tensor) -> Tensor:
-        if not _ordinary(x) or _hooked(parts := self._parts()):
-            return nn.Sequential.forward(self.model, x)
-        self._follow_edits(parts)
-        position = 0
-        while position < len(self.layers):
-            key = (position, x.shape[1:])
-            if key not in self.plans:
-                self.plans[key] = make_plan(self.layers[position:], x.shape[1:])
-            if plan := self.plans[key]:
-                tensors = [getattr(layer, name) for layer, name in plan.tensors]
-                try:
-                    x = Fused.apply(plan, torch.is_grad_enabled(), x, *tensors)
-                    position += plan.length
-                    continue
-                except Mismatch:
-                    pass  # the plain layer can run it, or say what is wrong
-            x = self.layers[position](x)
-            position += 1
+    def __call__(self, model: nn.Sequential, x: Any) -> Any:
+        layers, witness, position = _unnest(model), self.witness, 0
+        while position < len(layers):
+            rest = layers[position:]
+            if reason := obstacles.in_process() or obstacles.in_input(x):
+                x = self._call(position, rest[0], x, reason)
+                position += 1
+                continue
+            key = (position, x.shape[1:], x.dtype)
+            segment = self.segments.get(key)
+            if segment is None or not segment.is_current(rest):
+                segment = self.segments[key] = Segment(rest, x.shape[1:])
+            y = segment.fuse(x, witness)
+            if isinstance(y, str):
+                for place, layer in enumerate(segment.layers, position):
+                    x = self._call(place, layer, x, y)
+            else:
+                witness.fused(segment.layers)
+                x = y
+            position += len(segment.layers)
         return x
 
-    def _parts(self) -> list[nn.Module]:
-        """A walk that is several times faster than `modules()`."""
-        parts: list[Any] = list(self.model._modules.values())
-        for part in parts:
-            parts += [child for child in part._modules.values() if child is not None]
-        return parts
-
-    def _follow_edits(self, parts: list[nn.Module]) -> None:
-        """Plan afresh if a layer has been replaced or changed."""
-        seen = parts, [_settings(layer) for layer in self.layers]
-        if seen != self.seen:
-            self.layers, self.plans = steps(self.model), {}
-            self.seen = parts, [_settings(layer) for layer in self.layers]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Plans hold addresses, so a copy makes its own.
-        return Accelerated, (self.model,)
+    def _call(self, position: int, layer: nn.Module, x: Any, reason: str) -> Any:
+        """Run one layer, as its twin if it has Sequentials of its own."""
+        self.witness.unfused(layer, reason)
+        if position not in self.twins or self.twins[position][0] is not layer:
+            self.twins[position] = layer, self.twin_of(layer, self.witness)
+        return self.twins[position][1](x)
 
 
-def _ordinary(x: Tensor) -> bool:
-    """Whether x is plain numbers in this process's memory, and nothing is watching what we do."""
-    return not (
-        torch.compiler.is_compiling()
-        or type(x) is not Tensor
-        or not x.is_cpu
-        or x.dim() < 2
-        or x.numel() == 0
-        or torch.is_autocast_enabled("cpu")
-        or torch.jit.is_tracing()
-        or torch._C._are_functorch_transforms_active()
-    )
+def _unnest(chain: Iterable[nn.Module]) -> list[nn.Module]:
+    """Like `nn.steps`, but a Sequential with a hook stays whole, since it has to be called."""
+    layers = []
+    for child in chain:
+        if isinstance(child, nn.Sequential) and is_chain(child) and not obstacles.in_module(child):
+            layers += _unnest(child)
+        else:
+            layers.append(child)
+    return layers
 
 
-def _hooked(parts: list[nn.Module]) -> bool:
-    """Whether there is a hook, which fusing would skip."""
-    return bool(nn.modules.module._has_any_global_hook()) or any(
-        m._forward_hooks or m._forward_pre_hooks or m._backward_hooks or m._backward_pre_hooks
-        for m in parts
-    )
-
-
-def _settings(layer: nn.Module) -> tuple[object, ...]:
-    """All that a plan depends on, besides the shapes that each job checks."""
-    table, bias = layer._buffers.get("table"), layer._parameters.get("bias")
-    return *map(vars(layer).get, _SETTINGS), bias is None, table is None or table.tolist()
+def _state(layers: Sequence[nn.Module]) -> list[tuple[object, ...]]:
+    return [(m, type(m), obstacles.in_module(m) or settings(m)) for m in layers]

@@ -1,10 +1,12 @@
 """The Function that runs a whole plan: one node in the graph, however many layers it fuses."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from lenet.kernels.batched import for_each
 from lenet.kernels.job import Job
 from lenet.kernels.passes import run
 from lenet.kernels.plan import Plan
@@ -31,7 +33,12 @@ class Fused(torch.autograd.Function):
                 "The compiled kernels have no second derivative: for create_graph=True, use the "
                 "model itself rather than lenet.accelerate(model)"
             )
-        maps, x, *tensors = ctx.saved_tensors
+        backward = partial(Fused.gradients, ctx, ctx.saved_tensors)
+        return None, None, *(backward(δ) if torch._C._has_storage(δ) else for_each(backward, δ))
+
+    @staticmethod
+    def gradients(ctx: Any, saved: tuple[Tensor, ...], δ: Tensor) -> tuple[Tensor | None, ...]:
+        maps, x, *tensors = saved
         job = Job(ctx.plan, x, tensors)
         needs_dx, *needed = ctx.needs_input_grad[2:]
         dx = x.new_empty(x.shape) if needs_dx else None
@@ -43,4 +50,4 @@ class Fused(torch.autograd.Function):
         job.maps, job.keep_maps = maps.data_ptr(), True
         job.provide_gradients(gradients)
         run(job, x.dtype)
-        return None, None, dx, *gradients
+        return dx, *gradients

@@ -1,16 +1,66 @@
 import copy
 import gc
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from torch.autograd.functional import jacobian
+from torch.func import functional_call
 from torch.nn import Sequential
+from torch.nn.utils import parametrize
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import lenet
 from lenet import kernels, nn
-from lenet.kernels import launch
+from lenet.kernels import launch, obstacles
+from lenet.kernels.function import Fused
 from lenet.kernels.workspace import Workspace
 from lenet.models import LeNet5
+
+
+class Net(torch.nn.Module):
+    """A user's own class, with Sequentials in a list, as an attribute, and inside a layer."""
+
+    def __init__(self):
+        super().__init__()
+        self.blocks = torch.nn.ModuleList([Sequential(Residual(), Sequential(nn.Linear(16, 16)))])
+        self.dropout = torch.nn.Dropout()
+        self.head = Sequential(nn.Linear(16, 10), nn.Squash())
+        self.calls = 0
+
+    def forward(self, x, gain=1):
+        self.calls += 1
+        for block in self.blocks:
+            x = block(x)
+        return gain * self.head(self.dropout(x))
+
+
+class Residual(Sequential):
+    def __init__(self):
+        super().__init__(nn.Linear(16, 16), nn.Sigmoid())
+
+    def forward(self, x):
+        return x + super().forward(x)
+
+
+@pytest.fixture
+def kernels_in(monkeypatch):
+    """Counts the plans that run on the batch x in a call."""
+    batches, forward = [], Fused.forward
+
+    def counted(ctx, plan, keep_maps, x, *tensors):
+        batches.append(len(x))
+        return forward(ctx, plan, keep_maps, x, *tensors)
+
+    def count(net, x):
+        batches.clear()
+        net(x)
+        return batches.count(len(x))
+
+    monkeypatch.setattr(Fused, "forward", staticmethod(counted))
+    return count
 
 
 def test_wrong_shapes_get_the_plain_layers_messages():
@@ -39,7 +89,7 @@ def test_hooks_replaced_layers_and_copies_are_honoured():
     assert seen == ["c3"]
     copies = copy.deepcopy(fast), pickle.loads(pickle.dumps(fast))
     model.s2[0] = nn.MaxPool2d(2)
-    torch.testing.assert_close(fast(x), model(x))
+    assert_close(fast(x), model(x))
     assert all(torch.equal(kept(x), before) for kept in copies)
 
 
@@ -54,7 +104,7 @@ def test_layers_edited_in_place_and_global_hooks_are_honoured():
     for edit in edits:
         fast(x)
         edit()
-        torch.testing.assert_close(fast(x), model(x))
+        assert_close(fast(x), model(x))
     with torch.nn.modules.module.register_module_forward_hook(lambda m, *_: seen.append(m)):
         fast(x)
     assert seen[:2] == list(model)
@@ -81,10 +131,152 @@ def test_a_loss_kept_after_backward_does_not_keep_the_maps():
 
 
 def test_without_numba_the_plain_layers_train(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(kernels, "import_module", lambda name: __import__("no_such_" + name))
+    monkeypatch.setattr(obstacles, "import_module", lambda name: __import__("no_such_" + name))
     monkeypatch.setattr(launch, "_compile", lambda *_: pytest.fail("a kernel ran"))
     kernels.available.cache_clear()
     try:
         assert cli("train", "--limit", 64, "--epochs", 1, "--out", tmp_path)[0] == 0
     finally:
         kernels.available.cache_clear()
+
+
+def halved(module):
+    before = module.forward
+    module.forward = lambda x: before(x) / 2
+
+
+class Negated(torch.nn.Module):
+    def forward(self, weight):
+        return -weight
+
+
+EDITS = {
+    "a new head": lambda m: setattr(m, "head", Sequential(nn.Linear(16, 11))),
+    "a wrapped head": lambda m: setattr(m, "head", Sequential(m.head, nn.ReLU())),
+    "a new block": lambda m: m.blocks.append(Sequential(nn.Linear(16, 16))),
+    "a new layer": lambda m: m.head.insert(1, nn.Sigmoid()),
+    "a removed layer": lambda m: m.blocks[0].pop(0),
+    "a removed block": lambda m: m.blocks.pop(0),
+    "the mode": lambda m: m.train(),
+    "a new weight": lambda m: setattr(m.head[0], "bias", torch.nn.Parameter(torch.ones(10))),
+    "loaded weights": lambda m: m.load_state_dict(Net().state_dict(), assign=True),
+    "the model's forward": halved,
+    "a Sequential's forward": lambda m: halved(m.head),
+    "an inner Sequential's forward": lambda m: halved(m.blocks[0][1]),
+    "a layer's forward": lambda m: halved(m.head[1]),
+    "a hook on the model": lambda m: m.register_forward_hook(lambda _, x, y: -y),
+    "a hook inside": lambda m: m.blocks[0][1].register_forward_pre_hook(lambda _, x: -x[0]),
+    "a parametrization": lambda m: parametrize.register_parametrization(
+        m.head[0], "weight", Negated()
+    ),
+}
+
+
+@pytest.mark.parametrize("through", ["the model", "the twin"])
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_through_either_is_seen_by_both(edit, through, capsys):
+    model, x = Net().eval(), torch.randn(5, 16)
+    fast, reference = lenet.accelerate(model), copy.deepcopy(model)
+    before = fast(x)
+
+    def seeded(action, argument):
+        torch.manual_seed(1)
+        return action(argument)
+
+    seeded(EDITS[edit], reference)
+    seeded(EDITS[edit], model if through == "the model" else fast)
+    expected = seeded(reference, x)
+    assert expected.shape != before.shape or not torch.allclose(expected, before)
+    assert_close(seeded(fast, x), expected)
+    assert_close(seeded(model, x), expected)
+    assert [type(m).__name__ for m in model.modules()] == [
+        type(m).__name__ for m in reference.modules()
+    ]
+    assert all(type(m) is m.__class__ for m in model.modules())  # none is a twin
+    assert list(fast.state_dict()) == list(reference.state_dict())
+    assert "differs" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", [Net, Residual, Sequential, nn.Squash])
+def test_a_forward_replaced_on_the_class_runs(kind, monkeypatch):
+    model, x, calls = Net().eval(), torch.randn(5, 16), []
+    fast, forward = lenet.accelerate(model), kind.forward
+    fast(x)
+    # It changes no number, so only calling it can honour it.
+    monkeypatch.setattr(kind, "forward", lambda self, x: calls.append(len(x)) or forward(self, x))
+    model(x)
+    expected = calls.copy()
+    fast(x)
+    assert expected
+    assert calls == 2 * expected
+
+
+def test_sequentials_are_fused_at_any_depth_and_only_in_the_twin(kernels_in):
+    model, x = Net(), torch.randn(5, 16)
+    fast = lenet.accelerate(model)
+    assert isinstance(fast, Net)
+    assert lenet.accelerate(fast) is fast
+    assert (kernels_in(fast, x), kernels_in(model, x)) == (3, 0)
+    assert model.calls == fast.calls == 2
+    with model.head[1].register_forward_hook(lambda *_: None):
+        assert "Fused" not in fast.head(x).grad_fn.name()
+        assert kernels_in(fast, x) == 3  # the hooked layer's neighbour is still fused
+    assert "Fused" in fast.head(x).grad_fn.name()
+
+
+def test_another_thread_finds_the_model_plain_while_the_twin_runs():
+    model, x, names = Net(), torch.randn(5, 16), []
+    with ThreadPoolExecutor(1) as other:
+        model.dropout.register_forward_hook(
+            lambda *_: names.append(other.submit(lambda: model.head(x).grad_fn.name()).result())
+        )
+        lenet.accelerate(model)(x)
+    assert names == ["SquashBackward"]
+
+
+def test_a_hook_can_look_up_the_module_that_it_is_handed():
+    model, outputs = Net(), {}
+    model.head.register_forward_hook(lambda module, _, y: outputs.update({module: y}))
+    y = lenet.accelerate(model)(torch.randn(5, 16))
+    assert_close(outputs[model.head], y)
+
+
+def test_copies_are_twins_of_the_copied_model(kernels_in):
+    model, x = Net().eval(), torch.randn(5, 16)
+    pair = model, lenet.accelerate(model)
+    for other, its_twin in (copy.deepcopy(pair), pickle.loads(pickle.dumps(pair))):
+        assert other.head[0].weight is its_twin.head[0].weight is not model.head[0].weight
+        assert (kernels_in(its_twin, x), kernels_in(other, x)) == (3, 0)
+
+
+def test_types_frozen_layers_keywords_and_borrowed_weights(kernels_in):
+    model, other, x = Net().eval(), Net().eval(), torch.randn(5, 16)
+    fast = lenet.accelerate(model)
+    assert_close(fast(x=x, gain=2), model(x, 2))
+    assert_close(fast.head(input=x), model.head(x))
+    assert_close(functional_call(fast, other.state_dict(), x), other(x))
+    assert_close(fast(x), model(x))
+    model.double()
+    assert kernels_in(fast, x.double()) == 3
+    fast.requires_grad_(False)
+    assert not model(x.double()).requires_grad
+    assert not fast(x.double()).requires_grad
+    assert fast.bfloat16()(x.bfloat16()).dtype == torch.bfloat16
+
+
+def test_a_vectorised_jacobian():
+    model, x = LeNet5(), torch.randn(2, 1, 32, 32)
+
+    def of(net):
+        def scores(x, bias):
+            return functional_call(net, {"c3.0.bias": bias}, x)
+
+        return jacobian(scores, (x, torch.ones(16)), vectorize=True)
+
+    assert_close(of(lenet.accelerate(model)), of(model), rtol=1e-4, atol=1e-4)
+
+
+def test_activation_checkpointing_around_the_first_call():
+    model, x = Net().eval(), torch.randn(5, 16, requires_grad=True)
+    y = checkpoint(lenet.accelerate(model), x, use_reentrant=False)
+    assert_close(torch.autograd.grad(y.sum(), x), torch.autograd.grad(model(x).sum(), x))
