@@ -1,18 +1,17 @@
-from dataclasses import replace
-
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lenet.training.objective import direct_objective, objective
 from torch.nn import Sequential
 
 import lenet
 from lenet import nn
+from lenet.backends.kernels import fused_loss
 from lenet.kernels import launch
+from lenet.kernels.direct import Direct
 from lenet.kernels.plan import make_plan
 from lenet.models import NETWORKS, LeNet5, ModernLeNet
-from lenet.training.recipes import default
+from lenet.models.objective import Objective
 
 
 def passes(model, x):
@@ -153,13 +152,13 @@ def test_the_sigmoids_tail_is_exact_enough_for_a_logarithm():
 @pytest.mark.parametrize("loss", ["rbf_map", "rbf_mse", "softmax_cross_entropy", "squared_error"])
 @pytest.mark.parametrize("batch", [1, 37])
 def test_the_direct_step_equals_autograd_over_the_plain_layers(loss, batch):
-    model, recipe = LeNet5(output="trained_rbf").double(), replace(default, loss=loss)
+    model, objective = LeNet5(output="trained_rbf").double(), Objective(loss, 16, 4)
     x = torch.randn(batch, 1, 32, 32).double()
     labels = torch.arange(batch) % 10 - int(loss == "rbf_map")
     gradients = {p: torch.empty_like(p) for p in model.parameters()}
-    direct = direct_objective(recipe, model, gradients)
+    direct = Direct.of(model, (1, 32, 32), fused_loss(objective), gradients)
     scores = model(x)
-    expected = objective(recipe, scores, labels)
+    expected = objective(scores, labels)
     torch.testing.assert_close(direct(x, labels), (expected, scores))
     wanted = torch.autograd.grad(expected, list(gradients))
     torch.testing.assert_close(tuple(gradients.values()), wanted)
