@@ -32,9 +32,7 @@ def prepare(
     with torch.random.fork_rng(devices=[]):
         # How pictures are read depends on the network, and the network's size on the classes.
         network = _seeded(recipe, model, DIGITS)
-        dataset = (
-            data if isinstance(data, Dataset) else open_for(network, data, recipe.label_column)
-        )
+        dataset = open_for(network, data, recipe.label_column)
         if not isinstance(network, Wrapper):
             network = _seeded(recipe, model, dataset.classes)
         dataset = fit(network, dataset)
@@ -47,6 +45,8 @@ def prepare(
 
 def open_for(network: Network, data: Any, label_column: str | None) -> Dataset:
     """The data, with picture files read in the way that this network needs."""
+    if isinstance(data, Dataset):
+        return data
     kernels = (
         p for p in network.parameters() if not torch.nn.parameter.is_lazy(p) and p.dim() == 4
     )

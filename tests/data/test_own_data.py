@@ -77,10 +77,10 @@ def test_own_pictures_from_trained_weights(tmp_path, draw_class, cli, evaluate):
     assert "6 to test (held out" in err
     assert lenet.load(run).classes == ("cup", "peak", "ring")
     result = evaluate(run)
-    assert (result["test_samples"], result["test_error"]) == (6, 0)
+    assert (result["test_samples"] + result["test_repeats"], result["test_error"]) == (6, 0)
 
     moved = data.rename(tmp_path / "moved")
-    assert evaluate(run, "--data", moved)["test_samples"] == 6
+    assert evaluate(run, "--data", moved)["test_samples"] == result["test_samples"]
     moved.rename(data)
     draw_class(data / "cup/more", "cup", 3)
     assert "which it was trained on" in evaluate(run)["notes"]

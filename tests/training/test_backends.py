@@ -1,10 +1,12 @@
 """The Functions are the truth: whatever is edited, a run obeys the edit."""
 
+import sys
+
 import pytest
 import torch
 
 from lenet.data import warp
-from lenet.functional import convolution, squash
+from lenet.functional import convolution
 from lenet.functional.losses.rbf_map import RBFMAPLoss
 from lenet.functional.rbf import RBF
 from lenet.functional.subsample import Subsample
@@ -29,7 +31,7 @@ def clipping(self, x, labels, backpropagate=Learner.backpropagate):
 EDITS = {
     "Conv2d": (convolution, "rot180", lambda w: w),
     "Subsample": (Subsample, "backward", scaled(Subsample.backward)),
-    "Squash": (squash, "A", 1.7),
+    "Squash": (sys.modules["lenet.functional.squash"], "A", 1.7),
     "The loss rbf_map": (RBFMAPLoss, "forward", scaled(RBFMAPLoss.forward)),
     "The gradient of the loss": (RBFMAPLoss, "backward", scaled(RBFMAPLoss.backward)),
     "The gradient": (Learner, "backpropagate", clipping),

@@ -11,7 +11,7 @@ from lenet import Distortion, LenetError, Recipe
 from lenet.training.run import Run
 from lenet.training.team import Team
 
-BASE = {"epochs": 2, "limit": 48, "batch_size": 8, "validation": 0.1}
+BASE = {"epochs": 2, "limit": 64, "batch_size": 16, "validation": 0.1, "schedule": "constant"}
 CHANGES = [
     ("model", "LeNet4"),
     ("options", {"pooling": "average"}),
@@ -28,7 +28,7 @@ CHANGES = [
     ("rubbish", 1),
     ("l2", 0.1),
     ("optimizer", "sgd"),
-    ("schedule", "constant"),
+    ("schedule", "one_cycle"),
     ("lr", 0.005),
     ("weight_decay", 1),
     ("batch_size", 12),
