@@ -9,14 +9,18 @@ from lenet.models.mlp import MLP
 from lenet.models.modern import ModernLeNet
 from lenet.models.network import DIGITS, Network, Retina
 from lenet.models.perceptron import Perceptron
+from lenet.models.swept import LINE_CLASSES, LineReader, Swept, SweptLeNet5
 
-NETWORKS: dict[str, type[Network]] = {
+CLASSIFIERS: dict[str, type[Network]] = {
     network.__name__: network
     for network in (Perceptron, MLP, LeCun89, LeNet1, LeNet4, BoostedLeNet4, LeNet5, ModernLeNet)
 }
+NETWORKS = CLASSIFIERS | {network.__name__: network for network in (LineReader, SweptLeNet5)}
 
 __all__ = [
+    "CLASSIFIERS",
     "DIGITS",
+    "LINE_CLASSES",
     "MLP",
     "NETWORKS",
     "BoostedLeNet4",
@@ -24,8 +28,11 @@ __all__ = [
     "LeNet1",
     "LeNet4",
     "LeNet5",
+    "LineReader",
     "ModernLeNet",
     "Network",
     "Perceptron",
     "Retina",
+    "Swept",
+    "SweptLeNet5",
 ]

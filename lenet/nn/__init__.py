@@ -23,6 +23,7 @@ from lenet.nn.losses import (
 from lenet.nn.pooling import AvgPool2d, MaxPool2d, RepeatMaps, Subsample
 from lenet.nn.sequence import steps
 from lenet.nn.sparse_convolution import SparseConv2d, connection_table
+from lenet.nn.sweep import Positions, SweptRBF
 
 __all__ = [
     "RBF",
@@ -37,6 +38,7 @@ __all__ = [
     "MaxPool2d",
     "Pad2d",
     "PerceptronLoss",
+    "Positions",
     "RBFMAPLoss",
     "RBFMSELoss",
     "ReLU",
@@ -48,6 +50,7 @@ __all__ = [
     "SquaredError",
     "Squash",
     "Subsample",
+    "SweptRBF",
     "Tanh",
     "UnitBias",
     "connection_table",

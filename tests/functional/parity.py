@@ -7,12 +7,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from lenet.checking.cases import CASES
 from lenet.checking.measure import differentiable
-from lenet.models import NETWORKS
+from lenet.models import CLASSIFIERS
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 every_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-every_network = pytest.mark.parametrize("network", NETWORKS.values(), ids=NETWORKS)
+every_network = pytest.mark.parametrize("network", CLASSIFIERS.values(), ids=CLASSIFIERS)
 
 
 def both_passes(function, arguments, δ=None):

@@ -42,6 +42,8 @@ OURS_ALONE = [
     (nn.Pad2d, dict(padding=2, value=-1.0), MAPS),
     (nn.UnitBias, dict(shape=MAPS[1:]), MAPS),
     (nn.Squash, {}, MAPS),
+    (nn.Positions, {}, MAPS),
+    (nn.SweptRBF, dict(centers=TABLE.float(), trainable=True, temperature=4), (2, 5, 3)),
     *[(nn.RBF, dict(centers=TABLE.float(), trainable=t), (5, 3)) for t in (False, True)],
 ]
 

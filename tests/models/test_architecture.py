@@ -5,8 +5,8 @@ import torch
 
 from lenet import nn
 from lenet.models import (
+    CLASSIFIERS,
     MLP,
-    NETWORKS,
     BoostedLeNet4,
     LeCun89,
     LeNet1,
@@ -109,7 +109,7 @@ def test_each_layers_output_parameters_and_connections(network):
 
 
 def test_no_network_is_left_out():
-    assert {*LAYERS, BoostedLeNet4} == set(NETWORKS.values())
+    assert {*LAYERS, BoostedLeNet4} == set(CLASSIFIERS.values())
 
 
 def test_the_published_totals():

@@ -9,11 +9,11 @@ from torch.testing import assert_close
 
 from lenet import functional as LF
 from lenet.checking import stock
-from lenet.models import MLP, NETWORKS, BoostedLeNet4, LeNet5, Perceptron
+from lenet.models import CLASSIFIERS, MLP, BoostedLeNet4, LeNet5, Perceptron
 from tests.functional.parity import every_device, nodes, pictures_for
 
 MODELS = {
-    **NETWORKS,
+    **CLASSIFIERS,
     "LeNet5, full and max": partial(LeNet5, sparse=False, pooling="max", output="one_of_n"),
     "LeNet5, average and trained": partial(LeNet5, pooling="average", output="trained_rbf"),
 }

@@ -1,0 +1,72 @@
+"""A crop that holds one line of writing → the strip that a swept network reads.
+
+Only the light, the contrast and the size are evened out. Frames, rules and patterned paper stay
+in the strip, and the network learns to pass over them.
+"""
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+HEIGHT = 32
+MIN_WIDTH, MAX_WIDTH = 16, 2048  # a longer line is squeezed, and a shorter one padded
+MAX_ZOOM = 6  # the strip shows at least a sixth of the crop's height
+FAINTEST = 0.08  # ink that darkens the paper less than this is not brought up to white
+
+
+def strip_of(picture: Image.Image) -> np.ndarray:
+    """uint8 (32, width), light ink on black, whichever way round the picture has them."""
+    grey = picture.convert("L")
+    shrink = max(grey.height / (HEIGHT * MAX_ZOOM), grey.width / (2 * MAX_WIDTH))
+    if shrink > 1:
+        size = max(1, round(grey.width / shrink)), max(1, round(grey.height / shrink))
+        grey = grey.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
+    ink = _ink(np.asarray(grey))
+    top, bottom = _band(ink)
+    width = min(MAX_WIDTH, max(1, round(grey.width * HEIGHT / (bottom - top))))
+    box = 0, top, grey.width, bottom
+    ink = np.asarray(Image.fromarray(ink).resize((width, HEIGHT), Image.Resampling.BILINEAR, box))
+    strip = np.zeros((HEIGHT, max(MIN_WIDTH, width)), np.uint8)
+    strip[:, :width] = 255 * _stretched(ink)
+    return strip
+
+
+def _ink(grey: np.ndarray) -> np.ndarray:
+    """By what fraction each pixel is darker than the paper around it."""
+    window = max(3, len(grey) // 2) | 1  # broader than any stroke
+    light = ndimage.minimum_filter(ndimage.maximum_filter(grey, window), window)
+    dark = ndimage.maximum_filter(ndimage.minimum_filter(grey, window), window)
+    # Most pixels are paper, so they lie nearer to the paper's level. A close call is dark ink.
+    if (light - grey).sum() > 1.5 * (grey - dark).sum():
+        grey, light = 255 - grey, 255 - dark
+    return (light - grey) / np.maximum(light, 48, dtype=np.float32)
+
+
+def _band(ink: np.ndarray) -> tuple[float, float]:
+    """The top and bottom of the writing, with a margin.
+
+    Writing changes from column to column. A rule does not, and an upright edge does so equally in
+    every row, which is taken off.
+    """
+    rows = len(ink)
+    strong = np.maximum(_stretched(ink), 0.3)
+    change = np.abs(np.diff(strong, axis=1)).sum(1)
+    change = np.maximum(change - 0.8 * _quantile(change, 0.15), 0) + 1e-6
+    above = np.concatenate([[0], change.cumsum()]) / change.sum()
+    first, last = np.interp([0.05, 0.95], above, np.arange(rows + 1))
+    reach = max(0.8 * (last - first), rows / MAX_ZOOM / 2, HEIGHT / 5)
+    return max(0, (first + last) / 2 - reach), min(rows, (first + last) / 2 + reach)
+
+
+def _stretched(ink: np.ndarray) -> np.ndarray:
+    """From 0 for paper to 1 for the strokes, even beside a frame or an edge that is darker."""
+    ink = ink - _quantile(ink, 0.4)
+    writing = ink - np.maximum(ink.min(0), ink.min(1, keepdims=True)).clip(0)
+    level = max(_quantile(writing.max(0), 0.9), 0.4 * ink.max(), FAINTEST)
+    return (ink / level).clip(0, 1)
+
+
+def _quantile(values: np.ndarray, share: float) -> float:
+    """np.quantile without interpolation, which on so few values takes most of its time."""
+    place = int(share * values.size)
+    return float(np.partition(values, place, axis=None)[place])

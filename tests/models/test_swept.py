@@ -1,0 +1,32 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from lenet.models import LeNet5, LineReader, SweptLeNet5
+from tests.functional.parity import nodes
+
+both = pytest.mark.parametrize("network", [LineReader, SweptLeNet5])
+
+
+@both
+@pytest.mark.parametrize("width", [16, 61, 64])
+def test_there_are_penalties_for_each_class_and_the_blank_at_each_position(network, width):
+    model = network(list("abc"))
+    assert model(torch.rand(2, 1, 32, width)).shape == (2, width // model.stride, 4)
+
+
+@both
+def test_only_reshapes_are_left_to_autograd(network):
+    y = network()(torch.rand(2, 1, 32, 40))
+    stock = {type(node).__name__ for node in nodes(y) if not hasattr(node, "_forward_cls")}
+    assert stock <= {"AccumulateGrad", "ViewBackward0", "UnsafeViewBackward0", "TransposeBackward0"}
+
+
+def test_each_position_of_the_swept_lenet5_is_lenet5_on_that_window():
+    single, swept = LeNet5(), SweptLeNet5()
+    for theirs, ours in zip(single.parameters(), swept.parameters(), strict=True):
+        ours.data.copy_(theirs.view_as(ours))
+    x = torch.rand(2, 1, 32, 64)
+    for position in (4, 9):
+        left = 4 * position + 2 - 16
+        assert_close(16 * swept(x)[:, position, :10], single(x[..., left : left + 32]))
