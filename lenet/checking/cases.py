@@ -54,6 +54,9 @@ TABLE = connection_table([{0, 1}, {2}, {0, 1, 2}, {1}], inputs=3)
 LABELS = torch.tensor([2, 0, 3])
 SIGNS = torch.tensor([[1.0, -1, -1, 1]] * 3)
 MASK = torch.tensor([[1, 0, 1, 1], [0, 0, 1, 0], [1, 1, 0, 1]]).bool()
+TEXTS = torch.tensor(
+    [[0, 1, -1], [1, 1, -1], [-1, -1, -1], [0, 0, 0]]
+)  # the last needs 5 positions
 MEAN, VARIANCE = Constant((0.5, -1.0)), Constant((2.0, 0.3))
 
 CASES = (
@@ -102,4 +105,6 @@ CASES = (
     Case("a non-character", LF.rbf_map_loss, stock.rbf_map_loss, ([3, 4], LABELS - 1, 0.5, 2.0)),
     Case("", LF.l2_penalty, stock.l2_penalty, ([3, 4], 0.1)),
     Case("", LF.perceptron_loss, stock.perceptron_loss, ([3, 4], SIGNS, 0.5)),
+    Case("", LF.forward_penalty, stock.forward_penalty, ([2, 2, 3], TEXTS[::2])),
+    Case("one text too long", LF.string_loss, stock.string_loss, ([4, 3, 3], TEXTS)),
 )

@@ -1,6 +1,7 @@
 """Each of our layers and losses made of torch's own operations, with autograd's backward."""
 
 import copy
+from itertools import groupby, product
 
 import torch
 import torch.nn.functional as F
@@ -68,6 +69,22 @@ def l2_penalty(w: Tensor, strength: float) -> Tensor:
 
 def perceptron_loss(z: Tensor, targets: Tensor, margin: float = 1.0) -> Tensor:
     return F.relu(margin - targets * z).sum() / len(z)
+
+
+def forward_penalty(y: Tensor, texts: Tensor) -> Tensor:
+    """By listing every path, since F.ctc_loss has no second derivative."""
+    positions, blank = y.shape[1], y.shape[2] - 1
+    paths = list(product(range(blank + 1), repeat=positions))
+    spelled = [[c for c, _ in groupby(path) if c != blank] for path in paths]
+    totals = y[:, torch.arange(positions), torch.tensor(paths)].sum(2)
+    wanted = [[text == [c for c in row if c >= 0] for text in spelled] for row in texts.tolist()]
+    return -(-totals).masked_fill(~torch.tensor(wanted, device=y.device), -torch.inf).logsumexp(1)
+
+
+def string_loss(y: Tensor, texts: Tensor) -> Tensor:
+    repeats = (texts[:, 1:] == texts[:, :-1]) & (texts[:, 1:] >= 0)
+    fits = (texts >= 0).sum(1) + repeats.sum(1) <= y.shape[1]
+    return forward_penalty(-(-y[fits]).log_softmax(2), texts[fits]).sum() / len(y)
 
 
 class Twin(Module):

@@ -20,6 +20,7 @@ from lenet.functional.avg_pool import avg_pool2d
 from lenet.functional.batch_norm import batch_norm
 from lenet.functional.convolution import conv2d
 from lenet.functional.dropout import dropout
+from lenet.functional.forward_penalty import forward_penalty
 from lenet.functional.linear import linear
 from lenet.functional.losses.l2_penalty import l2_penalty
 from lenet.functional.losses.perceptron import perceptron_loss
@@ -28,6 +29,7 @@ from lenet.functional.losses.rbf_mse import rbf_mse_loss
 from lenet.functional.losses.sigmoid_cross_entropy import sigmoid_cross_entropy
 from lenet.functional.losses.softmax_cross_entropy import softmax_cross_entropy
 from lenet.functional.losses.squared_error import squared_error
+from lenet.functional.losses.string import string_loss
 from lenet.functional.max_pool import max_pool2d
 from lenet.functional.pad import pad2d
 from lenet.functional.rbf import rbf
@@ -46,6 +48,7 @@ __all__ = [
     "batch_norm",
     "conv2d",
     "dropout",
+    "forward_penalty",
     "l2_penalty",
     "linear",
     "max_pool2d",
@@ -62,6 +65,7 @@ __all__ = [
     "sparse_conv2d",
     "squared_error",
     "squash",
+    "string_loss",
     "subsample",
     "tanh",
 ]

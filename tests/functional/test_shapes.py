@@ -195,12 +195,15 @@ def test_every_case_in_every_layout(case):
         check(case.ours, case.stock, case.example(), torch.clone, layout)
 
 
+TWO_BATCHES = ("add: two batches", "dropout", "forward_penalty")
+
+
 @pytest.mark.parametrize(
     "case",
     [
         case
         for case in CASES
-        if case.ours(*case.example()).dim() > 0 and case.name not in ("add: two batches", "dropout")
+        if case.ours(*case.example()).dim() > 0 and case.name not in TWO_BATCHES
     ],
     ids=lambda case: case.name,
 )
