@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from lenet import nn
+from lenet.functional._checks import pair
 from lenet.functional import NO_CHARACTER
 
 
@@ -117,8 +118,9 @@ class Twin(Module):
                 return F.max_pool2d(x, layer.kernel_size, layer.stride, layer.padding)
             case nn.RepeatMaps():
                 return x.repeat_interleave(layer.copies, 1)
-            case nn.Pad2d(padding=int(padding)):
-                return pad2d(x, padding, layer.value)
+            case nn.Pad2d():
+                rows, columns = pair("Pad2d", "padding", layer.padding, 0)
+                return F.pad(x, (columns, columns, rows, rows), value=layer.value)
             case nn.UnitBias():
                 return x + layer.bias
             case nn.Squash():
@@ -131,9 +133,11 @@ class Twin(Module):
                 return F.dropout(x, layer.p, layer.training)
             case nn.ReLU():
                 return F.relu(x)
+            case nn.SweptRBF():
+                return (x[:, :, None] - layer.centers).square().sum(3) / layer.temperature
             case nn.RBF():
                 return rbf(x, layer.centers)
-            case nn.Flatten() | torch.nn.BatchNorm1d() | torch.nn.BatchNorm2d():
+            case nn.Flatten() | nn.Positions() | torch.nn.BatchNorm1d() | torch.nn.BatchNorm2d():
                 return layer(x)
         raise TypeError(f"{type(layer).__name__} has no stock twin")
 

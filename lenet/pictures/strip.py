@@ -48,13 +48,17 @@ def _band(ink: np.ndarray) -> tuple[float, float]:
     Writing changes from column to column. A rule does not, and an upright edge does so equally in
     every row, which is taken off.
     """
-    rows = len(ink)
-    strong = np.maximum(_stretched(ink), 0.3)
-    change = np.abs(np.diff(strong, axis=1)).sum(1)
-    change = np.maximum(change - 0.8 * _quantile(change, 0.15), 0) + 1e-6
-    above = np.concatenate([[0], change.cumsum()]) / change.sum()
-    first, last = np.interp([0.05, 0.95], above, np.arange(rows + 1))
-    reach = max(0.8 * (last - first), rows / MAX_ZOOM / 2, HEIGHT / 5)
+    rows, columns = ink.shape
+    change = np.abs(np.diff(np.maximum(_stretched(ink), 0.25), axis=1))
+    inward = np.minimum(np.arange(1, columns), np.arange(columns - 1, 0, -1))
+    sides = min(max((columns - rows) / 3, 1), rows / 3)  # where a field has its frame
+    activity = change @ np.minimum(inward / sides, 1) ** 2
+    activity = np.sqrt(np.maximum(activity - 0.6 * _quantile(activity, 0.15), 0))
+    # The run of rows with the greatest total above a threshold.
+    total = np.concatenate([[0], (activity - 0.38 * _quantile(activity, 0.95)).cumsum()])
+    last = int((total - np.minimum.accumulate(total)).argmax()) or rows
+    first = int(total[:last].argmin())
+    reach = max(0.7 * (last - first), rows / MAX_ZOOM / 2, HEIGHT / 4)
     return max(0, (first + last) / 2 - reach), min(rows, (first + last) / 2 + reach)
 
 

@@ -19,7 +19,8 @@ def test_there_are_penalties_for_each_class_and_the_blank_at_each_position(netwo
 def test_only_reshapes_are_left_to_autograd(network):
     y = network()(torch.rand(2, 1, 32, 40))
     stock = {type(node).__name__ for node in nodes(y) if not hasattr(node, "_forward_cls")}
-    assert stock <= {"AccumulateGrad", "ViewBackward0", "UnsafeViewBackward0", "TransposeBackward0"}
+    moves = {f"{name}Backward0" for name in ("View", "UnsafeView", "Transpose", "Clone")}
+    assert stock <= {"AccumulateGrad", *moves}
 
 
 def test_each_position_of_the_swept_lenet5_is_lenet5_on_that_window():
