@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import Module
 
 from lenet import nn
-from lenet.functional._checks import pair
 from lenet.functional import NO_CHARACTER
+from lenet.functional._checks import pair
 
 
 def conv2d_same(x: Tensor, w: Tensor, b: Tensor, stride: int, padding: str) -> Tensor:
