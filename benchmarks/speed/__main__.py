@@ -10,6 +10,7 @@ import torch
 from benchmarks.speed.contenders import STOCK, Call, contenders
 from benchmarks.speed.epochs import our_epoch, usual_epoch
 from benchmarks.speed.memory import peak_megabytes
+from benchmarks.speed.networks import NETWORKS, network_contenders
 from lenet.training.team import choose_device
 
 TASKS = {"step128": (True, 128), "step1": (True, 1), "inference1000": (False, 1000)}
@@ -89,8 +90,22 @@ def compare_epochs(device: torch.device) -> None:
     print(f"| lenet train | {spread(list(ours), 1)} | {ratio:.2f} |")
 
 
+def compare_networks(rounds: int) -> None:
+    print("\n| Both passes, batch 128 | Stock, ms | Channels-last, ms | Accelerated, ms ", end="")
+    print("| × best stock | With our layers |\n|---|--:|--:|--:|--:|--:|")
+    for name in NETWORKS:
+        times = take_turns(network_contenders(name, 128), rounds, torch.device("cpu"))
+        stock, turned, fast, ours = (1000 * statistics.median(t) for t in times.values())
+        best = min(stock, turned)
+        print(
+            f"| {name} | {stock:.3g} | {turned:.3g} | {fast:.3g} | {best / fast:.2f} "
+            f"| {best / ours:.2f} |",
+            flush=True,
+        )
+
+
 def main() -> None:
-    everything = [*TASKS, "epoch"]
+    everything = [*TASKS, "networks", "epoch"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--tasks", nargs="+", choices=everything, default=everything)
@@ -107,6 +122,8 @@ def main() -> None:
     for task in options.tasks:
         if task == "epoch":
             compare_epochs(device)
+        elif task == "networks":
+            compare_networks(options.rounds)
         else:
             compare(task, options, device, rate)
 

@@ -1,24 +1,31 @@
 """Activations, applied in place to a block's maps while they are still in cache."""
 
+from math import log
 from typing import Any
 
 from numba import float32
 from numba.extending import overload
 
 from lenet.functional.squash import A, S
-from lenet.kernels.lanes import Vectors, exp, if_above, if_nan, load, store
+from lenet.kernels.lanes import Vectors, as_exponent, exp, if_above, if_above_or_nan, load, store
 from lenet.kernels.memory import Pointer, kernel
-from lenet.kernels.stage import RELU, SIGMOID, SQUASH
+from lenet.kernels.stage import IDENTITY, RELU, SIGMOID, SQUASH
 
-# tanh x ≈ x P(x²) / Q(x²): a minimax fit on |x| ≤ 8.5, good to float32 rounding. Beyond that
-# tanh is within one rounding of ±1.
-LIMIT = 8.5
+# tanh x ≈ x P(x²) / Q(x²): a minimax fit, good to float32 rounding. At LIMIT it rounds to exactly
+# 1, and before that never to more. Beyond it tanh is within three roundings of ±1.
+LIMIT = 8.233
 P = (1.0, 0.134158597, 0.00353707883, 2.12993889e-05, 1.43330303e-08)
 Q = (1.0, 0.467491859, 0.0260344922, 0.000335377284, 8.17189073e-07)
 
+# Adding this to a float32 rounds it to a whole number n, and leaves n + 127 in the lowest bits.
+ROUNDER = 1.5 * 2**23 + 127
+LN2_HIGH = 355 / 512  # so few bits that n times it is exact
+LN2_LOW = log(2) - LN2_HIGH
+LOG2_E = 1 / log(2)
+
 
 def tanh(x: Vectors) -> Vectors:
-    """For float64, where the point is to pass gradcheck. `_by_precision` gives float32 the fit."""
+    """For float64, where the point is to pass gradcheck. Float32 gets the fit."""
     return 1.0 - 2.0 / (exp(2.0 * x) + 1.0)
 
 
@@ -31,37 +38,58 @@ def _rational_tanh(x: Vectors) -> Vectors:
     return x * p / q
 
 
-@overload(tanh, strict=False, jit_options={"forceinline": True})
-def _by_precision(x: Any) -> Any:
-    return _rational_tanh if x.dtype == float32 else tanh
+def sigmoid(x: Vectors) -> Vectors:
+    """For float64. By way of tanh, the tail would be lost."""
+    return 1.0 / (1.0 + exp(0.0 - x))
+
+
+def _series_sigmoid(x: Vectors) -> Vectors:
+    """e⁻ˣ = 2ⁿ eʳ with |r| ≤ ½ ln 2, where Taylor's series is short. LLVM's exp is not SIMD."""
+    x = if_above(x, 87.0, 87.0, x)
+    x = if_above(-89.0, x, -89.0, x)  # n = 128, and 2ⁿ is infinite
+    rounded = ROUNDER - LOG2_E * x
+    n = rounded - ROUNDER
+    r = (n * -LN2_HIGH - x) - n * LN2_LOW
+    series = (((((1 / 720 * r + 1 / 120) * r + 1 / 24) * r + 1 / 6) * r + 0.5) * r + 1.0) * r + 1.0
+    return 1.0 / (1.0 + series * as_exponent(rounded))
+
+
+def _by_precision(exact: Any, fast: Any) -> None:
+    choose = overload(exact, strict=False, jit_options={"forceinline": True})
+    choose(lambda x: fast if x.dtype == float32 else exact)
+
+
+_by_precision(tanh, _rational_tanh)
+_by_precision(sigmoid, _series_sigmoid)
 
 
 @kernel
 def activate(activation: int, z: Pointer, size: int) -> None:
-    """z → a."""
-    if activation == SQUASH:
+    """z → a. Without the added zero, LLVM makes ReLU a masked store, which is slow on AMD cores."""
+    if activation == SIGMOID:
         for i in range(size):
-            store(z, i, A * tanh(S * load(z, i, 1)))
-    elif activation == SIGMOID:
-        for i in range(size):
-            store(z, i, 1.0 / (1.0 + exp(0.0 - load(z, i, 1))))  # by tanh, the tail would be lost
+            store(z, i, sigmoid(load(z, i, 1)))
     elif activation == RELU:
         for i in range(size):
-            store(z, i, if_above(0.0, load(z, i, 1), 0.0, load(z, i, 1)))
+            store(z, i, if_above(0.0, load(z, i, 1), 0.0, load(z, i, 1) + 0.0))
+    elif activation != IDENTITY:
+        height, slope = (A, S) if activation == SQUASH else (1.0, 1.0)
+        for i in range(size):
+            store(z, i, height * tanh(slope * load(z, i, 1)))
 
 
 @kernel
 def activate_backward(activation: int, δ: Pointer, output: Pointer, size: int) -> None:
     """δ → dz."""
-    if activation == SQUASH:
-        for i in range(size):
-            a = load(output, i, 1)
-            store(δ, i, load(δ, i, 1) * (S * A - S / A * a * a))
-    elif activation == SIGMOID:
+    if activation == SIGMOID:
         for i in range(size):
             a = load(output, i, 1)
             store(δ, i, load(δ, i, 1) * a * (1.0 - a))
     elif activation == RELU:
         for i in range(size):
-            a, passed = load(output, i, 1), load(δ, i, 1)
-            store(δ, i, if_nan(a, passed, if_above(a, 0.0, passed, 0.0)))
+            store(δ, i, if_above_or_nan(load(output, i, 1), 0.0, load(δ, i, 1) + 0.0, 0.0))
+    elif activation != IDENTITY:
+        peak, bend = (S * A, S / A) if activation == SQUASH else (1.0, 1.0)
+        for i in range(size):
+            a = load(output, i, 1)
+            store(δ, i, load(δ, i, 1) * (peak - bend * a * a))

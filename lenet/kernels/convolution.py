@@ -1,111 +1,114 @@
-"""5x5 convolution at stride 1, over the connections of a table. Absent kernels cost nothing.
+"""Convolution of any size, stride and table, as three matrix products.
 
-The output is made in tiles of two rows by five columns: ten sums in registers, enough to keep two
-multiply-add units busy. The last tile of a row overlaps its neighbour rather than run over the end.
+Let X[t, p] = x[taps[t] + corners[p]] be entry t of window p. Then z = w X, dw = δ Xᵀ and dX = wᵀ δ.
+X is never made: the two lists, from windows.py, find its entries in x. Each product runs over the
+stage's groups, so absent kernels cost nothing.
 """
 
-from numba import int64
+from lenet.kernels.lanes import LANES, ahead, lane_total, load, store, zeros
+from lenet.kernels.layout import clear
+from lenet.kernels.memory import Pointer, Record, integers_at, kernel, offset
+from lenet.kernels.stage import group_at
+from lenet.kernels.tiles import (
+    HEIGHT,
+    TILE,
+    WIDTH,
+    add_rows,
+    add_totals,
+    broadcast,
+    gather,
+    grid,
+    look_up,
+    outer,
+    scatter,
+    span,
+    times,
+)
 
-from lenet.kernels.lanes import ahead, broadcast, load, store, store_totals, zeros
-from lenet.kernels.memory import Pointer, Record, kernel, offset, pointer_to
-from lenet.kernels.stage import TAPS
-
-TILE = 5
-AREA = TAPS * TAPS
-BORDER = TAPS - 1
+BAND = 80 * WIDTH  # windows, taken together: few enough for the cache, however large a map is
 
 
 @kernel
 def convolve(stage: Record, x: Pointer, w: Pointer, b: Pointer, z: Pointer) -> None:
-    """z = b + x ⊗ w."""
-    table = pointer_to(stage.table, int64)
-    maps, rows, columns = stage.maps, stage.rows, stage.columns
-    out_maps, out_rows, out_columns = stage.out_maps, stage.out_rows, stage.out_columns
-    for row in range(0, out_rows, 2):
-        for start in range(0, out_columns, TILE):
-            column = min(start, out_columns - TILE)
-            for o in range(out_maps):
-                upper = lower = broadcast(offset(b, o), 0, TILE) if stage.b >= 0 else zeros(z, TILE)
-                for i in range(maps):
-                    k = table[o * maps + i]
-                    if k < 0:
-                        continue
-                    for u in range(TAPS):
-                        window = ahead(x, (i * rows + row + u) * columns + column)
-                        for v in range(TAPS):
-                            weight = w[k * AREA + u * TAPS + v]
-                            upper += weight * load(window, v, TILE)
-                            lower += weight * load(window, columns + v, TILE)
-                corner = (o * out_rows + row) * out_columns + column
-                store(z, corner, upper)
-                store(z, corner + out_columns, lower)
+    """z = b + x ⊗ w, in tiles of output maps by windows. The first group has every output map."""
+    taps, corners = integers_at(stage.taps), integers_at(stage.corners)
+    area = stage.out_rows * stage.out_columns
+    for band in range(0, area, BAND):
+        end = min(band + BAND, area)
+        for g in range(stage.group_count):
+            group = group_at(stage.groups, g)
+            inputs, depth = ahead(x, group.x_at), group.tap_count
+            for first in range(0, group.reader_count, HEIGHT):
+                chosen = span(first, group.reader_count, HEIGHT)
+                maps = look_up(integers_at(group.readers), chosen)
+                kernels = look_up(integers_at(group.kernels), chosen)
+                for start in range(band, end, WIDTH):
+                    places = span(start, end, WIDTH)
+                    windows = look_up(corners, places)
+                    tile = grid(times(maps, area * LANES), times(places, LANES))
+                    if g > 0:
+                        total = gather(z, tile)
+                    elif stage.b >= 0:
+                        total = broadcast(b, grid(maps, times(places, 0)))
+                    else:
+                        total = zeros(z, TILE)
+                    for t in range(depth):
+                        entries = gather(offset(inputs, taps[t]), windows)
+                        total += outer(broadcast(offset(w, t), kernels), entries)
+                    scatter(z, tile, total)
 
 
 @kernel
-def input_gradient(stage: Record, δ: Pointer, w: Pointer, dx: Pointer, padded: Pointer) -> None:
-    """dx = pad(δ, 4) ⊗ rot180(w). Kernel rows that meet only padding are skipped."""
-    table = pointer_to(stage.table, int64)
-    maps, rows, columns = stage.maps, stage.rows, stage.columns
-    out_maps, out_rows, out_columns = stage.out_maps, stage.out_rows, stage.out_columns
+def input_gradient(stage: Record, δ: Pointer, w: Pointer, dx: Pointer, panel: Pointer) -> None:
+    """dX = wᵀ δ in tiles of taps by windows, each added to the entries of x that it stands for.
 
-    # Neighbouring rows share the zeros between them, and neighbouring maps a row of zeros.
-    pitch, height = out_columns + BORDER, out_rows + 1
-    for j in range((out_maps * height + 1) * pitch + BORDER):
-        store(padded, j, zeros(δ, 1))
-    for o in range(out_maps):
-        for row in range(out_rows):
-            source = ahead(δ, (o * out_rows + row) * out_columns)
-            target = ahead(padded, (o * height + 1 + row) * pitch + BORDER)
-            for column in range(out_columns):
-                store(target, column, load(source, column, 1))
-
-    for row in range(0, rows, 2):
-        first, last = max(0, BORDER - 1 - row), min(TAPS, out_rows + BORDER - row)
-        for start in range(0, columns, TILE):
-            column = min(start, columns - TILE)
-            for i in range(maps):
-                upper = lower = zeros(δ, TILE)
-                for o in range(out_maps):
-                    k = table[o * maps + i]
-                    if k < 0:
-                        continue
-                    for u in range(first, last):
-                        window = ahead(padded, (o * height + 1 + row + u - BORDER) * pitch + column)
-                        for v in range(TAPS):
-                            rotated = w[k * AREA + AREA - 1 - (u * TAPS + v)]
-                            upper += rotated * load(window, v, TILE)
-                            lower += rotated * load(window, pitch + v, TILE)
-                corner = (i * rows + row) * columns + column
-                store(dx, corner, upper)
-                store(dx, corner + columns, lower)
+    This is pad(δ) ⊗ rot180(w) without the products that meet padding or the zeros of a stride.
+    """
+    taps, corners = integers_at(stage.taps), integers_at(stage.corners)
+    area = stage.out_rows * stage.out_columns
+    clear(dx, stage.size)
+    for start in range(0, area, WIDTH):
+        places = span(start, area, WIDTH)
+        windows = look_up(corners, places)
+        for o in range(stage.out_maps):  # a map apart, these could all fall in one set of the cache
+            store(panel, o * WIDTH, gather(ahead(δ, o * area), times(places, LANES)))
+        for g in range(stage.group_count):
+            group = group_at(stage.groups, g)
+            readers, kernels = integers_at(group.readers), integers_at(group.kernels)
+            inputs, depth = ahead(dx, group.x_at), group.reader_count
+            for first in range(0, group.tap_count, HEIGHT):
+                chosen = span(first, group.tap_count, HEIGHT)
+                total = zeros(δ, TILE)
+                for r in range(depth):
+                    weights = broadcast(offset(w, kernels[r]), chosen)
+                    total += outer(weights, load(panel, readers[r] * WIDTH, WIDTH))
+                add_rows(inputs, look_up(taps, chosen), windows, total)
 
 
 @kernel
 def kernel_gradient(stage: Record, δ: Pointer, x: Pointer, dw: Pointer) -> None:
-    """dw = x ⊗ δ, with the 25 sums of a kernel in registers."""
-    table = pointer_to(stage.table, int64)
-    maps, rows, columns = stage.maps, stage.rows, stage.columns
-    out_maps, out_rows, out_columns = stage.out_maps, stage.out_rows, stage.out_columns
-    for i in range(maps):
-        for o in range(out_maps):
-            k = table[o * maps + i]
-            if k < 0:
-                continue
-            row0 = row1 = row2 = row3 = row4 = zeros(δ, TAPS)
-            for row in range(out_rows):
-                for column in range(out_columns):
-                    d = load(δ, (o * out_rows + row) * out_columns + column, 1)
-                    window = ahead(x, (i * rows + row) * columns + column)
-                    row0 += d * load(window, 0, TAPS)
-                    row1 += d * load(window, columns, TAPS)
-                    row2 += d * load(window, 2 * columns, TAPS)
-                    row3 += d * load(window, 3 * columns, TAPS)
-                    row4 += d * load(window, 4 * columns, TAPS)
-            store_totals(offset(dw, k * AREA), row0)
-            store_totals(offset(dw, k * AREA + TAPS), row1)
-            store_totals(offset(dw, k * AREA + 2 * TAPS), row2)
-            store_totals(offset(dw, k * AREA + 3 * TAPS), row3)
-            store_totals(offset(dw, k * AREA + 4 * TAPS), row4)
+    """dw = δ Xᵀ, in tiles of output maps by taps, a band of windows at a time."""
+    taps, corners = integers_at(stage.taps), integers_at(stage.corners)
+    area = stage.out_rows * stage.out_columns
+    for j in range(stage.dw_size):
+        dw[j] = 0
+    for band in range(0, area, BAND):
+        end = min(band + BAND, area)
+        for g in range(stage.group_count):
+            group = group_at(stage.groups, g)
+            inputs = ahead(x, group.x_at)
+            for first in range(0, group.reader_count, HEIGHT):
+                chosen = span(first, group.reader_count, HEIGHT)
+                maps = times(look_up(integers_at(group.readers), chosen), area * LANES)
+                kernels = look_up(integers_at(group.kernels), chosen)
+                for start in range(0, group.tap_count, WIDTH):
+                    places = span(start, group.tap_count, WIDTH)
+                    entries = look_up(taps, places)
+                    total = zeros(δ, TILE)
+                    for p in range(band, end):
+                        window = gather(offset(inputs, corners[p]), entries)
+                        total += outer(gather(ahead(δ, p), maps), window)
+                    add_totals(dw, grid(kernels, places), total)
 
 
 @kernel
@@ -113,7 +116,9 @@ def bias_gradient(stage: Record, δ: Pointer, db: Pointer) -> None:
     """db = Σ δ, for any stage that has a bias for each map."""
     area = stage.out_rows * stage.out_columns
     for o in range(stage.out_maps):
-        total = zeros(δ, 1)
-        for j in range(o * area, (o + 1) * area):
-            total += load(δ, j, 1)
-        store_totals(offset(db, o), total)
+        δ_map, fours, rest = ahead(δ, o * area), zeros(δ, 4), zeros(δ, 1)
+        for j in range(area // 4):
+            fours += load(δ_map, 4 * j, 4)
+        for j in range(area - area % 4, area):
+            rest += load(δ_map, j, 1)
+        db[o] = lane_total(fours) + lane_total(rest)

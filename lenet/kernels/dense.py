@@ -1,61 +1,74 @@
 """Fully connected layers and RBF units."""
 
-from lenet.kernels.lanes import (
-    LANES,
-    Vectors,
-    broadcast,
-    load,
-    store,
-    store_rows,
-    store_totals,
-    zeros,
-)
+from lenet.kernels.lanes import LANES, lane_total, load, store, zeros
 from lenet.kernels.memory import Pointer, Record, kernel, offset
-from lenet.kernels.stage import STRIP
+from lenet.kernels.tiles import (
+    HEIGHT,
+    TILE,
+    WIDTH,
+    broadcast,
+    gather,
+    grid,
+    outer,
+    scatter,
+    span,
+    times,
+)
 
-
-@kernel
-def _product(a: Pointer, down: int, across: int, b: Pointer, step: int, depth: int) -> Vectors:
-    """Σₖ a[r, k] b[k] for STRIP rows r, where a's entries are numbers and b's are vectors."""
-    total = zeros(b, STRIP)
-    for k in range(depth):
-        total += broadcast(offset(a, k * across), down, STRIP) * load(offset(b, k * step), 0, 1)
-    return total
+ROWS = 64  # of w that dx takes at a time: few enough for the cache to fetch them all ahead
+COLUMNS = HEIGHT * LANES  # of dw that are summed at once
 
 
 @kernel
 def linear(stage: Record, x: Pointer, w: Pointer, b: Pointer, z: Pointer) -> None:
-    """z = x wᵀ + b. The last strip overlaps its neighbour rather than run over the end."""
+    """z = x wᵀ + b."""
     inputs, outputs = stage.size, stage.out_size
-    for start in range(0, outputs, STRIP):
-        o = min(start, outputs - STRIP)
-        total = _product(offset(w, o * inputs), inputs, 1, x, LANES, inputs)
-        store(z, o, total + broadcast(offset(b, o), 1, STRIP) if stage.b >= 0 else total)
+    for start in range(0, outputs, TILE):
+        units = span(start, outputs, TILE)
+        rows = times(units, inputs)
+        total = broadcast(b, units) if stage.b >= 0 else zeros(z, TILE)
+        for i in range(inputs):
+            total += broadcast(offset(w, i), rows) * load(x, i, 1)
+        scatter(z, times(units, LANES), total)
 
 
 @kernel
 def linear_input_gradient(stage: Record, δ: Pointer, w: Pointer, dx: Pointer) -> None:
     """dx = δ w."""
     inputs, outputs = stage.size, stage.out_size
-    for start in range(0, inputs, STRIP):
-        i = min(start, inputs - STRIP)
-        store(dx, i, _product(offset(w, i), 1, inputs, δ, LANES, outputs))
+    for first in range(0, outputs, ROWS):
+        for start in range(0, inputs, TILE):
+            columns = span(start, inputs, TILE)
+            total = gather(dx, times(columns, LANES)) if first > 0 else zeros(dx, TILE)
+            for o in range(first, min(first + ROWS, outputs)):
+                total += broadcast(offset(w, o * inputs), columns) * load(δ, o, 1)
+            scatter(dx, times(columns, LANES), total)
 
 
 @kernel
 def linear_weight_gradient(
     stage: Record, table: Pointer, width: int, samples: int, dw: Pointer, start: int
 ) -> None:
-    """Columns `start` onwards of dw = δᵀ x, from a table with a row for each sample.
+    """COLUMNS columns of dw = δᵀ x, from a table with a row for each sample.
 
     This sum runs over the samples, so here the lanes hold neighbouring inputs instead.
     """
     inputs, outputs = stage.size, stage.out_size
-    i = min(start, inputs - LANES)
-    for first in range(0, outputs, STRIP):
-        o = min(first, outputs - STRIP)
-        δ, x = offset(table, stage.δ_column + o), offset(table, stage.x_column + i)
-        store_rows(offset(dw, o * inputs + i), inputs, _product(δ, 1, width, x, width, samples))
+    δ, x = offset(table, stage.δ_column), offset(table, stage.x_column)
+    if inputs < COLUMNS:
+        for j in range(outputs * inputs):
+            dw[j] = 0
+            for n in range(samples):
+                dw[j] += δ[n * width + j // inputs] * x[n * width + j % inputs]
+        return
+    i = min(start, inputs - COLUMNS)  # the last piece overlaps its neighbour
+    columns = times(span(0, HEIGHT, HEIGHT), LANES)
+    for first in range(0, outputs, WIDTH):
+        units, total = span(first, outputs, WIDTH), zeros(x, TILE)
+        for n in range(samples):
+            entries = load(offset(x, n * width + i), 0, HEIGHT)
+            total += outer(entries, broadcast(offset(δ, n * width), units))
+        scatter(offset(dw, i), grid(columns, times(units, inputs)), total)
 
 
 @kernel
@@ -81,5 +94,5 @@ def rbf_backward(
             pull = 2.0 * load(δ, i, 1) * (load(x, j, 1) - w[i * features + j])
             total += pull
             if needs_dw:
-                store_totals(offset(dw, i * features + j), -1.0 * pull)
+                dw[i * features + j] = -lane_total(pull)
         store(dx, j, total)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from lenet.kernels.job import Job
+from lenet.kernels.obstacles import in_module
 from lenet.kernels.passes import run
 from lenet.kernels.plan import Plan, make_plan
 from lenet.nn import steps
@@ -42,8 +43,13 @@ class Direct:
     ) -> "Direct | None":
         """None, unless every layer has a kernel. `gradients` says where each parameter's goes."""
         plan = make_plan(steps(model), shape)
-        whole = plan and plan.length == len(steps(model)) and len(plan.out_shape) == 1
-        return Direct(plan, loss, gradients) if plan and whole else None
+        if not plan or plan.length < len(steps(model)) or len(plan.out_shape) != 1:
+            return None
+        tensors = [getattr(layer, name) for layer, name in plan.tensors]
+        shared = len(set(tensors)) < len(tensors)  # each use would overwrite the other's gradient
+        if shared or not set(gradients) <= set(tensors) or any(map(in_module, model.modules())):
+            return None
+        return Direct(plan, loss, gradients)
 
     def __call__(self, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Writes the gradients of the batch's mean loss; returns that loss, and the scores."""

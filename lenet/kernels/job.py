@@ -4,6 +4,7 @@ import ctypes
 from array import array
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from lenet.kernels.lanes import LANES
@@ -23,11 +24,12 @@ class Job(ctypes.Structure):
     _fields_ = (
         *integers(*COUNTERS, "stages", "stage_count", "samples"),
         *integers("tensors", "gradients"),  # lists of addresses; an unwanted gradient's is 0
+        *integers("noises", "first_trained"),  # another list; the first stage with a gradient
         *integers("x", "y", "δ", "dx"),
         *integers("loss", "labels", "losses", "bad_label"),
         *(("scale", ctypes.c_double), ("j", ctypes.c_double)),  # see losses.py
         *integers("maps", "maps_size", "keep_maps"),  # for each block if kept, else each thread
-        *integers("scratch", "scratch_size", "largest_map"),  # for each thread: δ, dx, padded δ
+        *integers("scratch", "scratch_size", "largest_map"),  # for each thread: δ, dx, a panel of δ
         *integers("shares", "shares_size"),  # for each block
         *integers("table", "table_width"),  # for each sample: x and δ of the dense stages
     )
@@ -39,6 +41,7 @@ class Job(ctypes.Structure):
             and dtype in DTYPES
             and x.shape[1:] == plan.in_shape
             and [t.shape for t in tensors] == plan.shapes
+            and (not plan.dropouts or _row_major(x))
             and all(t.dtype == dtype and t.is_cpu and t.is_contiguous() for t in tensors)
         ):
             raise Mismatch(f"the kernels planned for input {plan.in_shape}, weights {plan.shapes}")
@@ -49,6 +52,10 @@ class Job(ctypes.Structure):
         self.threads = threads_for(self.blocks)
         self.owned: list[object] = []  # what the addresses point into
         self.tensors = self._list(tensors)
+        self.largest_map, self.scratch_size = plan.largest_map, plan.scratch_size
+        scratch = Workspace(self.threads * plan.scratch_size * LANES * self.itemsize)
+        self.scratch = scratch.address
+        self.owned.append(scratch)
 
     def provide_maps(self, keep: bool) -> Workspace:
         sets = self.blocks if keep else self.threads
@@ -61,19 +68,32 @@ class Job(ctypes.Structure):
         """`gradients` are contiguous and shaped like the tensors."""
         plan = self.plan
         self.gradients = self._list(gradients)
-        self.largest_map, self.scratch_size = plan.largest_map, plan.scratch_size
+        wanted = (s for s, g in zip(plan.owners, gradients, strict=True) if g is not None)
+        self.first_trained = next(wanted, len(plan.stages))
         self.table_width, self.shares_size = plan.table_width, plan.shares_size
-        scratch = self.threads * plan.scratch_size * LANES * self.itemsize
         table = self.samples * plan.table_width * self.itemsize
-        work = Workspace(scratch + table + self.blocks * plan.shares_size * self.itemsize)
-        self.scratch, self.table = work.address, work.address + scratch
-        self.shares = self.table + table
+        work = Workspace(table + self.blocks * plan.shares_size * self.itemsize)
+        self.table, self.shares = work.address, work.address + table
         self.owned.append(work)
+
+    def draw_noise(self, dtype: torch.dtype) -> None:
+        """What each dropout makes of ones: the very factors that it would have drawn for x."""
+        noises = [
+            layer(torch.ones(self.samples, *shape, dtype=dtype, device="cpu"))
+            for layer, shape in self.plan.dropouts
+        ]
+        addresses = array("q", [noise.data_ptr() for noise in noises])
+        self.noises, self.drawn = addresses.buffer_info()[0], (noises, addresses)
 
     def _list(self, tensors: Sequence[Tensor | None]) -> int:
         addresses = array("q", [0 if t is None else t.data_ptr() for t in tensors])
         self.owned.append(addresses)
         return addresses.buffer_info()[0]
+
+
+def _row_major(x: Tensor) -> bool:
+    """Dropout draws in the order of memory, and torch's layers pass x's layout on to it."""
+    return x.is_contiguous() and x.stride(1) == x.shape[2:].numel()
 
 
 job_at = record_reader(Job)

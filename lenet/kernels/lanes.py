@@ -10,6 +10,7 @@ vector and with plain numbers, broadcasting as NumPy would.
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import binding, ir
@@ -22,7 +23,8 @@ from lenet.kernels.memory import operation
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
-LANES = 16 if "+avx512f" in _FEATURES else 8
+# The float32 numbers in one register. NEON and SSE have 128 bits.
+LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 
 Vectors = Any  # a Pack, as an annotation
 
@@ -40,7 +42,7 @@ class _PackModel(models.PrimitiveModel):
         super().__init__(manager, pack, ir.ArrayType(ir.VectorType(number, LANES), pack.count))
 
 
-def _int(value: int) -> Any:
+def constant(value: int) -> Any:
     return ir.Constant(ir.IntType(64), value)
 
 
@@ -49,12 +51,12 @@ def _shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(a, b, mask)
 
 
-def _splat(builder: Any, number: Any) -> Any:
-    vector = builder.insert_element(ir.VectorType(number.type, LANES)(None), number, _int(0))
+def splat(builder: Any, number: Any) -> Any:
+    vector = builder.insert_element(ir.VectorType(number.type, LANES)(None), number, constant(0))
     return _shuffle(builder, vector, vector, [0] * LANES)
 
 
-def _vector_at(builder: Any, context: Any, dtype: Any, pointer: Any, index: Any) -> Any:
+def vector_at(builder: Any, context: Any, dtype: Any, pointer: Any, index: Any) -> Any:
     vector = ir.VectorType(context.get_value_type(dtype), LANES)
     return builder.bitcast(builder.gep(pointer, [index]), vector.as_pointer())
 
@@ -62,7 +64,7 @@ def _vector_at(builder: Any, context: Any, dtype: Any, pointer: Any, index: Any)
 @operation
 def ahead(pointer: Any, count: Any) -> Any:
     """The pointer `count` vectors further on."""
-    return pointer, lambda builder, _, p, n: builder.gep(p, [builder.mul(n, _int(LANES))])
+    return pointer, lambda builder, _, p, n: builder.gep(p, [builder.mul(n, constant(LANES))])
 
 
 @operation
@@ -70,8 +72,8 @@ def load(pointer: Any, index: Any, count: Any) -> Any:
     """Vectors index, index + 1, ... from a pointer. `count` is a constant."""
 
     def emit(builder: Any, context: Any, p: Any, i: Any, _: Any) -> Any:
-        first = _vector_at(builder, context, pointer.dtype, p, builder.mul(i, _int(LANES)))
-        places = [builder.gep(first, [_int(k)]) for k in range(count.literal_value)]
+        first = vector_at(builder, context, pointer.dtype, p, builder.mul(i, constant(LANES)))
+        places = [builder.gep(first, [constant(k)]) for k in range(count.literal_value)]
         return cgutils.pack_array(builder, [builder.load(place, align=4) for place in places])
 
     return Pack(pointer.dtype, count.literal_value), emit
@@ -82,8 +84,8 @@ def store(pointer: Any, index: Any, pack: Any) -> Any:
     """The reverse of `load`."""
 
     def emit(builder: Any, context: Any, p: Any, i: Any, vectors: Any) -> Any:
-        first = builder.gep(p, [builder.mul(i, _int(LANES))])
-        return _store_rows(builder, context, first, _int(LANES), vectors)
+        first = builder.gep(p, [builder.mul(i, constant(LANES))])
+        return _store_rows(builder, context, first, constant(LANES), vectors)
 
     return types.none, emit
 
@@ -96,20 +98,9 @@ def store_rows(pointer: Any, step: Any, pack: Any) -> Any:
 
 def _store_rows(builder: Any, context: Any, pointer: Any, step: Any, vectors: Any) -> Any:
     for k, vector in enumerate(cgutils.unpack_tuple(builder, vectors)):
-        place = builder.gep(pointer, [builder.mul(step, _int(k))])
+        place = builder.gep(pointer, [builder.mul(step, constant(k))])
         builder.store(vector, builder.bitcast(place, vector.type.as_pointer()), align=4)
     return context.get_dummy_value()
-
-
-@operation
-def broadcast(pointer: Any, step: Any, count: Any) -> Any:
-    """`count` numbers that lie `step` apart, each filling a vector."""
-
-    def emit(builder: Any, context: Any, p: Any, s: Any, _: Any) -> Any:
-        places = [builder.gep(p, [builder.mul(s, _int(k))]) for k in range(count.literal_value)]
-        return cgutils.pack_array(builder, [_splat(builder, builder.load(q)) for q in places])
-
-    return Pack(pointer.dtype, count.literal_value), emit
 
 
 @operation
@@ -120,19 +111,21 @@ def zeros(like: Any, count: Any) -> Any:
 
 
 @operation
-def store_totals(pointer: Any, pack: Any) -> Any:
-    """Write the sum of each vector's lanes: one number a vector."""
+def lane_total(pack: Any) -> Any:
+    """The sum of all the lanes of all the vectors."""
 
-    def emit(builder: Any, context: Any, p: Any, vectors: Any) -> Any:
-        for k, vector in enumerate(cgutils.unpack_tuple(builder, vectors)):
-            while half := vector.type.count // 2:
-                low = _shuffle(builder, vector, vector, list(range(half)))
-                high = _shuffle(builder, vector, vector, list(range(half, 2 * half)))
-                vector = builder.fadd(low, high)
-            builder.store(builder.extract_element(vector, _int(0)), builder.gep(p, [_int(k)]))
-        return context.get_dummy_value()
+    def emit(builder: Any, _: Any, vectors: Any) -> Any:
+        return sum_lanes(builder, reduce(builder.fadd, cgutils.unpack_tuple(builder, vectors)))
 
-    return types.none, emit
+    return pack.dtype, emit
+
+
+def sum_lanes(builder: Any, vector: Any) -> Any:
+    while half := vector.type.count // 2:
+        low = _shuffle(builder, vector, vector, list(range(half)))
+        high = _shuffle(builder, vector, vector, list(range(half, 2 * half)))
+        vector = builder.fadd(low, high)
+    return builder.extract_element(vector, constant(0))
 
 
 @operation
@@ -140,9 +133,9 @@ def load_transposed(pointer: Any, step: Any) -> Any:
     """The columns of a square of LANES rows that lie `step` numbers apart."""
 
     def emit(builder: Any, context: Any, p: Any, s: Any) -> Any:
-        starts = [builder.mul(s, _int(k)) for k in range(LANES)]
+        starts = [builder.mul(s, constant(k)) for k in range(LANES)]
         rows = [
-            builder.load(_vector_at(builder, context, pointer.dtype, p, start), align=4)
+            builder.load(vector_at(builder, context, pointer.dtype, p, start), align=4)
             for start in starts
         ]
         half = LANES // 2
@@ -167,7 +160,7 @@ def _entrywise(instruction: Callable[..., Any], *operands: Any) -> Any:
             if isinstance(kind, Pack):
                 vectors = cgutils.unpack_tuple(builder, value)
             else:
-                vectors = [_splat(builder, context.cast(builder, value, kind, result.dtype))]
+                vectors = [splat(builder, context.cast(builder, value, kind, result.dtype))]
             columns.append(vectors * result.count if len(vectors) == 1 else vectors)
         rows = zip(*columns, strict=True)
         return cgutils.pack_array(builder, [instruction(builder, *row) for row in rows])
@@ -175,22 +168,37 @@ def _entrywise(instruction: Callable[..., Any], *operands: Any) -> Any:
     return result, emit
 
 
-@operation
-def if_above(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """`then` in the lanes where a > b, `otherwise` in the rest, NaN among them."""
+def _choice(test: Callable[..., Any]) -> Any:
+    """An operation (a, b, then, otherwise): `then` in the lanes that pass the test."""
 
     def choose(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+        return builder.select(test(builder, a, b), then, otherwise)
 
-    return _entrywise(choose, a, b, then, otherwise)
+    def choice(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return _entrywise(choose, a, b, then, otherwise)
+
+    return operation(choice)
+
+
+if_above = _choice(lambda builder, a, b: builder.fcmp_ordered(">", a, b))
+if_equal = _choice(lambda builder, a, b: builder.fcmp_ordered("==", a, b))
+if_above_or_nan = _choice(
+    lambda builder, a, b: builder.or_(
+        builder.fcmp_ordered(">", a, b), builder.fcmp_unordered("uno", a, a)
+    )
+)
 
 
 @operation
-def if_nan(a: Any, then: Any, otherwise: Any) -> Any:
-    def choose(builder: Any, a: Any, then: Any, otherwise: Any) -> Any:
-        return builder.select(builder.fcmp_unordered("uno", a, a), then, otherwise)
+def as_exponent(a: Any) -> Any:
+    """The float32 whose exponent field is the low bits of a, and whose fraction is zero."""
 
-    return _entrywise(choose, a, then, otherwise)
+    def shift(builder: Any, vector: Any) -> Any:
+        whole = ir.VectorType(ir.IntType(32), LANES)
+        moved = builder.shl(builder.bitcast(vector, whole), whole([23] * LANES))
+        return builder.bitcast(moved, vector.type)
+
+    return _entrywise(shift, a)
 
 
 @operation

@@ -5,6 +5,12 @@ from lenet.kernels.memory import Pointer, kernel, offset
 
 
 @kernel
+def clear(vectors: Pointer, size: int) -> None:
+    for j in range(size):
+        store(vectors, j, zeros(vectors, 1))
+
+
+@kernel
 def to_lanes(rows: Pointer, samples: int, size: int, vectors: Pointer) -> None:
     """Lanes beyond `samples` get zeros. With δ zero there too, they add nothing to any gradient."""
     if samples == LANES and size >= LANES:

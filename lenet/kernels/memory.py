@@ -61,6 +61,13 @@ def pointer_to(place: Any, like: Any) -> Any:
     return result, lambda builder, context, p, _: _cast(builder, p, context.get_value_type(result))
 
 
+@operation
+def integers_at(address: Any) -> Any:
+    """An address, as a pointer to a list of indices or of other addresses."""
+    result = types.CPointer(types.int64)
+    return result, lambda builder, context, p: _cast(builder, p, context.get_value_type(result))
+
+
 def _cast(builder: Any, place: Any, pointer_type: Any) -> Any:
     cast = builder.bitcast if place.type.is_pointer else builder.inttoptr
     return cast(place, pointer_type)

@@ -7,30 +7,32 @@ the shares are added in a fixed order. So the bits do not depend on timing or on
 from math import inf
 
 import torch
-from numba import int64
 
-from lenet.kernels import convolution, dense, pooling
+from lenet.kernels import convolution, copying, dense, pooling
 from lenet.kernels.activations import activate, activate_backward
 from lenet.kernels.job import Job, job_at
-from lenet.kernels.lanes import LANES, ahead, store, zeros
+from lenet.kernels.lanes import LANES, ahead
 from lenet.kernels.launch import launch
-from lenet.kernels.layout import to_lanes, to_rows
+from lenet.kernels.layout import clear, to_lanes, to_rows
 from lenet.kernels.losses import loss_and_gradient
 from lenet.kernels.memory import (
     PIECES,
     THREADS,
     Pointer,
     Record,
+    integers_at,
     kernel,
     next_ticket,
     offset,
     pointer_to,
 )
-from lenet.kernels.stage import CONVOLUTION, DENSE, MAXIMUM, RBF, REPEAT, stage_at
+from lenet.kernels.stage import CONVOLUTION, DENSE, DROPOUT, PAD, RBF, REPEAT, stage_at
 
 
 def run(job: Job, dtype: torch.dtype) -> None:
     job.thread_counter = job.piece_counter = 0
+    if job.x and job.plan.dropouts:
+        job.draw_noise(dtype)
     launch(the_network, dtype, job, job.threads)
     if job.gradients:
         job.piece_counter = 0
@@ -39,7 +41,7 @@ def run(job: Job, dtype: torch.dtype) -> None:
 
 @kernel
 def _address(addresses: int, index: int) -> int:
-    return pointer_to(addresses, int64)[index] if index >= 0 else 0
+    return integers_at(addresses)[index] if index >= 0 else 0
 
 
 def the_network(real: Pointer) -> None:
@@ -58,7 +60,7 @@ def the_network(real: Pointer) -> None:
             pointer_to(job.maps, real), (block if job.keep_maps else thread) * job.maps_size
         )
         if job.x != 0:
-            _forward(job, first, samples, maps)
+            _forward(job, first, samples, maps, scratch)
         if job.labels != 0:
             _losses(job, first, samples, ahead(maps, last.out_at), last.out_size, scratch)
         elif job.δ != 0:
@@ -70,12 +72,15 @@ def the_network(real: Pointer) -> None:
 
 
 @kernel
-def _forward(job: Record, first: int, samples: int, maps: Pointer) -> None:
+def _forward(job: Record, first: int, samples: int, maps: Pointer, scratch: Pointer) -> None:
+    """Maps that the backward pass has no use for take turns in the two halves of `scratch`."""
     stage = stage_at(job.stages, 0)
-    to_lanes(offset(pointer_to(job.x, maps), first * stage.size), samples, stage.size, maps)
+    x = ahead(maps, stage.x_at) if stage.x_at >= 0 else ahead(scratch, job.largest_map)
+    to_lanes(offset(pointer_to(job.x, maps), first * stage.size), samples, stage.size, x)
     for s in range(job.stage_count):
         stage = stage_at(job.stages, s)
-        x, out = ahead(maps, stage.x_at), ahead(maps, stage.out_at)
+        kept, memo = stage.out_at >= 0, ahead(maps, stage.memo_at)
+        out = ahead(maps, stage.out_at) if kept else ahead(scratch, s % 2 * job.largest_map)
         w = pointer_to(_address(job.tensors, stage.w), maps)
         b = pointer_to(_address(job.tensors, stage.b), maps)
         if stage.kind == CONVOLUTION:
@@ -84,24 +89,28 @@ def _forward(job: Record, first: int, samples: int, maps: Pointer) -> None:
             dense.linear(stage, x, w, b, out)
         elif stage.kind == RBF:
             dense.rbf(stage, x, w, out)
-        elif stage.kind == MAXIMUM:
-            pooling.max_pool(stage, x, out)
+        elif stage.kind == PAD:
+            copying.pad(stage, x, out)
         elif stage.kind == REPEAT:
-            pooling.repeat(stage, x, out)
+            copying.repeat(stage, x, out)
+        elif stage.kind == DROPOUT:
+            noise = pointer_to(_address(job.noises, stage.noise), maps)
+            to_lanes(offset(noise, first * stage.size), samples, stage.size, memo)
+            copying.drop(stage, x, memo, out)
         else:
-            pooling.subsample(stage, x, w, b, out)
+            pooling.pool(stage, x, w, b, out, memo)
         activate(stage.activation, out, stage.out_size)
+        x = out
     y = offset(pointer_to(job.y, maps), first * stage.out_size)
-    to_rows(ahead(maps, stage.out_at), samples, stage.out_size, y, stage.out_size)
+    to_rows(x, samples, stage.out_size, y, stage.out_size)
 
 
 @kernel
 def _losses(job: Record, first: int, samples: int, y: Pointer, classes: int, δ: Pointer) -> None:
-    for c in range(classes):
-        store(δ, c, zeros(δ, 1))
+    clear(δ, classes)
     lowest = -1 if job.j < inf else 0
     for lane in range(samples):
-        label = pointer_to(job.labels, int64)[first + lane]
+        label = integers_at(job.labels)[first + lane]
         if not lowest <= label < classes:
             job.bad_label = True
             continue
@@ -115,12 +124,14 @@ def _backward(job: Record, first: int, samples: int, maps: Pointer, scratch: Poi
     """Starts from the δ at the head of `scratch`."""
     shares = offset(pointer_to(job.shares, maps), first // LANES * job.shares_size)
     table = offset(pointer_to(job.table, maps), first * job.table_width)
-    δ, dx, padded = scratch, ahead(scratch, job.largest_map), ahead(scratch, 2 * job.largest_map)
-    for s in range(job.stage_count - 1, -1, -1):
+    δ, dx, panel = scratch, ahead(scratch, job.largest_map), ahead(scratch, 2 * job.largest_map)
+    lowest = 0 if job.dx != 0 else job.first_trained
+    for s in range(job.stage_count - 1, lowest - 1, -1):
         stage = stage_at(job.stages, s)
-        x, dw = ahead(maps, stage.x_at), offset(shares, stage.dw_at)
+        x, memo = ahead(maps, stage.x_at), ahead(maps, stage.memo_at)
+        dw = offset(shares, stage.dw_at)
         w = pointer_to(_address(job.tensors, stage.w), maps)
-        needs_dx, needs_dw = s > 0 or job.dx != 0, _address(job.gradients, stage.w) != 0
+        needs_dx, needs_dw = s > lowest or job.dx != 0, _address(job.gradients, stage.w) != 0
         activate_backward(stage.activation, δ, ahead(maps, stage.out_at), stage.out_size)
         if stage.b >= 0:
             convolution.bias_gradient(stage, δ, offset(shares, stage.db_at))
@@ -128,7 +139,7 @@ def _backward(job: Record, first: int, samples: int, maps: Pointer, scratch: Poi
             if needs_dw:
                 convolution.kernel_gradient(stage, δ, x, dw)
             if needs_dx:
-                convolution.input_gradient(stage, δ, w, dx, padded)
+                convolution.input_gradient(stage, δ, w, dx, panel)
         elif stage.kind == DENSE:
             to_rows(x, samples, stage.size, offset(table, stage.x_column), job.table_width)
             to_rows(δ, samples, stage.out_size, offset(table, stage.δ_column), job.table_width)
@@ -136,12 +147,14 @@ def _backward(job: Record, first: int, samples: int, maps: Pointer, scratch: Poi
                 dense.linear_input_gradient(stage, δ, w, dx)
         elif stage.kind == RBF:
             dense.rbf_backward(stage, δ, x, w, dx, dw, needs_dw)
-        elif stage.kind == MAXIMUM:
-            pooling.max_pool_backward(stage, δ, x, dx)
+        elif stage.kind == PAD:
+            copying.pad_backward(stage, δ, dx)
         elif stage.kind == REPEAT:
-            pooling.repeat_backward(stage, δ, dx)
+            copying.repeat_backward(stage, δ, dx)
+        elif stage.kind == DROPOUT:
+            copying.drop(stage, δ, memo, dx)
         else:
-            pooling.subsample_backward(stage, δ, x, w, dx, dw)
+            pooling.pool_backward(stage, δ, w, memo, dx, dw)
         δ, dx = dx, δ
     if job.dx != 0:
         size = stage_at(job.stages, 0).size
@@ -161,7 +174,7 @@ def the_sums_over_the_batch(real: Pointer) -> None:
             ticket = next_ticket(real, PIECES)
         piece += 1
         if stage.kind == DENSE and dw != 0:
-            for column in range(0, stage.size, LANES):
+            for column in range(0, stage.size, dense.COLUMNS):
                 if piece == ticket:
                     table, width = pointer_to(job.table, real), job.table_width
                     dense.linear_weight_gradient(

@@ -1,36 +1,32 @@
-"""Turning a run of layers into stages.
-
-This is the kernels' only bounds check. A layer becomes a stage only if its shapes are ones that
-the kernel handles; any other is left to its plain Function, which runs it or says what is wrong.
-"""
+"""Turning a run of layers into a table of stages, each with its places in memory."""
 
 import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 
-import torch
-from torch import Tensor
 from torch.nn import Module
 
-from lenet import nn
 from lenet.kernels import stage as kinds
-from lenet.kernels.convolution import BORDER, TILE
-from lenet.kernels.lanes import LANES
-from lenet.kernels.stage import STRIP, TAPS, Stage
+from lenet.kernels.costs import Cost, too_wide
+from lenet.kernels.fitting import Fit, Unfit, fit
+from lenet.kernels.stage import Draft, Shape, Stage
+from lenet.kernels.tiles import WIDTH
+from lenet.kernels.windows import list_windows
 
-Shape = tuple[int, ...]
+# The inputs and outputs of a run's stages for one sample, in numbers. This bounds a block's memory.
+LARGEST_RUN = 1 << 22
+LINE = 16  # float32 numbers in a line of the cache
 
-_ACTIVATIONS: dict[type, int] = {
-    nn.Squash: kinds.SQUASH,
-    nn.Sigmoid: kinds.SIGMOID,
-    nn.ReLU: kinds.RELU,
-}
-_KERNELS = (
-    *(nn.Conv2d, nn.SparseConv2d, nn.Linear, nn.RBF),
-    *(nn.Subsample, nn.AvgPool2d, nn.MaxPool2d, nn.RepeatMaps),
+_SLOWER = "torch's own op is faster here"
+_SETTINGS = (
+    *("kernel_size", "stride", "padding", "dilation", "groups", "padding_mode", "value"),
+    *("ceil_mode", "divisor_override", "return_indices", "copies", "start_dim", "end_dim"),
+    *("p", "inplace"),
 )
-_SETTINGS = ("stride", "padding", "kernel_size", "copies", "start_dim", "end_dim")
+_READ_X = (kinds.CONVOLUTION, kinds.DENSE, kinds.RBF)  # in the backward pass
+_POOLS = (kinds.AVERAGE, kinds.MAXIMUM)
 
 
 @dataclass
@@ -40,142 +36,151 @@ class Plan:
     in_shape: Shape
     out_shape: Shape
     length: int = 0
+    cost: Cost = field(default_factory=Cost)
     stages: list[Stage] = field(default_factory=list)
     tensors: list[tuple[Module, str]] = field(default_factory=list)
     shapes: list[Shape] = field(default_factory=list)  # of those tensors
-    tables: list[Tensor] = field(default_factory=list)  # the stages hold only their addresses
+    owners: list[int] = field(default_factory=list)  # the numbers of their stages
+    dropouts: list[tuple[Module, Shape]] = field(default_factory=list)
+    lists: list[object] = field(default_factory=list)  # the stages hold only their addresses
     maps_size: int = 0
     largest_map: int = 0
-    padded_size: int = 0
+    panel_size: int = 0
     shares_size: int = 0
     table_width: int = 0
     records: ctypes.Array[Stage] | None = None
 
     @property
     def scratch_size(self) -> int:
-        return 2 * self.largest_map + self.padded_size
+        return 2 * self.largest_map + self.panel_size
+
+    @cached_property
+    def smallest_batch(self) -> int | None:
+        """From which size of batch it is faster than its layers, if it ever is."""
+        return self.cost.smallest_batch(prod(self.in_shape) + prod(self.out_shape))
 
 
 def make_plan(layers: Sequence[Module], shape: Shape) -> Plan | None:
     """A plan for as many of the first layers as fit, if any does."""
-    plan = Plan(shape, shape, maps_size=prod(shape), largest_map=prod(shape))
+    plan = Plan(shape, tuple(shape))
+    drafts: list[Draft] = []
     for layer in layers:
-        last = plan.stages[-1] if plan.stages else None
-        if type(layer) in _ACTIVATIONS and last and last.activation == kinds.IDENTITY:
-            last.activation = _ACTIVATIONS[type(layer)]
-        elif type(layer) is nn.Flatten and (layer.start_dim, layer.end_dim) == (1, -1):
-            plan.out_shape = (prod(plan.out_shape),)
-        elif fit := _fit(layer, plan.out_shape):
-            _append(plan, layer, *fit)
-        else:
+        try:
+            more, plan.out_shape = _next_stages(drafts, layer, plan.out_shape)
+        except Unfit:
             break
+        plan.cost.add(layer, more)
         plan.length += 1
+        for draft in more:
+            _join(drafts, draft)
+    if not drafts:
+        return None
+    plan.largest_map = prod(shape)
+    x_at = _reserve(plan, prod(shape), drafts[0].kind in _READ_X)
+    for draft, following in zip(drafts, [*drafts[1:], None], strict=True):
+        kept = following is None or following.kind in _READ_X or draft.activation != kinds.IDENTITY
+        x_at = _append(plan, draft, x_at, kept)
+    if plan.table_width:
+        plan.table_width |= LINE  # an odd number of lines, or a column crowds a few cache sets
     plan.records = (Stage * len(plan.stages))(*plan.stages)
-    return plan if plan.stages else None
+    return plan
 
 
 def why_not(layer: Module, shape: Shape) -> str:
-    """Why no plan starts at this layer, for samples of this shape."""
-    if type(layer) in _ACTIVATIONS or type(layer) is nn.Flatten:
-        return "it is fused only together with a neighbouring layer"
-    if type(layer) in _KERNELS:
-        return "the kernel does not cover these sizes"
-    return "there is no kernel for it"
+    """Why this layer runs unfused on samples of this shape, given that it does."""
+    try:
+        drafts, _ = _next_stages([], layer, tuple(shape))
+    except Unfit as reason:
+        return str(reason)
+    return _SLOWER if drafts else "it has nothing to compute"
+
+
+def _next_stages(drafts: list[Draft], layer: Module, shape: Shape) -> Fit:
+    """Raises Unfit unless the layer should join a run that so far has these stages."""
+    more, out_shape = fit(layer, shape)
+    ours = type(layer).__module__.startswith("lenet.")
+    if more and not drafts and getattr(layer, "inplace", False) and not ours:
+        raise Unfit("it overwrites its input, which the kernels only read")
+    if any(map(too_wide, more)):
+        raise Unfit(_SLOWER)
+    sizes = [prod(shape) for draft in (*drafts, *more) for shape in (draft.shape, draft.out_shape)]
+    if sum(sizes) > LARGEST_RUN:
+        raise Unfit("its maps are too large")
+    return more, out_shape
 
 
 def settings(layer: Module) -> tuple[object, ...]:
     """All that a plan depends on, besides the shapes that each job checks."""
     table, bias = layer._buffers.get("table"), layer._parameters.get("bias")
-    return *map(vars(layer).get, _SETTINGS), bias is None, table is None or table.tolist()
+    options = vars(layer)
+    drops = "p" in options and layer.training
+    tensors = bias is None, table is None or table.tolist()
+    return *map(options.get, _SETTINGS), drops, *tensors
 
 
-def _fit(layer: Module, shape: Shape) -> tuple[int, Shape] | None:
-    """The kind of stage that runs this layer on this shape, and the shape of its output."""
-    if type(layer) is nn.Linear and len(shape) == 1:
-        return _fit_dense(layer.weight, layer.bias, shape, ())
-    if type(layer) is nn.RBF and len(shape) == 1 and layer.centers.shape[1:] == shape:
-        return kinds.RBF, (len(layer.centers),)
-    if len(shape) != 3:
-        return None
-    maps, rows, columns = shape
-    if type(layer) is nn.Conv2d or type(layer) is nn.SparseConv2d:
-        return _fit_convolution(layer, shape)
-    if type(layer) is nn.RepeatMaps and layer.copies >= 1:
-        return kinds.REPEAT, (maps * layer.copies, rows, columns)
-    if rows % 2 or columns % 2:
-        return None
-    pooled = (maps, rows // 2, columns // 2)
-    if type(layer) is nn.Subsample and layer.weight.shape == layer.bias.shape == (maps,):
-        return kinds.SUBSAMPLE, pooled
-    if type(layer) is nn.AvgPool2d and _halves(layer):
-        return kinds.AVERAGE, pooled
-    if type(layer) is nn.MaxPool2d and _halves(layer):
-        return kinds.MAXIMUM, pooled
-    return None
+def _join(drafts: list[Draft], draft: Draft) -> None:
+    """Append a stage, or fold it into the last, and spare the last what the two make needless."""
+    last = drafts[-1] if drafts else None
+    copies = draft.kind == kinds.REPEAT and draft.shape == draft.out_shape
+    if last and copies and last.activation == kinds.IDENTITY:
+        last.activation = draft.activation
+        return
+    if last and draft.kind == kinds.MAXIMUM and last.activation == kinds.RELU:
+        last.activation, draft.activation = kinds.IDENTITY, kinds.RELU  # the same, on fewer entries
+    convolved = last and last.kind == kinds.CONVOLUTION and last.out_shape == draft.shape
+    if last and convolved and draft.kind in _POOLS:  # it may never reach the last row or column
+        sides = zip(draft.out_shape[1:], draft.extent, draft.stride, strict=True)
+        last.out_shape = draft.shape = (draft.shape[0], *((n - 1) * k + s for n, s, k in sides))
+    drafts.append(draft)
 
 
-def _halves(pool: nn.AvgPool2d | nn.MaxPool2d) -> bool:
-    return (pool.kernel_size, pool.stride, pool.padding) == ((2, 2), (2, 2), (0, 0))
+def _append(plan: Plan, draft: Draft, x_at: int, kept: bool) -> int:
+    """Returns where the stage's output lies."""
+    kind = draft.kind
+    stage = Stage(kind, draft.activation, size=prod(draft.shape), out_size=prod(draft.out_shape))
+    stage.maps, stage.rows, stage.columns = (*draft.shape, 1, 1)[:3]
+    stage.out_maps, stage.out_rows, stage.out_columns = (*draft.out_shape, 1, 1)[:3]
+    (stage.top, stage.left), stage.value = draft.corner, draft.value
 
-
-def _fit_dense(w: Tensor, b: Tensor | None, shape: Shape, tail: Shape) -> tuple[int, Shape] | None:
-    fits = w.shape[1:] == shape and (b is None or b.shape == w.shape[:1])
-    if fits and len(w) >= STRIP and prod(shape) >= max(STRIP, LANES):
-        return kinds.DENSE, (len(w), *tail)
-    return None
-
-
-def _fit_convolution(layer: nn.Conv2d | nn.SparseConv2d, shape: Shape) -> tuple[int, Shape] | None:
-    maps, rows, columns = shape
-    w, b = layer.weight, layer.bias
-    if layer.stride != (1, 1) or layer.padding != (0, 0):
-        return None
-    if isinstance(layer, nn.SparseConv2d):
-        outputs = len(layer.table)
-        fits = layer.table.shape[1:] == (maps,) and w.shape == (int(layer.table.sum()), TAPS, TAPS)
-    elif w.shape[1:] == shape:  # one window, as in C5
-        return _fit_dense(w, b, shape, (1, 1))
-    else:
-        outputs, fits = len(w), w.shape[1:] == (maps, TAPS, TAPS)
-    fits = fits and (b is None or b.shape == (outputs,))
-    if fits and rows > BORDER and rows % 2 == 0 and columns - BORDER >= TILE:
-        return kinds.CONVOLUTION, (outputs, rows - BORDER, columns - BORDER)
-    return None
-
-
-def _append(plan: Plan, layer: Module, kind: int, out_shape: Shape) -> None:
-    stage = Stage(kind=kind, size=prod(plan.out_shape), out_size=prod(out_shape))
-    stage.maps, stage.rows, stage.columns = (*plan.out_shape, 1, 1)[:3]
-    stage.out_maps, stage.out_rows, stage.out_columns = (*out_shape, 1, 1)[:3]
-    stage.x_at, stage.out_at = plan.maps_size - stage.size, plan.maps_size
-    plan.maps_size += stage.out_size
+    has_memo = kind in (kinds.MAXIMUM, kinds.DROPOUT) or (kind == kinds.AVERAGE and draft.w != "")
+    stage.x_at, stage.memo_at = x_at, _reserve(plan, stage.out_size, has_memo)
+    stage.out_at = _reserve(plan, stage.out_size, kept)
     plan.largest_map = max(plan.largest_map, stage.out_size)
 
-    stage.w, weights = _add_tensor(plan, layer, "centers" if kind == kinds.RBF else "weight")
-    stage.b, stage.db_size = _add_tensor(plan, layer, "bias")
+    stage.w, weights = _add_tensor(plan, draft.layer, draft.w)
+    stage.b, stage.db_size = _add_tensor(plan, draft.layer, draft.b)
     stage.dw_size = 0 if kind == kinds.DENSE else weights
     stage.dw_at, stage.db_at = plan.shares_size, plan.shares_size + stage.dw_size
     plan.shares_size += stage.dw_size + stage.db_size
 
     if kind == kinds.DENSE:
         stage.x_column, stage.δ_column = plan.table_width, plan.table_width + stage.size
-        plan.table_width += -(-(stage.size + stage.out_size) // LANES) * LANES  # keeps x aligned
+        plan.table_width += -(-(stage.size + stage.out_size) // LINE) * LINE  # keeps x aligned
+    elif kind == kinds.DROPOUT:
+        stage.noise = len(plan.dropouts)
+        plan.dropouts.append((draft.layer, draft.shape))
+    elif kind == kinds.CONVOLUTION or kind in _POOLS:
+        plan.lists += list_windows(draft, stage)
     if kind == kinds.CONVOLUTION:
-        everything = torch.ones(stage.out_maps, stage.maps, dtype=torch.bool, device="cpu")
-        table = getattr(layer, "table", everything).flatten()
-        plan.tables.append(torch.where(table, table.cumsum(0) - 1, -1))
-        stage.table = plan.tables[-1].data_ptr()
-        padded_rows = stage.out_maps * (stage.out_rows + 1) + 1
-        plan.padded_size = max(plan.padded_size, padded_rows * stage.columns + BORDER)
+        plan.panel_size = max(plan.panel_size, stage.out_maps * WIDTH)
     plan.stages.append(stage)
-    plan.out_shape = out_shape
+    return int(stage.out_at)
+
+
+def _reserve(plan: Plan, size: int, needed: bool) -> int:
+    """A place among a block's maps, or −1 if none is needed."""
+    if not needed:
+        return -1
+    plan.maps_size += size
+    return plan.maps_size - size
 
 
 def _add_tensor(plan: Plan, layer: Module, name: str) -> tuple[int, int]:
-    """The tensor's number and size, or −1 and 0 if the layer has none of that name."""
-    tensor = getattr(layer, name, None)
-    if tensor is None:
+    """The tensor's number and size, or −1 and 0 if there is no name."""
+    if not name:
         return -1, 0
+    tensor = getattr(layer, name)
     plan.tensors.append((layer, name))
     plan.shapes.append(tensor.shape)
+    plan.owners.append(len(plan.stages))
     return len(plan.tensors) - 1, tensor.numel()

@@ -10,23 +10,24 @@ from collections import deque
 import torch
 from torch import Tensor
 
-LARGEST_KEPT = 64 << 20  # bytes
-_spare: deque[Tensor] = deque(maxlen=4)
+LARGEST_KEPT = 26  # 2²⁶ bytes, 64 MB
+_spare: list[deque[Tensor]] = [deque(maxlen=4) for _ in range(LARGEST_KEPT + 1)]  # by log₂ size
 
 
 class Workspace:
     """At least `size` bytes at `address`, ours alone for as long as this object lives."""
 
     def __init__(self, size: int) -> None:
-        self.spare, self.block = _spare, None  # globals may be gone when __del__ runs at exit
+        bits = (size - 1).bit_length()
+        self.spare, self.block = deque[Tensor](maxlen=0), None
+        if bits <= LARGEST_KEPT:
+            self.spare = _spare[bits]  # globals may be gone when __del__ runs at exit
         try:
-            block = _spare.pop()
+            self.block = self.spare.pop()
         except IndexError:
-            block = None
-        if block is None or block.numel() < size:
-            block = torch.empty(size, dtype=torch.uint8, device="cpu")
-        self.address, self.size = block.data_ptr(), size
-        self.block, self.keep = block, size <= LARGEST_KEPT
+            room = 1 << bits if bits <= LARGEST_KEPT else size
+            self.block = torch.empty(room, dtype=torch.uint8, device="cpu")
+        self.address, self.size = self.block.data_ptr(), size
 
     def as_tensor(self) -> Tensor:
         """The memory as bytes that keep this object alive, for autograd to save and to let go."""
@@ -35,5 +36,5 @@ class Workspace:
         return torch.frombuffer(memory, dtype=torch.uint8)
 
     def __del__(self) -> None:
-        if self.block is not None and self.keep:
+        if self.block is not None:
             self.spare.append(self.block)

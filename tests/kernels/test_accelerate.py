@@ -1,36 +1,36 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from torch.nn import Sequential
 
 import lenet
 from lenet import nn
 from lenet.kernels import launch
-from lenet.kernels.plan import make_plan
+from lenet.kernels.lanes import LANES
 from lenet.models import NETWORKS, LeNet5, ModernLeNet
 from lenet.training.objective import direct_objective, objective
 from lenet.training.recipes import default
+from tests.kernels.drawn import check_network, fused
 
 
-def passes(model, x):
+def passes(model, x, forward=None):
     """The output and every gradient, under a fixed random δ."""
     x = x.clone().requires_grad_()
-    y = model(x)
+    y = forward(model, x) if forward else model(x)
     δ = torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).to(y)
     return [y, *torch.autograd.grad(y, [x, *model.parameters()], δ)]
 
 
-def assert_matches(model, x, tolerance=2e-5):
-    for ours, plain in zip(passes(lenet.accelerate(model), x), passes(model, x), strict=True):
+def assert_matches(model, x, tolerance=2e-5, forward=fused):
+    for ours, plain in zip(passes(model, x, forward), passes(model, x), strict=True):
         size = max(float(plain.detach().nan_to_num().abs().max()), 1.0)
         torch.testing.assert_close(ours, plain, rtol=0, atol=tolerance * size, equal_nan=True)
-
-
-def fused_whole(model, shape):
-    return make_plan(nn.steps(model), shape).length == len(nn.steps(model))
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -43,46 +43,40 @@ def test_every_network_shares_its_parameters_and_results(name):
     y = fast(x)  # in torch 2.11, a node dies with its tensor
     last = y.grad_fn
     assert "Fused" in type(last.next_functions[1][0] if "Boosted" in name else last).__name__
-    assert_matches(model, x)
+    assert_matches(model, x, forward=lambda _, x: fast(x))
 
 
-@st.composite
-def networks(draw):
-    """Something of every kind of stage, at a drawn size."""
-    rows, columns = draw(st.integers(3, 7)) * 2, draw(st.integers(5, 11)) * 2
-    maps, outputs, copies = (
-        draw(st.integers(1, 3)),
-        draw(st.integers(1, 5)),
-        draw(st.integers(1, 2)),
-    )
-    bias, units = draw(st.booleans()), draw(st.integers(10, 33))
-    table = torch.rand(outputs, maps, generator=torch.manual_seed(draw(st.integers(0, 99)))) < 0.6
-    table[0, 0] = True
-    convolutions = [nn.Conv2d(maps, outputs, 5, bias=bias), nn.SparseConv2d(table, 5, bias=bias)]
-    pools = [nn.Subsample(outputs * copies, 0.4), nn.AvgPool2d(2), nn.MaxPool2d(2)]
-    activations = st.sampled_from([nn.Squash(), nn.Sigmoid(), nn.ReLU()])
-    features = outputs * copies * (rows - 4) * (columns - 4) // 4
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize(("dtype", "seeds"), [(torch.float32, 100), (torch.float64, 300)], ids=str)
+def test_drawn_networks(dtype, seeds):
+    for seed in range(seeds):
+        check_network(seed, dtype)
+
+
+@pytest.mark.parametrize("width", sorted({4, 8, 16} - {LANES}))
+def test_drawn_networks_at_other_vector_widths(width, tmp_path):
+    program = f"""
+import torch
+from lenet.kernels import lanes
+lanes.LANES = {width}
+from tests.kernels.drawn import check_network
+from lenet.kernels import job, tiles
+assert job.LANES == tiles.LANES == {width}
+for seed in range(100):
+    check_network(seed, torch.float32)
+"""
+    quickly = {"NUMBA_OPT": "0", "NUMBA_LOOP_VECTORIZE": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-c", program], env=os.environ | quickly, cwd=root, check=True)
+
+
+def test_many_input_maps_long_rows_and_deep_products():
+    """Sizes beyond one group of taps, one band of windows and one batch of a matrix's rows."""
     model = Sequential(
-        *(draw(st.sampled_from(convolutions)), draw(activations), nn.RepeatMaps(copies)),
-        *(draw(st.sampled_from(pools)), nn.Flatten(), nn.Linear(features, units, bias)),
-        *(draw(activations), nn.RBF(torch.randn(3, units), draw(st.booleans()))),
-    )
-    return model[: draw(st.integers(1, len(model)))], (maps, rows, columns)
-
-
-@settings(max_examples=60)
-@given(networks(), st.integers(1, 50))
-def test_drawn_shapes_and_batch_sizes(network, batch):
-    model, shape = network
-    assert make_plan(nn.steps(model), shape)
-    assert_matches(model, torch.randn(batch, *shape))
-    assert_matches(model.double(), torch.randn(batch, *shape).double(), tolerance=1e-12)
-
-
-@given(st.integers(5, 12), st.integers(5, 14), st.integers(1, 2), st.integers(0, 1))
-def test_strides_padding_and_odd_sizes_give_the_plain_result(rows, columns, stride, padding):
-    model = Sequential(nn.Conv2d(2, 3, 5, stride, padding), nn.Squash())
-    assert_matches(model, torch.randn(3, 2, rows, columns))
+        *(nn.Conv2d(47, 5, 3, padding=1), nn.MaxPool2d((5, 9)), nn.Flatten()),
+        *(nn.Linear(50, 150), nn.Tanh(), nn.Linear(150, 3)),
+    ).double()
+    assert_matches(model, torch.randn(9, 47, 5, 91).double(), tolerance=1e-12)
 
 
 @pytest.mark.parametrize("pool", [nn.Subsample(6, 0.4), nn.AvgPool2d(2), nn.MaxPool2d(2)], ids=str)
@@ -93,17 +87,16 @@ def test_gradcheck(pool):
         *(nn.RepeatMaps(2), pool, nn.Flatten(), nn.Linear(18, 10), nn.ReLU()),
         nn.RBF(torch.randn(2, 10), trainable=True),
     ).double()
-    assert fused_whole(model, (1, 10, 14))
-    fast, x = lenet.accelerate(model), torch.randn(2, 1, 10, 14).double().requires_grad_()
+    fast, x = partial(fused, model), torch.randn(2, 1, 10, 14).double().requires_grad_()
     assert torch.autograd.gradcheck(lambda x, *_: fast(x), (x, *model.parameters()))
 
 
-@pytest.mark.parametrize("activation", [nn.Squash(), nn.Sigmoid(), nn.ReLU()], ids=str)
+@pytest.mark.parametrize("activation", [nn.Squash(), nn.Tanh(), nn.Sigmoid(), nn.ReLU()], ids=str)
 def test_activations_from_tiny_to_saturated(activation):
-    model = Sequential(nn.RepeatMaps(1), activation)
+    model = Sequential(activation)
     z = torch.cat([torch.linspace(-20, 20, 20001), torch.logspace(-30, 38, 200)])
     z = torch.cat([z, -z, torch.tensor([torch.inf, -torch.inf, torch.nan])]).view(1, 1, 1, -1)
-    for ours, plain in zip(passes(lenet.accelerate(model), z), passes(model, z), strict=True):
+    for ours, plain in zip(passes(model, z, fused), passes(model, z), strict=True):
         torch.testing.assert_close(ours, plain, rtol=1e-6, atol=4e-6, equal_nan=True)
 
 
@@ -146,8 +139,19 @@ def test_odd_layouts_frozen_layers_and_overlapping_graphs():
 
 def test_the_sigmoids_tail_is_exact_enough_for_a_logarithm():
     z = torch.linspace(-80, 80, 4001).view(1, 1, 1, -1)
-    a = lenet.accelerate(Sequential(nn.RepeatMaps(1), nn.Sigmoid()))(z)
-    torch.testing.assert_close(a, z.sigmoid(), rtol=1e-5, atol=0)
+    a = fused(Sequential(nn.Sigmoid()), z)
+    torch.testing.assert_close(a, z.sigmoid(), rtol=1e-6, atol=0)
+
+
+def test_tanh_ends_at_one_and_never_passes_it():
+    a = fused(Sequential(nn.Tanh()), torch.linspace(7, 9, 500_000).view(1, -1))
+    assert a.max() == a[0, -1] == 1
+
+
+def test_ties_and_nan_in_a_maximum_after_a_relu():
+    model, x = Sequential(nn.ReLU(), nn.MaxPool2d(3, 2)), torch.randn(5, 2, 9, 9).round()
+    x[0, 0, 4, 4], x[1] = torch.nan, -torch.inf
+    assert_matches(model, x, tolerance=1e-6)
 
 
 @pytest.mark.parametrize("loss", ["rbf_map", "rbf_mse", "softmax_cross_entropy", "squared_error"])

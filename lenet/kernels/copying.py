@@ -1,0 +1,53 @@
+"""The stages that pass their entries on: padding, the copying of maps, and dropout."""
+
+from lenet.kernels.lanes import ahead, load, store, zeros
+from lenet.kernels.memory import Pointer, Record, kernel
+
+
+@kernel
+def pad(stage: Record, x: Pointer, y: Pointer) -> None:
+    rows, columns, area = stage.rows, stage.columns, stage.out_rows * stage.out_columns
+    border = zeros(x, 1) + stage.value
+    for m in range(stage.maps):
+        for j in range(m * area, (m + 1) * area):
+            store(y, j, border)
+        for row in range(rows):
+            inside = ahead(y, m * area + (stage.top + row) * stage.out_columns + stage.left)
+            for column in range(columns):
+                store(inside, column, load(x, (m * rows + row) * columns + column, 1))
+
+
+@kernel
+def pad_backward(stage: Record, δ: Pointer, dx: Pointer) -> None:
+    rows, columns, area = stage.rows, stage.columns, stage.out_rows * stage.out_columns
+    for m in range(stage.maps):
+        for row in range(rows):
+            inside = ahead(δ, m * area + (stage.top + row) * stage.out_columns + stage.left)
+            for column in range(columns):
+                store(dx, (m * rows + row) * columns + column, load(inside, column, 1))
+
+
+@kernel
+def repeat(stage: Record, x: Pointer, y: Pointer) -> None:
+    area, copies = stage.rows * stage.columns, stage.out_maps // stage.maps
+    for o in range(stage.out_maps):
+        for j in range(area):
+            store(y, o * area + j, load(x, o // copies * area + j, 1))
+
+
+@kernel
+def repeat_backward(stage: Record, δ: Pointer, dx: Pointer) -> None:
+    area, copies = stage.rows * stage.columns, stage.out_maps // stage.maps
+    for m in range(stage.maps):
+        for j in range(area):
+            total = zeros(δ, 1)
+            for o in range(m * copies, (m + 1) * copies):
+                total += load(δ, o * area + j, 1)
+            store(dx, m * area + j, total)
+
+
+@kernel
+def drop(stage: Record, x: Pointer, noise: Pointer, y: Pointer) -> None:
+    """y = x ⊙ noise, and in the same way dx = δ ⊙ noise."""
+    for j in range(stage.size):
+        store(y, j, load(x, j, 1) * load(noise, j, 1))

@@ -1,0 +1,68 @@
+"""Whether the kernels or torch's own ops are faster: a fixed estimate, so that runs repeat.
+
+The times are nanoseconds for both passes on one core, fitted to single layers on a Zen 3 with AVX2.
+They need only be right to within the margin by which one side usually wins.
+"""
+
+from dataclasses import dataclass
+from math import ceil, prod
+
+from lenet.kernels import stage as kinds
+from lenet.kernels.lanes import LANES
+from lenet.kernels.stage import Draft
+
+CORES = 2  # assumed, because the choice and so the bits must not depend on the number of threads
+FULL_BATCH = 128  # what is faster here is taken to be faster for every larger batch
+FUSED_CALL = 120_000
+PYTHON_FUNCTION = 60_000  # what one of our plain layers adds to torch's op
+TRANSPOSING = 5  # a vector, on its way into or out of the lanes
+SUMMING_LANES = 1.5  # a convolution's weight, in each block
+
+# Beyond these numbers of weights, torch's matrix products are at least as fast as the kernels.
+WIDEST = {kinds.CONVOLUTION: 1 << 17, kinds.DENSE: 1 << 19}
+
+# torch's time for a call, a multiply-add of 8 lanes and an entry of x or of the output; and the
+# kernels' for a multiply-add and an entry, each of a whole block.
+_TIMES = {
+    kinds.CONVOLUTION: (200_000, 0.68, 2.0, 0.58, 4),
+    kinds.DENSE: (50_000, 0.58, 0.3, 0.68, 4),
+    kinds.RBF: (100_000, 8.0, 0.3, 1.6, 4),
+    kinds.AVERAGE: (25_000, 0, 3.5, 0, 3),
+    kinds.MAXIMUM: (25_000, 0, 4.0, 0, 3),
+    kinds.PAD: (0, 0, 0, 0, 2),  # free within a convolution
+    kinds.REPEAT: (12_000, 0, 0.3, 0, 1.5),  # most often an activation
+    kinds.DROPOUT: (0, 0, 0, 0, 2),  # torch draws the noise either way
+}
+
+
+@dataclass
+class Cost:
+    """Of a run of layers."""
+
+    torch_calls: float = 0
+    torch_sample: float = 0
+    our_block: float = 0
+
+    def add(self, layer: object, drafts: list[Draft]) -> None:
+        self.torch_calls += PYTHON_FUNCTION * type(layer).__module__.startswith("lenet.")
+        for draft in drafts:
+            call, torch_product, torch_entry, our_product, our_entry = _TIMES[draft.kind]
+            products = draft.weights * prod(draft.out_shape[1:])
+            entries = prod(draft.shape) + prod(draft.out_shape)
+            self.torch_calls += call
+            self.torch_sample += products * torch_product / LANES + entries * torch_entry
+            self.our_block += products * our_product + entries * our_entry
+            self.our_block += SUMMING_LANES * draft.weights * (draft.kind == kinds.CONVOLUTION)
+
+    def smallest_batch(self, transposed: int) -> int | None:
+        """A block costs the same however few of its lanes are full, and occupies one core."""
+        block = self.our_block + TRANSPOSING * transposed
+        for samples in range(FULL_BATCH, 0, -1):
+            ours = FUSED_CALL + ceil(samples / LANES / CORES) * block
+            if ours > self.torch_calls + samples * self.torch_sample / CORES:
+                return samples + 1 if samples < FULL_BATCH else None
+        return 1
+
+
+def too_wide(draft: Draft) -> bool:
+    return draft.weights > WIDEST.get(draft.kind, draft.weights)
