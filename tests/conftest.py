@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from lenet.cli import main
 from lenet.data.sources import open_dataset
+from lenet.training import dashboard
 
 settings.register_profile(
     "quick",
@@ -20,6 +21,7 @@ settings.load_profile("quick")
 # The workers already fill the cores. The variable reaches the programs that tests start.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+dashboard.SNAPSHOTS = 1  # drawing would take most of a short run
 
 
 @pytest.fixture(autouse=True)

@@ -36,10 +36,11 @@ def choose(learner: Learner, plain: bool) -> tuple[Backend, list[str]]:
         return Backend(), []
     from lenet.backends.kernels import Kernels  # Numba is slow to import
 
-    steps = Backend().step(learner), Kernels().step(learner)
+    compiled = Kernels(network, report)
+    steps = Backend().step(learner), compiled.step(learner)
     for seed in range(TRIES):
         if not (part := _difference(learner, steps, seed)):
-            return Kernels(), []
+            return compiled, []
     return Backend(), [f"{part} differs from its compiled kernel, so the Functions run instead"]
 
 

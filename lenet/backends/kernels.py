@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lenet.backends.functions import Backend, Learner, Step
 from lenet.data.warp import Inputs
-from lenet.kernels import accelerate, explain, losses
+from lenet.kernels import Report, accelerate, explain, losses
 from lenet.kernels.direct import Direct, Loss
 from lenet.kernels.lanes import LANES
 from lenet.kernels.warp import warp
@@ -21,18 +21,31 @@ class Kernels(Backend):
     name = "kernels"
     words = "the compiled kernels"
 
+    def __init__(self, checked: Network, report: Report) -> None:
+        self.reports = {checked: report}  # boosting adds those of its later nets
+
     def step(self, learner: Learner) -> Step:
         optimizer = learner.optimizer
         single = optimizer.θ.dtype == torch.float32
         return Step(
             partial(compiled_inputs, learner.inputs) if single else learner.inputs,
-            _direct(learner) or _under_autograd(learner),
+            self._direct(learner) or _under_autograd(learner),
             optimizer.g,
             optimizer.compiled_update if single else optimizer.update,
         )
 
     def forward(self, network: Network) -> Network:
         return accelerate(network)
+
+    def _direct(self, learner: Learner) -> Direct | None:
+        """Both passes and the loss as one call, if every layer and the loss have a kernel."""
+        network, loss = learner.network, fused_loss(learner.objective)
+        if network not in self.reports:
+            self.reports[network] = explain(network, network.example())
+        if loss is None or not all(row.fused for row in self.reports[network].layers):
+            return None
+        gradients = {p: p.grad for p in learner.optimizer.parameters.values()}
+        return Direct.of(network, network.retina.shape, loss, gradients)
 
 
 def compiled_inputs(inputs: Inputs, indices: Tensor, warps: Tensor | None) -> Tensor:
@@ -46,15 +59,6 @@ def compiled_inputs(inputs: Inputs, indices: Tensor, warps: Tensor | None) -> Te
         warps = warps.repeat_interleave(channels, 0)
     x = warp(pictures.view(-1, *box), indices, warps, inputs.down, retina.background, retina.ink)
     return x.view(-1, *retina.shape)
-
-
-def _direct(learner: Learner) -> Direct | None:
-    """Both passes and the loss as one call, if every layer and the loss have a kernel."""
-    network, loss = learner.network, fused_loss(learner.objective)
-    if loss is None or not all(row.fused for row in explain(network, network.example()).layers):
-        return None
-    gradients = {p: p.grad for p in learner.optimizer.parameters.values()}
-    return Direct.of(network, network.retina.shape, loss, gradients)
 
 
 def _under_autograd(learner: Learner) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:

@@ -1,6 +1,7 @@
 """Each of our layers and losses made of torch's own operations, with autograd's backward."""
 
 import copy
+from itertools import groupby, product
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +10,7 @@ from torch.nn import Module
 
 from lenet import nn
 from lenet.functional import NO_CHARACTER
+from lenet.functional._checks import pair
 
 
 def conv2d_same(x: Tensor, w: Tensor, b: Tensor, stride: int, padding: str) -> Tensor:
@@ -70,6 +72,22 @@ def perceptron_loss(z: Tensor, targets: Tensor, margin: float = 1.0) -> Tensor:
     return F.relu(margin - targets * z).sum() / len(z)
 
 
+def forward_penalty(y: Tensor, texts: Tensor) -> Tensor:
+    """By listing every path, since F.ctc_loss has no second derivative."""
+    positions, blank = y.shape[1], y.shape[2] - 1
+    paths = list(product(range(blank + 1), repeat=positions))
+    spelled = [[c for c, _ in groupby(path) if c != blank] for path in paths]
+    totals = y[:, torch.arange(positions), torch.tensor(paths)].sum(2)
+    wanted = [[text == [c for c in row if c >= 0] for text in spelled] for row in texts.tolist()]
+    return -(-totals).masked_fill(~torch.tensor(wanted, device=y.device), -torch.inf).logsumexp(1)
+
+
+def string_loss(y: Tensor, texts: Tensor) -> Tensor:
+    repeats = (texts[:, 1:] == texts[:, :-1]) & (texts[:, 1:] >= 0)
+    fits = (texts >= 0).sum(1) + repeats.sum(1) <= y.shape[1]
+    return forward_penalty(-(-y[fits]).log_softmax(2), texts[fits]).sum() / len(y)
+
+
 class Twin(Module):
     """A copy of one of our layers that computes with stock operations."""
 
@@ -100,8 +118,9 @@ class Twin(Module):
                 return F.max_pool2d(x, layer.kernel_size, layer.stride, layer.padding)
             case nn.RepeatMaps():
                 return x.repeat_interleave(layer.copies, 1)
-            case nn.Pad2d(padding=int(padding)):
-                return pad2d(x, padding, layer.value)
+            case nn.Pad2d():
+                rows, columns = pair("Pad2d", "padding", layer.padding, 0)
+                return F.pad(x, (columns, columns, rows, rows), value=layer.value)
             case nn.UnitBias():
                 return x + layer.bias
             case nn.Squash():
@@ -114,9 +133,11 @@ class Twin(Module):
                 return F.dropout(x, layer.p, layer.training)
             case nn.ReLU():
                 return F.relu(x)
+            case nn.SweptRBF():
+                return (x[:, :, None] - layer.centers).square().sum(3) / layer.temperature
             case nn.RBF():
                 return rbf(x, layer.centers)
-            case nn.Flatten() | torch.nn.BatchNorm1d() | torch.nn.BatchNorm2d():
+            case nn.Flatten() | nn.Positions() | torch.nn.BatchNorm1d() | torch.nn.BatchNorm2d():
                 return layer(x)
         raise TypeError(f"{type(layer).__name__} has no stock twin")
 

@@ -7,19 +7,22 @@ installed, which can crash the process. This writes the same records without it.
 
 import io
 import json
+import struct
 import sys
 import time
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
 import numpy as np
 from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.hparams import summary_v2 as hparams
 from tensorboard.plugins.text.summary_v2 import text_pb
-from tensorboard.summary.writer.record_writer import RecordWriter
 from torch import Tensor
+
+MASK = 0xA282EAD8  # that the format adds to a rotated checksum
 
 
 class EventFile:
@@ -27,7 +30,6 @@ class EventFile:
         # TensorBoard reads a run's files in the order of their names.
         self.path: Path | None = folder / f"events.out.tfevents.{time.time():.6f}.lenet"
         self.pending = io.BytesIO()
-        self.records = RecordWriter(self.pending)
         self._add(file_version="brain.Event:2")
         # Discards what an interrupted attempt logged after its last checkpoint.
         self._add(step=steps_done + 1, session_log=SessionLog(status=SessionLog.START))
@@ -77,4 +79,11 @@ class EventFile:
         self.pending.truncate()
 
     def _add(self, **fields: Any) -> None:
-        self.records.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        """A record is its length and its content, each with a checksum.
+
+        TensorBoard's own writer sums in Python, which takes longer than drawing the pictures.
+        """
+        event = Event(wall_time=time.time(), **fields).SerializeToString()
+        for part in (struct.pack("<Q", len(event)), event):
+            crc = google_crc32c.value(part)
+            self.pending.write(part + struct.pack("<I", ((crc >> 15 | crc << 17) + MASK) % 2**32))

@@ -87,7 +87,8 @@ def test_other_data_is_matched_to_the_network_as_in_eval(tmp_path, mnist, unpack
 
 def test_data_that_has_moved_can_be_named(saved, tmp_path):
     run = saved(models.LeNet5(), data=str(tmp_path / "gone"))
-    assert open_subject(run, data="mnist").recipe.data == "mnist"
+    client = create_app(open_subject(run, data="mnist")).test_client()
+    assert client.get("/api/test-set").json["size"] == 10_000
 
 
 @pytest.mark.parametrize(

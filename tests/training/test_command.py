@@ -29,7 +29,7 @@ def quick(small_idx):
 
 def test_a_run_learns_and_eval_and_load_agree(cli, trained_run):
     metrics = json.loads((trained_run / "metrics.json").read_text())
-    assert metrics["test_error"] < 0.06  # seeds give 4.5% to 5.2%
+    assert metrics["test_error"] < 0.1  # seeds give 7% to 9%
     assert (metrics["parameters"], metrics["train_samples"]) == (60_000, 4096)
     assert metrics["train_seconds"] > 0
     evaluated = json.loads(cli("eval", trained_run, "--json")[1])

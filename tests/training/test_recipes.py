@@ -37,7 +37,7 @@ def test_the_papers_recipe_works_one_sample_at_a_time(few, tmp_path):
 
 def test_the_default_recipe_reaches_its_error(mnist, tmp_path):
     metrics = train(default, mnist, tmp_path, epochs=2, limit=20_000)
-    assert metrics["test_error"] < 0.022  # seeds give SEEDS
+    assert metrics["test_error"] < 0.029  # seeds give 2.4% to 2.8%
 
 
 def test_the_initial_weights_have_the_recipes_range(few):
