@@ -28,13 +28,14 @@ class Difference(NamedTuple):
 class Probe(NamedTuple):
     sizes: tuple[float, ...]  # of each sample's values
     δ: float
-    outlier: float  # added to one element of each matrix of weights
+    outlier: float  # added to one element of each weight and bias
     tolerance: float
+    negligible: float  # an error in a gradient as a share of δ, however small the gradient
 
 
 # The first finds small errors, and the second finds clipping.
-MILD = Probe(sizes=(1, 1, 1), δ=1e-3, outlier=0, tolerance=3e-5)
-HARSH = Probe(sizes=(0.25, 4, 32), δ=1e4, outlier=8, tolerance=3e-3)
+MILD = Probe(sizes=(1, 1, 1), δ=1e-3, outlier=0, tolerance=3e-5, negligible=1e-5)
+HARSH = Probe(sizes=(0.25, 4, 32), δ=1e4, outlier=8, tolerance=3e-3, negligible=3e-2)
 
 # An edit shows on every try, while rounding seldom flips a ReLU or a maximum. In a very large
 # network it often does, so the last tries use coarse numbers, whose first sums are exact.
@@ -102,8 +103,13 @@ class Check:
         return None
 
     def gradients(self) -> Difference | None:
+        """If the whole plan is off, finds the layer that starts it.
+
+        A real error shows close to that layer, in gradients of about the size of δ. Behind a
+        layer that is saturated throughout they are tiny, and nothing but rounding.
+        """
         for probe in (MILD, HARSH):
-            if self.always_wrong(self.plan, probe):
+            if self.always_wrong(self.plan, probe._replace(negligible=0)):
                 for plan, added in self.beginnings():
                     if wrong := self.always_wrong(plan, probe):
                         names = [name for layer, name in wrong if layer in added]
@@ -140,7 +146,12 @@ class Check:
             for y in (self.fused(plan, x, weights), self.plain(layers, x, weights)[-1])
         )
         pairs = zip(leaves, found, expected, strict=True)
-        return [key for key, ours, theirs in pairs if not agree(ours, theirs, probe.tolerance)]
+        return [
+            key
+            for key, ours, theirs in pairs
+            if not agree(ours, theirs, probe.tolerance)
+            and not (ours - theirs).abs().max() <= probe.negligible * probe.δ
+        ]
 
     def fused(self, plan: Plan, x: Tensor, weights: Weights) -> Tensor:
         with torch.random.fork_rng(devices=[]):  # both passes drop out the same units
@@ -170,7 +181,7 @@ class Check:
         for key in plan.tensors:
             shape = self.shapes[key]
             weights[key] = values(shape, 1 / sqrt(prod(shape[1:])) if len(shape) > 1 else 0.25)
-            if len(shape) > 1:
+            if prod(shape) >= 4:  # the outlier may saturate its map, and others have to remain
                 weights[key].view(-1)[0] += probe.outlier
         return x, weights
 

@@ -76,6 +76,10 @@ EDITS = {
         edited("subsample", "forward", lambda f, x, c, b: f(x, c.flip(0), b)),
         *(LeNet5, "s2.0 (Subsample)", OUTPUT),
     ),
+    "a clipped coefficient": (
+        edited("subsample", "forward", lambda f, x, c, b: f(x, c.clamp(-2, 2), b)),
+        *(LeNet5, "s2.0 (Subsample)", OUTPUT),
+    ),
     "a clipped δ": (
         edited("squash", "backward", lambda f, ctx, δ: f(ctx, δ.clamp(-1, 1))),
         *(LeNet5, "c1.1 (Squash)", DX),
@@ -155,6 +159,11 @@ def test_no_weights_raise_an_alarm_or_are_touched(network, factor, capsys):
     after = dict(model.state_dict()), torch.get_rng_state()
     assert_close(after, before, rtol=0, atol=0, equal_nan=True)
     assert all(weight.grad is None for weight in model.parameters())
+
+
+def test_a_layer_that_is_always_saturated_raises_no_alarm():
+    model = Sequential(nn.Linear(16, 40), nn.RBF(torch.randn(3, 40), True), nn.Squash())
+    assert explain(model, torch.randn(2, 16)).difference is None
 
 
 def test_a_flipped_kink_is_tried_again(monkeypatch):
