@@ -65,12 +65,9 @@ def scorable(network: Network, data: Any = None, label_column: str | None = None
     if material := material_of_format_1(network, data):
         return Scorable(material.splits.test, os.fspath(data), 0, material.summary)
 
-    own_column = (
-        own["label_column"]
-        if own and not isinstance(data, Dataset) and str(data) == own["source"]
-        else None
-    )
-    dataset = open_for(network, data, label_column or own_column)
+    if own and isinstance(data, str | os.PathLike) and os.path.realpath(data) == own["source"]:
+        label_column = label_column or own["label_column"]
+    dataset = open_for(network, data, label_column)
     if not network.classes:  # a Module that was trained elsewhere
         fit(network, dataset)
     seen, notes = seen_by(network), list(dataset.notes)
