@@ -41,7 +41,7 @@ def open_subject(
     if not (drawable and any(column.convolution for column in columns)):
         raise LenetError(
             f"{run} holds a {name_of(network)}, which has no convolution to show, or has layers "
-            "that are neither maps nor vectors; give the run of a LeNet, or none for the bundled one"
+            "that are neither maps nor vectors; give the run of a LeNet, or none"
         )
     if training:
         recipe = Recipe.from_dict(training["recipe"])
