@@ -81,6 +81,7 @@ class Accelerated:
             segment = self.segments.get(key)
             if segment is None or not segment.is_current(rest):
                 segment = self.segments[key] = Segment(rest, x.shape[1:])
+            witness.trying()
             y = segment.fuse(x, witness)
             if isinstance(y, str):
                 for place, layer in enumerate(segment.layers, position):

@@ -70,20 +70,26 @@ class Recorder(Witness):
         self.rows: list[Row] = []
         self.reasons: dict[nn.Module, str] = {}
         self.difference: str | None = None
+        self.in_kernels = False  # a fused dropout still calls its layer, for the random numbers
+
+    def trying(self) -> None:
+        self.in_kernels = True
 
     def fused(self, layers: Sequence[nn.Module]) -> None:
+        self.in_kernels = False
         for layer in layers:
             self._add(layer, "")
 
     def unfused(self, layer: nn.Module, reason: str) -> None:
-        self.reasons[layer] = reason
+        self.in_kernels, self.reasons[layer] = False, reason
 
     def differs(self, layers: Sequence[nn.Module], what: str) -> None:
         self.difference = self.difference or self.describe(layers, what)
 
     def call(self, layer: nn.Module, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         outside = "not in a Sequential" if obstacles.available() else "Numba is not available"
-        self._add(layer, self.reasons.pop(layer, outside))
+        if not self.in_kernels:
+            self._add(layer, self.reasons.pop(layer, outside))
         return run(*args, **kwargs)
 
     def enter(self, container: nn.Module, reason: str, *_: object) -> None:

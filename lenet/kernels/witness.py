@@ -11,6 +11,9 @@ class Witness:
         self.model = model
         self.said: set[str] = set()
 
+    def trying(self) -> None:
+        """The kernels are about to be checked or run. `fused` or `unfused` follows."""
+
     def fused(self, layers: Sequence[nn.Module]) -> None:
         """These layers have just run as kernels."""
 

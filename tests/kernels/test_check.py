@@ -141,9 +141,9 @@ def test_a_layer_that_is_thawed_is_checked(monkeypatch, capsys):
     model, x = Sequential(nn.Linear(16, 10)), torch.randn(2, 16)
     model[0].weight.requires_grad_(False)
     fast = lenet.accelerate(model)
-    assert "Fused" in fast(x).grad_fn.name()
+    assert "Fused" in type(fast(x).grad_fn).__name__
     model.requires_grad_()
-    assert "Fused" not in fast(x).grad_fn.name()
+    assert "Fused" not in type(fast(x).grad_fn).__name__
     assert len(complaints(capsys)) == 1
 
 
@@ -154,16 +154,28 @@ def test_no_weights_raise_an_alarm_or_are_touched(network, factor, capsys):
     for weight in model.parameters():
         weight.data *= factor
     before = {name: t.clone() for name, t in model.state_dict().items()}, torch.get_rng_state()
-    assert "Fused" in lenet.accelerate(model)(x).grad_fn.name()
+    assert "Fused" in type(lenet.accelerate(model)(x).grad_fn).__name__
     assert not complaints(capsys)
     after = dict(model.state_dict()), torch.get_rng_state()
     assert_close(after, before, rtol=0, atol=0, equal_nan=True)
     assert all(weight.grad is None for weight in model.parameters())
 
 
-def test_a_layer_that_is_always_saturated_raises_no_alarm():
-    model = Sequential(nn.Linear(16, 40), nn.RBF(torch.randn(3, 40), True), nn.Squash())
+@pytest.mark.parametrize("units", [10, 20, 40])
+def test_a_layer_that_is_always_saturated_raises_no_alarm(units):
+    rbf = nn.RBF(torch.randn(3, units), trainable=True)
+    model = Sequential(nn.Linear(16, units), nn.Tanh(), rbf, nn.Squash())
     assert explain(model, torch.randn(2, 16)).difference is None
+
+
+def test_the_check_leaves_a_fused_dropout_its_random_numbers():
+    model, x = Sequential(nn.Linear(16, 40), nn.Dropout(), nn.Linear(40, 10)), torch.randn(4, 16)
+    assert all(row.fused for row in explain(model, x).layers)
+    outputs = []
+    for net in (lenet.accelerate(model), model):
+        torch.manual_seed(1)
+        outputs.append(net(x))
+    assert_close(*outputs)
 
 
 def test_a_flipped_kink_is_tried_again(monkeypatch):

@@ -219,16 +219,18 @@ def test_sequentials_are_fused_at_any_depth_and_only_in_the_twin(kernels_in):
     assert (kernels_in(fast, x), kernels_in(model, x)) == (3, 0)
     assert model.calls == fast.calls == 2
     with model.head[1].register_forward_hook(lambda *_: None):
-        assert "Fused" not in fast.head(x).grad_fn.name()
+        assert "Fused" not in type(fast.head(x).grad_fn).__name__
         assert kernels_in(fast, x) == 3  # the hooked layer's neighbour is still fused
-    assert "Fused" in fast.head(x).grad_fn.name()
+    assert "Fused" in type(fast.head(x).grad_fn).__name__
 
 
 def test_another_thread_finds_the_model_plain_while_the_twin_runs():
     model, x, names = Net(), torch.randn(5, 16), []
     with ThreadPoolExecutor(1) as other:
         model.dropout.register_forward_hook(
-            lambda *_: names.append(other.submit(lambda: model.head(x).grad_fn.name()).result())
+            lambda *_: names.append(
+                other.submit(lambda: type(model.head(x).grad_fn).__name__).result()
+            )
         )
         lenet.accelerate(model)(x)
     assert names == ["SquashBackward"]
