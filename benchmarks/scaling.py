@@ -1,4 +1,4 @@
-"""Time and peak memory at MNIST's size and at ten times that, on one thread.
+"""Processor time and peak memory at MNIST's size and at ten times that, on one thread.
 
     python benchmarks/scaling.py [--samples N]
 
@@ -23,6 +23,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from lenet.cli._flags import whole
 from lenet.data.dataset import Dataset, Samples
@@ -40,26 +41,41 @@ def write_copies(folder: Path, samples: int, times: int) -> None:
     train = open_dataset("mnist").train[:samples]
     for path in MNIST.glob("t10k-*"):
         shutil.copy(path, folder)
-    for name, values in (("images-idx3", train.pictures), ("labels-idx1", train.labels.byte())):
+    for name, values in (
+        ("images-idx3", train.pictures[:, 0]),
+        ("labels-idx1", train.labels.byte()),
+    ):
         shape = (times * len(values), *values.shape[1:])
         header = struct.pack(f">HBB{len(shape)}I", 0, 8, len(shape), *shape)
         body = gzip.compress(values.numpy().tobytes(), 1)
         (folder / f"train-{name}-ubyte.gz").write_bytes(gzip.compress(header) + times * body)
-    cells = np.array([f"{value}," for value in range(256)], "S4")
-    rows = cells[np.column_stack([train.labels.byte(), train.pictures.flatten(1)])]
-    text = b"".join(row.tobytes().replace(b"\0", b"")[:-1] + b"\n" for row in rows)
     with (folder / "train.csv").open("wb") as file:
-        file.writelines([text] * times)
+        file.writelines([_text(train)] * times)
+    few = train[: max(2, samples // 300)]  # the same rows in both, with ten times the columns
+    side = round(100 * times**0.5)
+    wide = Samples(F.interpolate(few.pictures, side), few.labels)
+    header = ",".join(["label", *(f"pixel{n}" for n in range(side**2))]) + "\n"
+    (folder / "wide.csv").write_bytes(header.encode() + _text(wide))
+
+
+def _text(samples: Samples) -> bytes:
+    cells = np.array([f"{value}," for value in range(256)], "S4")
+    rows = cells[np.column_stack([samples.labels.byte(), samples.pictures.flatten(1)])]
+    return b"".join(row.tobytes().replace(b"\0", b"")[:-1] + b"\n" for row in rows)
 
 
 def load_idx(folder: Path) -> float:
-    started = time.perf_counter()
+    started = time.process_time()
     open_dataset(str(folder))
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 def load_csv(folder: Path) -> float:
     return load_idx(folder / "train.csv")
+
+
+def load_wide_csv(folder: Path) -> float:
+    return load_idx(folder / "wide.csv")
 
 
 def train_epoch(folder: Path) -> float:
@@ -68,19 +84,24 @@ def train_epoch(folder: Path) -> float:
 
 def _train(dataset: Dataset, out: Path) -> float:
     """All of a run after the loading: splitting, the epoch, the dashboard and the test."""
-    started, recipe = time.perf_counter(), replace(RECIPES["default"], epochs=1)
+    started, recipe = time.process_time(), replace(RECIPES["default"], epochs=1)
     Run.start(recipe, Team(torch.device("cpu")), out, dataset=dataset).train(quiet=True)
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
-TASKS = {"Loading IDX": load_idx, "Loading CSV": load_csv, "A run of one epoch": train_epoch}
+TASKS = {
+    "Loading IDX": load_idx,
+    "Loading CSV": load_csv,
+    "Loading a wide CSV": load_wide_csv,
+    "A run of one epoch": train_epoch,
+}
 
 
 def measure(task: Task, folder: Path) -> tuple[float, float]:
     """Seconds, and the growth of the peak memory in MB."""
     torch.set_num_threads(1)
     if task is train_epoch:
-        noise = Samples(torch.randint(256, (600, 28, 28)).byte(), torch.arange(600) % 10)
+        noise = Samples(torch.randint(256, (600, 1, 28, 28)).byte(), torch.arange(600) % 10)
         _train(Dataset("noise", tuple("0123456789"), noise, noise), folder / "warm-up")
     before = _peak()
     return task(folder), _peak() - before
@@ -102,8 +123,7 @@ def main() -> None:
         folders = {times: Path(scratch, f"times-{times}") for times in (1, 10)}
         for times, folder in folders.items():
             pool.submit(write_copies, folder, samples, times).result()
-        sizes = [f"{times * samples:,} samples" for times in folders]
-        print(f"| | {sizes[0]} | {sizes[1]} | Growth |\n|---|---|---|---|")
+        print("| | Once | Ten times | Growth |\n|---|---|---|---|")
         for name, task in TASKS.items():
             small, large = pool.map(partial(measure, task), folders.values())
             cells = [f"{seconds:.2f} s, {mb:.0f} MB" for seconds, mb in (small, large)]

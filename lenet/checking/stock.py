@@ -1,6 +1,7 @@
 """Each of our layers and losses made of torch's own operations, with autograd's backward."""
 
 import copy
+from itertools import groupby, product
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +10,14 @@ from torch.nn import Module
 
 from lenet import nn
 from lenet.functional import NO_CHARACTER
+from lenet.functional._checks import pair
+
+
+def conv2d_same(x: Tensor, w: Tensor, b: Tensor, stride: int, padding: str) -> Tensor:
+    """What torch does for padding="same", without its warning about even kernels."""
+    rows, columns = w.shape[2:]
+    sides = (columns - 1) // 2, columns // 2, (rows - 1) // 2, rows // 2
+    return F.conv2d(F.pad(x, sides), w, b, stride)
 
 
 def sparse_conv2d(
@@ -24,6 +33,10 @@ def subsample(x: Tensor, c: Tensor, b: Tensor) -> Tensor:
 
 def squash(x: Tensor) -> Tensor:
     return 1.7159 * torch.tanh(x * (2 / 3))
+
+
+def dropout(x: Tensor, p: float, training: bool, inplace: bool, mask: Tensor) -> Tensor:
+    return x.masked_fill(~mask, 0) / (1 - p)
 
 
 def rbf(x: Tensor, centers: Tensor) -> Tensor:
@@ -59,14 +72,32 @@ def perceptron_loss(z: Tensor, targets: Tensor, margin: float = 1.0) -> Tensor:
     return F.relu(margin - targets * z).sum() / len(z)
 
 
+def forward_penalty(y: Tensor, texts: Tensor) -> Tensor:
+    """By listing every path, since F.ctc_loss has no second derivative."""
+    positions, blank = y.shape[1], y.shape[2] - 1
+    paths = list(product(range(blank + 1), repeat=positions))
+    spelled = [[c for c, _ in groupby(path) if c != blank] for path in paths]
+    totals = y[:, torch.arange(positions), torch.tensor(paths)].sum(2)
+    wanted = [[text == [c for c in row if c >= 0] for text in spelled] for row in texts.tolist()]
+    return -(-totals).masked_fill(~torch.tensor(wanted, device=y.device), -torch.inf).logsumexp(1)
+
+
+def string_loss(y: Tensor, texts: Tensor) -> Tensor:
+    repeats = (texts[:, 1:] == texts[:, :-1]) & (texts[:, 1:] >= 0)
+    fits = (texts >= 0).sum(1) + repeats.sum(1) <= y.shape[1]
+    return forward_penalty(-(-y[fits]).log_softmax(2), texts[fits]).sum() / len(y)
+
+
 class Twin(Module):
     """A copy of one of our layers that computes with stock operations."""
 
     def __init__(self, layer: Module) -> None:
         super().__init__()
         self.layer = copy.deepcopy(layer)
+        if type(layer) in (nn.BatchNorm1d, nn.BatchNorm2d):  # torch's have the same attributes
+            self.layer.__class__ = getattr(torch.nn, type(layer).__name__)
         if isinstance(layer, nn.SparseConv2d):  # found once, as a careful stock model would
-            self.register_buffer("cells", layer.table.flatten().nonzero()[:, 0])
+            self.register_buffer("cells", layer.table.flatten().nonzero()[:, 0], persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         match layer := self.layer:
@@ -82,24 +113,31 @@ class Twin(Module):
             case nn.Subsample():
                 return subsample(x, layer.weight, layer.bias)
             case nn.AvgPool2d():
-                return F.avg_pool2d(x, layer.size)
+                return F.avg_pool2d(x, layer.kernel_size, layer.stride, layer.padding)
             case nn.MaxPool2d():
-                return F.max_pool2d(x, layer.size)
+                return F.max_pool2d(x, layer.kernel_size, layer.stride, layer.padding)
             case nn.RepeatMaps():
                 return x.repeat_interleave(layer.copies, 1)
-            case nn.Pad2d(padding=int(padding)):
-                return pad2d(x, padding, layer.value)
+            case nn.Pad2d():
+                rows, columns = pair("Pad2d", "padding", layer.padding, 0)
+                return F.pad(x, (columns, columns, rows, rows), value=layer.value)
             case nn.UnitBias():
                 return x + layer.bias
             case nn.Squash():
                 return squash(x)
             case nn.Sigmoid():
                 return torch.sigmoid(x)
+            case nn.Tanh():
+                return torch.tanh(x)
+            case nn.Dropout():
+                return F.dropout(x, layer.p, layer.training)
             case nn.ReLU():
                 return F.relu(x)
+            case nn.SweptRBF():
+                return (x[:, :, None] - layer.centers).square().sum(3) / layer.temperature
             case nn.RBF():
                 return rbf(x, layer.centers)
-            case nn.Flatten():
+            case nn.Flatten() | nn.Positions() | torch.nn.BatchNorm1d() | torch.nn.BatchNorm2d():
                 return layer(x)
         raise TypeError(f"{type(layer).__name__} has no stock twin")
 

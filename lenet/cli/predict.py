@@ -47,8 +47,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from lenet.data.sources import has_rows
+    from lenet.models import checkpoint
     from lenet.pictures import pictures_in
-    from lenet.training.checkpoint import load
 
     tables = [path for path in arguments.files if has_rows(path)]
     if arguments.kaggle:
@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise LenetError("--show draws pictures, not the rows of a table; leave it out")
     if arguments.label_column and not tables:
         raise LenetError("--label-column is for tables, and these are pictures; leave it out")
-    model, failed = load(arguments.run), False
+    model, failed = checkpoint.read(arguments.run, arguments.model)[0], False
     if arguments.show:
         arguments.show.mkdir(parents=True, exist_ok=True)
     taken: set[Path] = set()
@@ -123,7 +123,7 @@ def _table(path: Path, model: Network, arguments: argparse.Namespace) -> None:
 
 
 def _submit(readings: list[Reading], target: Path) -> None:
-    from lenet.training.folder import write_atomically
+    from lenet.files import write_atomically
 
     content = io.StringIO()
     rows = [(number, _inert(reading.text)) for number, reading in enumerate(readings, 1)]

@@ -8,7 +8,7 @@ import torch
 from lenet.data.arrays import as_bytes, levels_of
 from lenet.data.known_sets import recognise
 from lenet.data.part import Part
-from lenet.data.polarity import is_writing, spread, to_light_on_black
+from lenet.data.polarity import BLOCK, GRAIN, is_writing, spread, to_light_on_black
 from lenet.errors import LenetError
 
 
@@ -26,12 +26,19 @@ def prepared(parts: list[Part], find_ink: bool | None, keep_size: bool) -> tuple
         )
     known = recognise(parts[0])
     parts = [_in_bytes(known.upright_and_named(part) if known else part) for part in parts]
-    characters = bool(find_ink) or (known.characters if known else shows_writing(parts[0]))
-    if not characters or any(part.array.shape[1] == 3 for part in parts):
-        return parts, False
+    writing = bool(find_ink) or (known.characters if known else shows_writing(parts[0]))
+    return parts, writing and made_light_on_black(parts, may_change=find_ink is not False)
+
+
+def made_light_on_black(parts: list[Part], may_change: bool) -> bool:
+    """Changes grey writing in place, if it may. Returns whether it is now light on black."""
+    if any(part.array.shape[1] == 3 for part in parts):
+        return False
+    if not may_change:
+        return bool(np.median(parts[0].array[:BLOCK, 0, 0]) <= GRAIN)  # the top row is black
     for part in parts:
         to_light_on_black(torch.from_numpy(part.array)[:, 0])
-    return parts, True
+    return True
 
 
 def shows_writing(part: Part) -> bool:

@@ -33,13 +33,14 @@ def open_dataset(
 
     `label_column` says which column, array or level of folders holds the labels.
     `find_ink` says whether picture files are searched for a character or taken whole; by default
-    their content decides. With `keep_size`, files that all have one size are taken whole.
+    their content decides. False also keeps the polarity of arrays and tables.
+    With `keep_size`, files that all have one size are taken whole.
     """
     if not isinstance(source, str | os.PathLike):
         from lenet.data.formats.torch_dataset import read_torch_dataset
 
         _check_used(label_column, [], "a torch Dataset")
-        return read_torch_dataset(source, keep_size)
+        return read_torch_dataset(source, find_ink, keep_size)
     source = located(source)
     with reading(source, label_column) as request:
         parts = _labelled(read_source(source, request))

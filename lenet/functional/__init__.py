@@ -17,7 +17,10 @@ Read in this order: linear, sigmoid, squash, convolution, sparse_convolution, su
 from lenet.functional._signatures import store_signatures
 from lenet.functional.add import add
 from lenet.functional.avg_pool import avg_pool2d
+from lenet.functional.batch_norm import batch_norm
 from lenet.functional.convolution import conv2d
+from lenet.functional.dropout import dropout
+from lenet.functional.forward_penalty import forward_penalty
 from lenet.functional.linear import linear
 from lenet.functional.losses.l2_penalty import l2_penalty
 from lenet.functional.losses.perceptron import perceptron_loss
@@ -26,6 +29,7 @@ from lenet.functional.losses.rbf_mse import rbf_mse_loss
 from lenet.functional.losses.sigmoid_cross_entropy import sigmoid_cross_entropy
 from lenet.functional.losses.softmax_cross_entropy import softmax_cross_entropy
 from lenet.functional.losses.squared_error import squared_error
+from lenet.functional.losses.string import string_loss
 from lenet.functional.max_pool import max_pool2d
 from lenet.functional.pad import pad2d
 from lenet.functional.rbf import rbf
@@ -35,12 +39,16 @@ from lenet.functional.sigmoid import sigmoid
 from lenet.functional.sparse_convolution import sparse_conv2d
 from lenet.functional.squash import squash
 from lenet.functional.subsample import subsample
+from lenet.functional.tanh import tanh
 
 __all__ = [
     "NO_CHARACTER",
     "add",
     "avg_pool2d",
+    "batch_norm",
     "conv2d",
+    "dropout",
+    "forward_penalty",
     "l2_penalty",
     "linear",
     "max_pool2d",
@@ -57,7 +65,9 @@ __all__ = [
     "sparse_conv2d",
     "squared_error",
     "squash",
+    "string_loss",
     "subsample",
+    "tanh",
 ]
 
 store_signatures()

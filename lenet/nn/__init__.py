@@ -1,10 +1,16 @@
-"""Thin Modules: each holds its parameters and makes one call into `lenet.functional`."""
+"""Thin Modules: each holds its parameters and makes one call into `lenet.functional`.
+
+Where torch has a layer of the same name, ours takes its arguments and loads its state dict. What we
+do not implement (dilation, groups, ceil_mode and the like) is refused.
+"""
 
 from torch.nn import Flatten  # a reshape has no arithmetic to differentiate
 
-from lenet.nn.activations import ReLU, Sigmoid, Squash
-from lenet.nn.convolution import Conv2d, Pad2d, SparseConv2d, UnitBias, connection_table
+from lenet.nn.activations import ReLU, Sigmoid, Squash, Tanh
+from lenet.nn.batch_norm import BatchNorm1d, BatchNorm2d
+from lenet.nn.convolution import Conv2d, Pad2d, UnitBias
 from lenet.nn.dense import RBF, Linear
+from lenet.nn.dropout import Dropout
 from lenet.nn.losses import (
     L2Penalty,
     PerceptronLoss,
@@ -16,17 +22,23 @@ from lenet.nn.losses import (
 )
 from lenet.nn.pooling import AvgPool2d, MaxPool2d, RepeatMaps, Subsample
 from lenet.nn.sequence import steps
+from lenet.nn.sparse_convolution import SparseConv2d, connection_table
+from lenet.nn.sweep import Positions, SweptRBF
 
 __all__ = [
     "RBF",
     "AvgPool2d",
+    "BatchNorm1d",
+    "BatchNorm2d",
     "Conv2d",
+    "Dropout",
     "Flatten",
     "L2Penalty",
     "Linear",
     "MaxPool2d",
     "Pad2d",
     "PerceptronLoss",
+    "Positions",
     "RBFMAPLoss",
     "RBFMSELoss",
     "ReLU",
@@ -38,6 +50,8 @@ __all__ = [
     "SquaredError",
     "Squash",
     "Subsample",
+    "SweptRBF",
+    "Tanh",
     "UnitBias",
     "connection_table",
     "steps",

@@ -1,24 +1,28 @@
 """A TensorBoard event file.
 
 torch's SummaryWriter writes from a thread of its own, where a full disk ends in a traceback, and
-files hyperparameters as a second run. This writes the same records from the caller's thread.
+files hyperparameters as a second run. Importing it also imports TensorFlow wherever that is
+installed, which can crash the process. This writes the same records without it.
 """
 
 import io
 import json
+import struct
 import sys
 import time
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
 import numpy as np
 from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.hparams import summary_v2 as hparams
-from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.plugins.text.summary_v2 import text_pb
 from torch import Tensor
-from torch.utils.tensorboard import summary
+
+MASK = 0xA282EAD8  # that the format adds to a rotated checksum
 
 
 class EventFile:
@@ -26,7 +30,6 @@ class EventFile:
         # TensorBoard reads a run's files in the order of their names.
         self.path: Path | None = folder / f"events.out.tfevents.{time.time():.6f}.lenet"
         self.pending = io.BytesIO()
-        self.records = RecordWriter(self.pending)
         self._add(file_version="brain.Event:2")
         # Discards what an interrupted attempt logged after its last checkpoint.
         self._add(step=steps_done + 1, session_log=SessionLog(status=SessionLog.START))
@@ -36,16 +39,24 @@ class EventFile:
         self._add(summary=hparams.hparams_pb(flat))
         # An indented block, so that a path or a class name is shown as it is, not as Markdown.
         lines = (f"    {name}: {json.dumps(value)}" for name, value in settings.items())
-        self._add(summary=summary.text("settings", "\n".join(lines)))
+        self._add(summary=text_pb("settings/text_summary", "\n".join(lines)))
 
     def scalars(self, values: dict[str, float], step: int) -> None:
         entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
         self._add(step=step, summary=Summary(value=entries))
 
     def histogram(self, tag: str, tensor: Tensor, step: int) -> None:
-        values = tensor.detach().cpu().numpy()
-        if (values := values[np.isfinite(values)]).size:
-            self._add(step=step, summary=summary.histogram(tag, values, bins=40))
+        values = tensor.detach().cpu().double().numpy()
+        if not (values := values[np.isfinite(values)]).size:
+            return
+        counts, edges = np.histogram(values, bins=40)
+        histogram = HistogramProto(
+            **{"min": values.min(), "max": values.max(), "num": values.size},
+            **{"sum": values.sum(), "sum_squares": np.square(values).sum()},
+            bucket_limit=edges.tolist(),  # each bucket's upper end, so the first is empty
+            bucket=[0, *counts.tolist()],
+        )
+        self._add(step=step, summary=Summary(value=[Summary.Value(tag=tag, histo=histogram)]))
 
     def picture(self, tag: str, picture: Image.Image, step: int) -> None:
         png = io.BytesIO()
@@ -68,4 +79,11 @@ class EventFile:
         self.pending.truncate()
 
     def _add(self, **fields: Any) -> None:
-        self.records.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        """A record is its length and its content, each with a checksum.
+
+        TensorBoard's own writer sums in Python, which takes longer than drawing the pictures.
+        """
+        event = Event(wall_time=time.time(), **fields).SerializeToString()
+        for part in (struct.pack("<Q", len(event)), event):
+            crc = google_crc32c.value(part)
+            self.pending.write(part + struct.pack("<I", ((crc >> 15 | crc << 17) + MASK) % 2**32))

@@ -107,6 +107,12 @@ def test_photographs_of_things_stay_as_they_are(tmp_path, some, write_csv, groun
     assert torch.equal(read_table(tmp_path / "a.csv").pictures, photos)
 
 
+def test_a_network_of_whole_pictures_gets_dark_ink_as_it_is(tmp_path, digits, write_csv):
+    write_csv(tmp_path / "a.csv", type(digits)(255 - digits.pictures, digits.labels))
+    dataset = open_dataset(tmp_path / "a.csv", find_ink=False)
+    assert (dataset.characters, dataset.train.pictures.median()) == (False, 255)
+
+
 def test_pixels_from_0_to_16(tmp_path, some, rows):
     (tmp_path / "a.csv").write_text(text(each(rows, lambda value: str(round(value * 16 / 255)))))
     assert (read_table(tmp_path / "a.csv").pictures.int() - some.pictures).abs().max() <= 8

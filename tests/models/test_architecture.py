@@ -5,8 +5,8 @@ import torch
 
 from lenet import nn
 from lenet.models import (
+    CLASSIFIERS,
     MLP,
-    NETWORKS,
     BoostedLeNet4,
     LeCun89,
     LeNet1,
@@ -84,7 +84,7 @@ def connections(step, y):
         case nn.Subsample():
             return (4 + 1) * y.numel()
         case nn.MaxPool2d():
-            return step.size[0] * step.size[1] * y.numel()
+            return step.kernel_size[0] * step.kernel_size[1] * y.numel()
         case nn.UnitBias():
             return y.numel()
         case nn.RBF():
@@ -109,7 +109,7 @@ def test_each_layers_output_parameters_and_connections(network):
 
 
 def test_no_network_is_left_out():
-    assert {*LAYERS, BoostedLeNet4} == set(NETWORKS.values())
+    assert {*LAYERS, BoostedLeNet4} == set(CLASSIFIERS.values())
 
 
 def test_the_published_totals():

@@ -17,13 +17,12 @@ from lenet.data.dataset import Dataset
 from lenet.data.decoding import common_shape
 from lenet.data.labels import class_names
 from lenet.data.part import Part
-from lenet.data.polarity import to_light_on_black
-from lenet.data.preparation import shows_writing
+from lenet.data.preparation import made_light_on_black, shows_writing
 from lenet.errors import LenetError
 from lenet.pictures import pixels_of
 
 
-def read_torch_dataset(data: Any, keep_size: bool) -> Dataset:
+def read_torch_dataset(data: Any, find_ink: bool | None, keep_size: bool) -> Dataset:
     source = f"<{type(data).__name__}, a torch Dataset>"
     pictures, labels, size, room = [], [], 0, limits.room()
     for item in tqdm(_items(data), "Reading samples", leave=False, disable=None, delay=1):
@@ -42,11 +41,8 @@ def read_torch_dataset(data: Any, keep_size: bool) -> Dataset:
     stack, notes = _stacked(pictures)
     names, classes = _named(labels, _classes(data), keep_size)
     part = Part(source, stack, names, classes=classes, notes=notes)
-    characters = shows_writing(part)
-    if characters and not keep_size:
-        to_light_on_black(torch.from_numpy(stack)[:, 0])
-    elif characters:
-        characters = bool(np.median(stack[:1000, 0, 0]) < 32)  # the top row is black
+    may_invert = find_ink is not False and not keep_size
+    characters = shows_writing(part) and made_light_on_black([part], may_change=may_invert)
     dataset = assemble(source, [part], characters)
     return dataset if in_bytes else replace(dataset, levels=levels)
 
