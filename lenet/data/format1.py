@@ -21,10 +21,12 @@ from lenet.pictures import pictures_in
 
 
 def format1_splits(source: str, limit: int | None, share: float) -> Iterator[Splits]:
-    """Candidates, of which the right one has the fingerprint that the run recorded."""
-    source = located(source)
-    with reading(source, None) as request:
-        for parts in _readings(source, request):
+    """Candidates, of which the right one has the fingerprint that the run recorded.
+
+    There are none of data that 0.1.0 could not read.
+    """
+    with suppress(LenetError), reading(source, None) as request:
+        for parts in _readings(located(source), request):
             classes = classes_of(parts)
             found = [samples_of([part], classes) for part in parts]
             train, test = found if len(found) == 2 else hold_out_of_each_class(found[0])
@@ -34,6 +36,8 @@ def format1_splits(source: str, limit: int | None, share: float) -> Iterator[Spl
 def _readings(source: str, request: Request) -> Iterator[list[Part]]:
     """Each is [train, test] or [all]. No split was for validation, and no table named pictures."""
     path = Path(source)
+    if source in ("cifar10", "svhn") or (path.is_file() and format_of(path) not in ("idx", "text")):
+        return
     if source not in NAMES and path.is_dir():
         tables = [f for f in sorted(path.glob("[!.]*.[ctCT][sS][vV]*")) if format_of(f) == "text"]
         named = [f for word in ("train", "test") for f in tables if word in f.name.lower()]
@@ -51,7 +55,8 @@ def _readings(source: str, request: Request) -> Iterator[list[Part]]:
     if "test" in by_split or any(isinstance(p.pictures, np.ndarray) for p in by_split.values()):
         by_split.pop("validation", None)
     parts = [by_split[split] for split in ("train", "validation", "test") if split in by_split]
-    if parts and format_of(Path(parts[0].origin)) == "idx":  # the bytes were taken as they came
+    is_idx = all(format_of(Path(p.origin)) == "idx" and p.array.dtype == np.uint8 for p in parts)
+    if parts and is_idx:  # the bytes were taken as they came
         known = recognise(parts[0])
         parts = [known.upright_and_named(part) if known else part for part in parts]
         yield [replace(part, pictures=np.ascontiguousarray(part.pictures)) for part in parts]

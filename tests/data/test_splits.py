@@ -94,3 +94,9 @@ def test_format_1_runs_tested_on_the_validation_folder(tmp_path, digits, write_p
     assert (len(splits.train), len(splits.validation)) == (9, 3)
     searched = open_dataset(tmp_path, label_column="folder", find_ink=True)
     assert fingerprint(splits.test) == fingerprint(searched.validation)
+
+
+def test_data_that_format_1_never_read_have_no_candidates(tmp_path):
+    (tmp_path / "a.csv").write_text("no table")
+    for source in (tmp_path / "a.csv", tmp_path / "gone", tmp_path):
+        assert not list(format1_splits(str(source), None, 0.1))
