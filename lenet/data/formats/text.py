@@ -22,7 +22,7 @@ from lenet.data.part import NoSamples, Part, Request
 from lenet.errors import LenetError
 
 HEAD = 30  # rows within which the table must begin
-BLOCK = 1000  # rows parsed at a time, so that only their bytes pile up, and not their text
+BLOCK = 2000  # rows parsed at a time, so that only their bytes pile up, and not their text
 STRIDE = 1 << 20  # characters between two looks at the size
 
 
