@@ -10,6 +10,7 @@ from torch import Tensor
 
 from lenet import functional as LF
 from lenet.checking import stock
+from lenet.errors import LenetError
 from lenet.nn import connection_table
 
 
@@ -108,3 +109,16 @@ CASES = (
     Case("", LF.forward_penalty, stock.forward_penalty, ([2, 2, 3], TEXTS[::2])),
     Case("one text too long", LF.string_loss, stock.string_loss, ([4, 3, 3], TEXTS)),
 )
+
+
+def cases_of(layer: str | None) -> list[Case]:
+    """All of them, or one layer's. `max_pool2d` and `MaxPool2d` name the same."""
+
+    def plain(name: str) -> str:
+        return name.replace("_", "").lower()
+
+    cases = [case for case in CASES if layer is None or plain(layer) == plain(case.ours.__name__)]
+    if not cases:
+        layers = ", ".join(sorted({case.ours.__name__ for case in CASES}))
+        raise LenetError(f"{layer} is no folder and no layer of lenet's; choose from {layers}")
+    return cases

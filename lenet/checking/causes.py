@@ -6,15 +6,14 @@ from functools import partial
 from itertools import combinations
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from lenet.checking.differences import Slopes
-from lenet.checking.user_function import UserFunction
+from lenet.checking.differences import TOLERANCE, Slopes
+from lenet.checking.trial import Trial
 from lenet.errors import LenetError
 
-TOLERANCE = 1e-5  # of each entry, so that a small one cannot hide behind the large ones
-NEGLIGIBLE = 1e-11  # of the largest entry: the rounding of the backward pass itself
 RESOLUTION = 5e-4  # a pass must at least rule out an error this large
 
 Change = Callable[[Tensor], Tensor]
@@ -22,46 +21,41 @@ Change = Callable[[Tensor], Tensor]
 
 @dataclass(frozen=True)
 class Comparison:
-    """One input's gradient, as backward claims it and as finite differences find it."""
+    """One input's gradient, as backward claims it and as it truly is."""
 
-    function: UserFunction
+    trial: Trial
     position: int
     δ: Tensor  # (draws, outputs); the last draw is minus the first
     claimed: Tensor  # (draws, *x.shape)
     truth: Slopes
 
-    @property
-    def slack(self) -> Tensor:
-        size, doubt = self.truth.value.abs(), 10 * self.truth.error
-        if (size <= doubt).all():  # no gradient, so backward's answer is its own rounding
-            return 1000 * doubt
-        return TOLERANCE * size + NEGLIGIBLE * size.max() + doubt
-
-    def wrong(self, gradient: Tensor) -> Tensor:
-        return ~((gradient - self.truth.value).abs() <= self.slack)  # so NaN is wrong
-
     def agrees(self, gradient: Tensor) -> bool:
-        return gradient.shape == self.claimed.shape and not self.wrong(gradient).any()
+        return gradient.shape == self.claimed.shape and not self.truth.wrong(gradient).any()
 
     def is_blurred(self) -> bool:
         """Whether there is a gradient, but no entry of it is known well enough to check."""
-        size = self.truth.value.abs()
-        return bool((size > self.slack).any() and not (RESOLUTION * size > self.slack).any())
+        size, slack = self.truth.value.abs(), self.truth.slack
+        return bool((size > slack).any() and not (RESOLUTION * size > slack).any())
 
     def worst(self) -> tuple[int, ...]:
         gap = (self.claimed - self.truth.value).abs().nan_to_num(torch.inf)
-        place = gap.where(self.wrong(self.claimed), -1).argmax()
-        return tuple(int(i) for i in torch.unravel_index(place, gap.shape))
+        place = gap.where(self.truth.wrong(self.claimed), -1).argmax()
+        return tuple(int(i) for i in np.unravel_index(int(place), gap.shape))
 
 
 def likely_cause(c: Comparison) -> str:
     """A sentence, or nothing if the numbers show none of the usual causes."""
     if not c.claimed.isfinite().all():
         return "backward returns NaN or infinity: look for 0/0, log 0 or an overflow"
-    if c.truth.kink.any() and (c.truth.kink | ~c.wrong(c.claimed)).all():
+    if c.truth.kink.any() and (c.truth.kink | ~c.truth.wrong(c.claimed)).all():
         return "forward has a kink or a tie here, and so no derivative: move the example off it"
     if not c.claimed.any():
         return "backward returns only zeros"
+    if not c.truth.value.any():
+        return (
+            "forward is flat here, so the true gradient is 0. A straight-through estimator departs "
+            "from it on purpose: check its backward with the smooth forward that it stands for"
+        )
     if (c.claimed == c.claimed[0]).all():
         return "backward ignores the gradient that it is given: multiply by it"
     if not torch.allclose(c.claimed[-1], -c.claimed[0], atol=0):
@@ -76,6 +70,8 @@ def likely_cause(c: Comparison) -> str:
 def shape_cause(returned: torch.Size, expected: torch.Size) -> str:
     if sorted(returned) == sorted(expected):
         return "a transposition: the axes are the input's, in another order"
+    if returned[len(returned) - len(expected) :] == expected:
+        return "a sum is missing: what several outputs share gets the sum of their gradients"
     return "a gradient must have the shape of its input"
 
 
@@ -90,8 +86,8 @@ def _factor(c: Comparison) -> str:
 
 
 def _out_of_order(c: Comparison) -> str:
-    returned, names = [c.function.backward(δ) for δ in c.δ], c.function.names
-    for position in c.function.floats:
+    returned, names = [c.trial.backward(δ) for δ in c.δ], c.trial.names
+    for position in c.trial.floats:
         found = [gradients[position] for gradients in returned]
         if all(map(torch.is_tensor, found)) and c.agrees(torch.stack(found).to_dense()):
             return (
@@ -125,21 +121,21 @@ def _swapped(x: Tensor, a: int, b: int) -> Tensor:
 def _rearranged_result(c: Comparison) -> str:
     for cause, change in _rearrangements(c.claimed[0]):
         if c.agrees(torch.stack([change(gradient) for gradient in c.claimed])):
-            return cause.format(f"d{c.function.names[c.position]}")
+            return cause.format(f"d{c.trial.names[c.position]}")
     return ""
 
 
 def _rearranged_input(c: Comparison) -> str:
     """Rearranges an input between the passes: does backward come out right if it sees that?"""
-    for position in c.function.floats:
-        for cause, change in _rearrangements(c.function.arguments[position]):
+    for position in c.trial.floats:
+        for cause, change in _rearrangements(c.trial.arguments[position]):
             alter = partial(_rearrange, position=position, change=change)
             try:
-                found = [c.function.backward(δ, alter)[c.position] for δ in c.δ]
+                found = [c.trial.backward(δ, alter)[c.position] for δ in c.δ]
             except LenetError:
                 continue
-            if c.agrees(torch.stack(found).to_dense()):
-                return f"{cause.format(c.function.names[position])} in backward"
+            if all(map(torch.is_tensor, found)) and c.agrees(torch.stack(found).to_dense()):
+                return f"{cause.format(c.trial.names[position])} in backward"
     return ""
 
 
@@ -150,12 +146,12 @@ def _rearrange(arguments: list[Any], position: int, change: Change) -> None:
 
 def _forward_again(c: Comparison) -> str:
     """For a matrix or kernel that is no argument: is backward the Jacobian, not its transpose?"""
-    x, step = c.function.arguments[c.position].detach(), 1e-6
+    x, step = c.trial.arguments[c.position].detach(), 1e-6
     if c.δ.shape[1] != x.numel():
         return ""
     nudge = step * c.δ[0].view_as(x)
     try:
-        right, left = (c.function.forward(c.position, x + sign * nudge) for sign in (1, -1))
+        right, left = (c.trial.forward(c.position, x + sign * nudge) for sign in (1, -1))
     except LenetError:
         return ""
     repeated = ((right - left) / (2 * step)).view_as(x)

@@ -1,81 +1,118 @@
-"""Whether a user's backward agrees with finite differences of their forward, input by input."""
+"""Whether a backward pass agrees with the true gradient, input by input."""
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from lenet.checking import mistakes
 from lenet.checking.causes import Comparison, likely_cause, shape_cause
-from lenet.checking.differences import slopes
-from lenet.checking.user_function import UserFunction
+from lenet.checking.differences import Slopes, exact_slopes, slopes
+from lenet.checking.trial import Trial
 from lenet.errors import LenetError
 
 
 @dataclass(frozen=True)
 class Verdict:
-    input: str
+    position: int  # of the input, among forward's arguments
     passed: bool
     finding: str
     cause: str = ""
+    raised: bool = False  # so that there is no gradient to compare
 
 
-def check(function: UserFunction) -> list[Verdict]:
-    """A verdict for each floating-point tensor of the example."""
-    first = function.floats[0]
-    y = function.forward(first, function.arguments[first])
-    if not y.isfinite().all():
+def check(trial: Trial, oracle: Tensor | None = None, kind: Any = None) -> list[Verdict]:
+    """A verdict for each floating-point tensor of the example.
+
+    The truth is finite differences, or else autograd's gradient of `oracle`: the output as trusted
+    code computes it from `trial.arguments`. `kind` is the Function of ours that is being attempted.
+    """
+    _require_a_usable_output(trial)
+    # A random δ exposes a wrong entry anywhere in the Jacobian, and −δ an absolute value.
+    rng = torch.Generator().manual_seed(1)
+    δ = torch.randn(2, len(trial.y), generator=rng, device="cpu").to(trial.y)
+    δ = torch.cat([δ, -δ[:1]])
+    try:
+        returned = [trial.backward(draw) for draw in δ]
+    except LenetError as error:
+        if alike := mistakes.raising(kind, trial, δ[0], error.__cause__):
+            return [Verdict(alike[0], False, str(error), alike[1], raised=True)]
+        raise
+
+    verdicts = []
+    for i in trial.floats:
+        x, gradients = trial.arguments[i], [found[i] for found in returned]
+        if i not in trial.asked and (oracle is not None or gradients[0] is None):
+            reason = "it has no requires_grad and backward returns None"
+            verdicts.append(Verdict(i, True, f"a constant, not checked: {reason}"))
+        elif oracle is None:
+            truth = slopes(partial(trial.forward, i), x, δ)
+            verdicts.append(_judge(trial, i, δ, _summed(gradients, x), truth, kind))
+        else:
+            truth = exact_slopes(oracle.flatten()[trial.finite], x, δ)
+            verdicts.append(_judge(trial, i, δ, gradients, truth, kind))
+    return verdicts
+
+
+def _require_a_usable_output(trial: Trial) -> None:
+    y = trial.y
+    if y.isnan().any() or not len(y):
         raise LenetError(
-            f"{function.name}.forward returns NaN or infinity; move the example into its domain"
+            f"{trial.name}.forward returns NaN or infinity; move the example into its domain"
         )
-    if y.dist(function.forward(first, function.arguments[first])) > 1e-9 * y.norm():
+    if y.dist(trial.output({})) > 1e-9 * y.norm():
         raise LenetError(
-            f"{function.name}.forward gives another output each time; keep no state between "
+            f"{trial.name}.forward gives another output each time; keep no state between "
             "calls, and draw random numbers from torch, which is seeded"
         )
-    # A random δ exposes a wrong entry anywhere in the Jacobian, and −δ an absolute value.
-    δ = torch.randn(2, len(y), generator=torch.Generator().manual_seed(1), device="cpu").to(y)
-    δ = torch.cat([δ, -δ[:1]])
-    returned = [function.backward(draw) for draw in δ]
-    return [_judge(function, i, δ, [found[i] for found in returned]) for i in function.floats]
 
 
-def _judge(function: UserFunction, position: int, δ: Tensor, returned: list[Tensor]) -> Verdict:
-    name, x = function.names[position], function.arguments[position]
-    label = f"{name} {tuple(x.shape)}"
-    passed, failed = partial(Verdict, label, True), partial(Verdict, label, False)
+def _summed(gradients: list[Any], x: Tensor) -> list[Any]:
+    """Autograd itself sums over the axes along which x could have been broadcast."""
+    try:
+        return [g.to_dense().sum_to_size(x.shape) if torch.is_tensor(g) else g for g in gradients]
+    except RuntimeError:
+        return gradients
+
+
+def _judge(
+    trial: Trial, position: int, δ: Tensor, returned: list[Any], truth: Slopes, kind: Any
+) -> Verdict:
+    name, x = trial.names[position], trial.arguments[position]
+    passed, failed = partial(Verdict, position, True), partial(Verdict, position, False)
 
     missing = any(gradient is None for gradient in returned)
-    others_ask = any(function.arguments[i].requires_grad for i in function.floats)
-    if missing and others_ask and not x.requires_grad:
-        return passed("a constant, not checked: it has no requires_grad and backward returns None")
     returned = [torch.zeros_like(x) if gradient is None else gradient for gradient in returned]
     if not all(isinstance(gradient, Tensor) for gradient in returned):
         return failed(f"backward returns a {type(returned[0]).__name__}, not a tensor")
-    try:  # autograd itself sums over the axes along which x could have been broadcast
-        claimed = torch.stack([g.to_dense().sum_to_size(x.shape).to(x) for g in returned])
-    except RuntimeError:
-        shape = returned[0].shape
-        return failed(f"backward returns the shape {tuple(shape)}", shape_cause(shape, x.shape))
-
-    truth = slopes(partial(function.forward, position), x.detach(), δ)
+    returned = [gradient.detach().to_dense().to(x) for gradient in returned]
+    known = partial(mistakes.giving, kind, trial, position, δ, returned, truth.value)
+    for shape in {gradient.shape for gradient in returned} - {x.shape}:
+        cause = known() or shape_cause(shape, x.shape)
+        return failed(f"backward returns the shape {tuple(shape)}", cause)
     if not truth.error.isfinite().all():
         return failed("forward is not finite right beside the example", "move the example")
-    comparison = Comparison(function, position, δ, claimed, truth)
+
+    claimed = torch.stack(returned)
+    comparison = Comparison(trial, position, δ, claimed, truth)
     if comparison.agrees(claimed):
         if comparison.is_blurred():
             finding = "forward's rounding hides this gradient"
             return failed(finding, "choose an example where the output moves more")
         if not claimed.any():
             return passed("but the gradient is 0 all over this example, which proves little")
-        return passed(f"largest error {(claimed - truth.value).abs().max():.1e}")
+        errors = (claimed - truth.value).abs().masked_fill(x.isinf(), 0)
+        return passed(f"largest error {errors.max():.1e}")
     if missing:
         constant = "if it is meant as a constant, set requires_grad on the example's other tensors"
         return failed(
             f"backward returns None, but the output depends on {name}",
-            constant if len(function.floats) > 1 else "look for a missing return",
+            constant if len(trial.floats) > 1 and not kind else "look for a missing return",
         )
     worst = comparison.worst()
     entry = f"d{name}{list(worst[1:]) or ''}"
-    values = f"{claimed[worst]:.7g} by backward, {truth.value[worst]:.7g} by finite differences"
-    return failed(f"{entry} is {values}", likely_cause(comparison))
+    source = "finite differences" if truth.error.any() or not kind else "torch"
+    values = f"{claimed[worst]:.7g} by backward, {truth.value[worst]:.7g} by {source}"
+    return failed(f"{entry} is {values}", known() or likely_cause(comparison))

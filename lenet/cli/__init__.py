@@ -13,7 +13,7 @@ from typing import NoReturn
 from lenet.errors import LenetError, printable
 from lenet.wording import ON_COMMAND_LINE
 
-COMMANDS = ("train", "eval", "predict", "export", "explore", "gradcheck", "reproduce")
+COMMANDS = ("train", "eval", "predict", "export", "explore", "gradcheck", "exercises", "reproduce")
 
 
 class Parser(argparse.ArgumentParser):

@@ -7,18 +7,25 @@ import webbrowser
 from importlib.util import find_spec
 
 from lenet.cli._flags import add_data, add_run, whole
+from lenet.cli.exercises import add_layers, layers_of
 from lenet.errors import LenetError
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     add_data(parser, "what the run was trained on")
+    add_layers(parser)
     add = parser.add_argument
     add("--port", type=whole(0, 65535), default=1998, metavar="N", help="default: 1998; 0 for any")
     add("--no-browser", action="store_true", help="print the address without opening it")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    with layers_of(arguments):
+        _serve(arguments)
+
+
+def _serve(arguments: argparse.Namespace) -> None:
     if find_spec("flask") is None:
         raise LenetError("exploring needs the explore extra: pip install flask")
 
@@ -33,6 +40,10 @@ def run(arguments: argparse.Namespace) -> None:
     server = listen(create_app(subject), arguments.port)
     print(address(server), flush=True)
     print("The page is at that address. Ctrl-C stops it.", file=sys.stderr)
+    if arguments.layers:
+        print(
+            f"It runs the Functions in {arguments.layers}; restart after an edit.", file=sys.stderr
+        )
     if not arguments.no_browser:  # in a thread, as some browsers return only when they are closed
         threading.Thread(target=webbrowser.open, args=[address(server)], daemon=True).start()
     server.serve_forever()

@@ -1,55 +1,83 @@
-"""Check our backward passes, or one of your own, against finite differences."""
+"""Check our backward passes, one of your own, or a folder of exercises."""
 
 import argparse
+import json
+from pathlib import Path
+
+from lenet.errors import LenetError, printable
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = (
+        "targets:\n"
+        "  (none)         all of lenet's own layers\n"
+        "  LAYER          one of them, such as conv2d\n"
+        "  FILE.py:Class  a torch.autograd.Function with a static example(); the file is run\n"
+        "  DIR            the folder that `lenet exercises` wrote, or one file of it; they are run"
+    )
+    parser.add_argument("target", nargs="?", metavar="TARGET", help="what to check")
     parser.add_argument(
-        "function",
-        nargs="?",
-        metavar="FILE.py:Class",
-        help="a torch.autograd.Function with a static example() that returns a tuple of its "
-        "arguments; the file is run (default: all of lenet's own Functions)",
+        "--json", action="store_true", help="a DIR's marks, as Gradescope takes them"
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    passed = check_ours() if arguments.function is None else check_yours(arguments.function)
+    from lenet.exercises.steps import STEPS
+
+    target = arguments.target
+    if target and (Path(target).is_dir() or Path(target).name in (step.file for step in STEPS)):
+        passed = check_exercises(target, arguments.json)
+    elif arguments.json:
+        raise LenetError("--json is for exercises; give the folder that `lenet exercises` wrote")
+    elif target is None or target.isidentifier():
+        passed = check_ours(target)
+    elif ":" in Path(target).name or target.endswith(".py"):
+        passed = check_yours(target)
+    else:
+        raise LenetError(f"there is no folder {target}; see lenet gradcheck --help for the targets")
     return 0 if passed else 1
 
 
-def check_ours() -> bool:
-    from lenet.checking.cases import CASES
+def check_exercises(target: str, as_json: bool) -> bool:
+    from lenet.exercises import mark
+
+    marks = mark(target)
+    _show(json.dumps(marks.gradescope(), indent=2) if as_json else str(marks))
+    return marks.score == len(marks.steps)
+
+
+def check_ours(layer: str | None) -> bool:
+    from lenet.checking.cases import cases_of
+    from lenet.checking.diagnosis import diagnose
     from lenet.checking.measure import COLUMNS, measure
 
+    cases, passes = cases_of(layer), 0
     print(f"{'largest error':36}" + "".join(f"{column:>14}" for column in COLUMNS))
-    passes = 0
-    for case in CASES:
+    for case in cases:
         try:
             errors = measure(case)
-        except RuntimeError as error:  # an edited backward, whose shapes no longer fit
+        except Exception as error:  # an edited Function
             print(f"{case.name:36}  FAILED: {error}")
-            continue
-        passes += errors.passed
-        cells = "".join(f"{error:14.1e}" if error is not None else f"{'-':>14}" for error in errors)
-        print(f"{case.name:36}{cells}  {'ok' if errors.passed else 'FAILED'}", flush=True)
-    print(f"{passes} of {len(CASES)} cases pass, in float64")
-    return passes == len(CASES)
+        else:
+            cells = "".join(f"{e:14.1e}" if e is not None else f"{'-':>14}" for e in errors)
+            print(f"{case.name:36}{cells}  {'ok' if errors.passed else 'FAILED'}", flush=True)
+            if errors.passed:
+                passes += 1
+                continue
+        for line in diagnose(case):
+            print(f"    {line}")
+    print(f"{passes} of {len(cases)} cases pass, in float64")
+    return passes == len(cases)
 
 
 def check_yours(target: str) -> bool:
-    from lenet.checking.user_function import opened
-    from lenet.checking.verdict import check
+    from lenet.checking.report import gradcheck_file
 
-    with opened(target) as function:
-        verdicts = check(function)
-    width = max(len(verdict.input) for verdict in verdicts)
-    for verdict in verdicts:
-        print(
-            f"{verdict.input:{width}}  {'ok' if verdict.passed else 'FAILED':6}  {verdict.finding}"
-        )
-        if verdict.cause:
-            print(f"{'':{width + 10}}{verdict.cause}")
-    passed = all(verdict.passed for verdict in verdicts)
-    print(f"{function.name} {'passes' if passed else 'fails'}, in float64")
-    return passed
+    report = gradcheck_file(target)
+    _show(report.text)
+    return report.passed
+
+
+def _show(text: str) -> None:
+    print(*map(printable, text.split("\n")), sep="\n")

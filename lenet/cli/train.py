@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lenet.cli._flags import add_data, add_device, add_model, positive, whole
+from lenet.cli.exercises import add_layers, layers_of
 from lenet.training.recipes import RECIPES
 from lenet.training.settings import KINDS
 from lenet.wording import command
@@ -48,6 +49,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
     add_device(parser)
     add("--plain", action="store_true", help="leave out the compiled kernels")
+    add_layers(parser)
     add("--out", type=Path, metavar="DIR", help="the run's folder (default: a new one under runs/)")
     add("--resume", type=Path, metavar="DIR", help="go on with an interrupted run")
 
@@ -62,12 +64,14 @@ def run(arguments: argparse.Namespace) -> None:
     places = arguments.out, arguments.device, arguments.plain, arguments.resume
     training = open_run(model, data, arguments.recipe, *places, settings)
     try:
-        metrics = training.train()
+        with layers_of(arguments):
+            metrics = training.train()
     except KeyboardInterrupt:
         if not (training.team.leads and training.state.backends):
             raise
         start = "lenet train" if training.team.size == 1 else "the same torchrun command, with"
         words = ["--resume", str(training.folder), *(["--model", model] if model else [])]
+        words += ["--layers", str(arguments.layers)] if arguments.layers else []
         raise KeyboardInterrupt(f"; to go on: {start} {command(*words)}") from None
     if training.team.leads and training.folder:
         if metrics["outcome"]:

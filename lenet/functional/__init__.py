@@ -8,6 +8,9 @@ The formulas and the code share these symbols:
     z    a weighted sum                ⊙    the product entry by entry
     a    an activation                 N    the batch size
 
+In a parameter's gradient, a bare Σ runs over every output that shares it, in every sample. In a
+loss it runs over one sample's outputs.
+
 Maps are laid out as (N, maps, rows, columns). Every backward pass uses only the inputs and outputs
 of its forward pass, through differentiable operations, so second derivatives come out right too.
 

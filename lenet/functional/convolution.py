@@ -31,7 +31,7 @@ class Conv2d(torch.autograd.Function):
 
     @staticmethod
     def forward(x: Tensor, w: Tensor, b: Tensor | None, stride: Pair, padding: Pair) -> Tensor:
-        if x.shape[2:] == w.shape[2:] and padding == (0, 0):  # one window, as in C5: a product
+        if x.shape[2:] == w.shape[2:] and padding == (0, 0):  # a shortcut for C5's one window
             return F.linear(x.flatten(1), w.flatten(1), b)[:, :, None, None].clone()
         return F.conv2d(x, w, b, stride, padding)
 
@@ -53,8 +53,7 @@ class Conv2d(torch.autograd.Function):
 
 def input_gradient(δ: Tensor, w: Tensor, padding: Pair) -> Tensor:
     """dx, from the un-skipped δ."""
-    if δ.shape[2:] == (1, 1):
-        # One window, as in C5: the same result without multiplying all the zeros of the padding.
+    if δ.shape[2:] == (1, 1):  # a shortcut for C5's one window: no zeros to multiply
         return crop((δ[:, :, 0, 0] @ w.flatten(1)).view(-1, *w.shape[1:]), padding)
     padded = pad(δ, (w.shape[2] - 1, w.shape[3] - 1))
     rotated = rot180(w)
@@ -65,7 +64,7 @@ def input_gradient(δ: Tensor, w: Tensor, padding: Pair) -> Tensor:
 def kernel_gradient(δ: Tensor, x: Tensor, padding: Pair) -> Tensor:
     """dw, from the un-skipped δ. With batch and maps transposed, ⊗ sums over the batch."""
     dw = correlate(pad(x, padding).transpose(0, 1), δ.transpose(0, 1)).transpose(0, 1)
-    if x.shape[0] == 0:  # for a sum over nothing, torch returns no maps rather than zeros
+    if x.shape[0] == 0:  # a special case: for a sum over nothing, torch returns no maps
         return dw.new_zeros(δ.shape[1], *dw.shape[1:])
     return dw.clone(memory_format=torch.contiguous_format)  # w's strides, as DDP wants
 

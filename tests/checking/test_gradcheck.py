@@ -73,6 +73,7 @@ def test_a_mistake_of_ours_fails_the_table(db, cli, monkeypatch):
     assert "1 of 2 cases pass" in out
 
 
+MASKED = "torch.tensor([0.3, -torch.inf, 1, 0])"
 RIGHT = {
     "cube": ("x**3", "δ * 3 * x**2", "randn(3, 4),"),
     "float32": ("x.sin()", "δ * x.cos()", "randn(5, dtype=torch.float32),"),
@@ -101,6 +102,9 @@ RIGHT = {
     "random": ("x * (ctx.__dict__.setdefault('m', randn(9)))", "δ * ctx.m", "randn(9),"),
     "a constant matrix": ("x @ torch.ones(4, 2)", "δ @ torch.ones(2, 4)", "randn(3, 4).float(),"),
     "sparse": ("x.sin()", "(δ * x.cos()).to_sparse()", "randn(3, 4),"),
+    "a masked input": ("x.softmax(0)", "(a := x.softmax(0)) * (δ - δ @ a)", f"{MASKED},"),
+    "a masked output": ("x.log_softmax(0)", "δ - x.softmax(0) * δ.sum()", f"{MASKED},"),
+    "masking": ("x.masked_fill(x > 1, -torch.inf)", "δ * (x <= 1)", "torch.arange(-2.5, 3),"),
     "in place": ("ctx.mark_dirty(x) or x.mul_(2)", "δ.mul_(2)", "randn(3),"),
 }
 
@@ -109,7 +113,8 @@ RIGHT = {
 def test_a_right_gradient_passes_and_one_that_is_a_twentieth_of_a_percent_off_fails(name, check):
     forward, backward, example = RIGHT[name]
     status, out, _ = check(forward, backward, example)
-    assert (status, out.splitlines()[-1]) == (0, "Layer passes, in float64"), out
+    assert (status, "\nLayer passes, in float64" in out) == (0, True), out
+    assert "and so do its second derivatives" in out or name == "sparse", out
     status, out, _ = check(forward, f"1.0005 * ({backward})", example)
     assert status == 1
     assert "a constant factor: every entry is 1.0005 times" in out
@@ -171,6 +176,9 @@ def test_the_usual_causes_are_pointed_out(layer, backward, culprit, cause, check
     [
         ("x.cumsum(0)", "δ.cumsum(0)", "randn(5),", "a matrix is not transposed"),
         ("2 * x", "None", "randn(5),", "a missing return"),
+        ("x.round()", "δ", "randn(5),", "forward is flat here"),
+        ("x.sign()", "δ * (x.abs() < 1)", "randn(5),", "straight-through estimator"),
+        ("x.exp()", "δ * x.exp() * x / x", f"{MASKED}[:3],", "NaN or infinity"),
         ("x.relu()", "δ * (x > 0)", "torch.linspace(-1, 1, 5),", "a kink or a tie"),
         ("x.max()", "δ * (x == x.max())", "torch.ones(4),", "a kink or a tie"),
         ("x.sqrt()", "δ / 2 / x.sqrt()", "torch.zeros(2),", "not finite right beside"),
@@ -181,6 +189,20 @@ def test_other_causes_and_examples_that_cannot_be_judged(forward, backward, exam
     status, out, _ = check(forward, backward, example)
     assert status == 1
     assert cause in out
+
+
+@pytest.mark.parametrize("form", ["[{}]", "({})", "tuple({})"])
+def test_every_case_of_an_example_counts(form, check):
+    cases = form.format("(randn(n, 3), randn(3)) for n in (1, 2)")
+    assert check("x + w", "δ, δ.sum(0)", cases, "x, w")[0] == 0
+    status, out, _ = check("x + w", "δ, δ[0]", cases, "x, w")
+    first, second = out.split("example 2 of 2")
+    assert (status, "FAILED" in first, "FAILED" in second) == (1, False, True)
+
+
+def test_an_additive_mask(check):
+    backward = "(d := (a := (x + mask).softmax(0)) * (δ - δ @ a)), d"
+    assert check("(x + mask).softmax(0)", backward, f"randn(4), {MASKED}", "x, mask")[0] == 0
 
 
 def test_gradients_in_the_wrong_order(check):
@@ -254,6 +276,9 @@ def assert_refused(result, message):
         (["2 * x", "δ", "torch.arange(3),"], "return at least one"),
         (["2 * x", "δ", "randn(0),"], "none empty"),
         (["2 * x", "δ", "randn(64, 1, 28, 28),"], "at most 5,000"),
+        (["2 * x", "δ", "[]"], "gives no cases"),
+        (["2 * x", "δ", "iter(lambda: (randn(1),), None)"], "too many cases; give from 1 to 20"),
+        (["x @ x", "2 * δ * x", "[(randn(2),), (randn(2, 3),)]"], "example 2 of 2: Layer.forward"),
         (["2 * x", "δ", "oops,"], "Layer.example raised NameError.*line 18 of mine.py"),
         (["2 * x", "δ", "randn(3), 1"], "Layer.forward raised TypeError"),
         (["x @ x", "δ"], "Layer.forward raised RuntimeError.*line 9 of mine.py"),

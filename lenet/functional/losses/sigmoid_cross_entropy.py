@@ -1,6 +1,6 @@
 """Cross-entropy of independent sigmoid units, h = sigmoid(z), against targets y in [0, 1].
 
-forward     E = −Σ y log h + (1 − y) log(1 − h)  =  Σ log(1 + eᶻ) − y z
+forward     E = −Σ [y log h + (1 − y) log(1 − h)]  =  Σ [log(1 + eᶻ) − y z]
 backward    dz = h − y        dy = −z
 
 The second form of E stays finite where h rounds to 0 or 1.

@@ -1,0 +1,210 @@
+"""Mistakes in the other layers, and those that every layer with parameters can have."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lenet.functional.avg_pool import AvgPool2d
+from lenet.functional.batch_norm import BatchNorm, gain, per_map
+from lenet.functional.convolution import Conv2d
+from lenet.functional.linear import Linear
+from lenet.functional.max_pool import MaxPool2d
+from lenet.functional.rbf import RBF
+from lenet.functional.relu import ReLU
+from lenet.functional.sigmoid import Sigmoid
+from lenet.functional.sparse_convolution import SparseConv2d
+from lenet.functional.squash import A, S, Squash
+from lenet.functional.subsample import Subsample
+from lenet.functional.tanh import Tanh
+
+TRAINED = (Linear, Conv2d, SparseConv2d, Subsample, RBF)
+
+
+def squash(z: Tensor) -> Tensor:
+    return A * torch.tanh(S * z)
+
+
+def by_output(δ: Tensor) -> Tensor:
+    """(outputs, all the entries that share a bias)."""
+    return δ.transpose(0, 1).flatten(1)
+
+
+def enlarged(δ: Tensor, size: tuple[int, int]) -> Tensor:
+    return δ.repeat_interleave(size[0], 2).repeat_interleave(size[1], 3)
+
+
+def like_x(c: Any, blocks: Tensor) -> Tensor:
+    return F.pad(blocks, (0, c.x.shape[3] - blocks.shape[3], 0, c.x.shape[2] - blocks.shape[2]))
+
+
+def every_tie(c: Any) -> Tensor:
+    best = like_x(c, enlarged(F.max_pool2d(c.x, c.size), c.size))
+    return like_x(c, enlarged(c.δ, c.size)) * (c.x == best)
+
+
+def last_win(c: Any) -> Tensor:
+    _, winners = F.max_pool2d(c.x, c.size, c.stride, c.padding, return_indices=True)
+    dx = c.x.new_zeros(c.x.shape).flatten(2)
+    return dx.scatter(2, winners.flatten(2), c.δ.flatten(2)).view(c.x.shape)
+
+
+MISTAKES: list[tuple[Any, ...]] = [
+    (
+        TRAINED,
+        "db",
+        "db is the L1 norm of delta: it is the signed sum, with no absolute value",
+        lambda c: by_output(c.δ).abs().sum(1),
+    ),
+    (
+        TRAINED,
+        "db",
+        "db is the mean of delta: the bias touches every output, so it gets their sum",
+        lambda c: by_output(c.δ).mean(1),
+    ),
+    *(
+        (
+            TRAINED,
+            gradient,
+            f"{gradient} is divided by the batch size: layers sum over the batch, and only the "
+            "loss takes the mean",
+            lambda c: c.right / len(c.x),
+        )
+        for gradient in ("dx", "dw", "db", "dc")
+    ),
+    (
+        (Linear,),
+        "dx",
+        "dx multiplies by w.T, as forward does: on the way back it is delta @ w",
+        lambda c: c.δ @ c.w.T,
+    ),
+    (
+        (Linear,),
+        "dw",
+        "dw is transposed: w has a row for each output, so dw is delta.T @ x",
+        lambda c: c.right.T,
+    ),
+    (
+        (Sigmoid, Tanh, Squash),
+        "dz",
+        "delta comes back unchanged: that is the gradient at the output, and the activation's "
+        "slope is still to come",
+        lambda c: c.δ,
+    ),
+    (
+        (ReLU,),
+        "dz",
+        "delta passes where z is negative too: note that a >= 0 holds everywhere",
+        lambda c: c.δ,
+    ),
+    (
+        (ReLU,),
+        "dz",
+        "delta is multiplied by the output: the slope is 1 there, not a",
+        lambda c: c.δ * c.z.relu(),
+    ),
+    (
+        (ReLU,),
+        "dz",
+        "delta itself is rectified: what passes depends on the sign of z, not of delta",
+        lambda c: c.δ.relu(),
+    ),
+    (
+        (Sigmoid,),
+        "dz",
+        "the sigmoid is applied twice: what forward saved is already the output a",
+        lambda c: c.δ * (a := c.z.sigmoid().sigmoid()) * (1 - a),
+    ),
+    (
+        (Squash,),
+        "dz",
+        "the saved tensor is taken for z: it is the output a, and tanh(S z) = a / A",
+        lambda c: c.δ * A * S * (1 - torch.tanh(S * squash(c.z)) ** 2),
+    ),
+    *(
+        (
+            (Squash,),
+            "dz",
+            "the slope has 1 - a**2, as if the extremes were -1 and 1: they are -A and A",
+            lambda c, factor=factor: c.δ * factor * (1 - squash(c.z) ** 2),
+        )
+        for factor in (1, S, A * S)
+    ),
+    (
+        (Squash,),
+        "dz",
+        "the inner derivative is missing: the derivative of S z gives a factor S",
+        lambda c: c.right / S,
+    ),
+    (
+        (AvgPool2d,),
+        "dx",
+        "each entry gets the whole of delta: the mean gave it a share of 1 / n",
+        lambda c: c.right * c.size[0] * c.size[1],
+    ),
+    (
+        (AvgPool2d, Subsample),
+        "dx",
+        "the rows and columns that fill no block are missing: they get a gradient of 0",
+        lambda c: c.right[
+            :, :, : (size := getattr(c, "size", (2, 2)))[0] * c.δ.shape[2], : size[1] * c.δ.shape[3]
+        ],
+    ),
+    (
+        (AvgPool2d,),
+        "dx",
+        "delta is tiled, as repeat does: each entry belongs over its own block, as "
+        "repeat_interleave puts it",
+        lambda c: like_x(c, c.δ.repeat(1, 1, *c.size) / (c.size[0] * c.size[1])),
+    ),
+    (
+        (MaxPool2d,),
+        "dx",
+        "every tied maximum is paid, which multiplies the gradient: only the first one wins",
+        every_tie,
+    ),
+    (
+        (MaxPool2d,),
+        "dx",
+        "the whole window is paid: only the winner touches the output",
+        lambda c: like_x(c, enlarged(c.δ, c.size)),
+    ),
+    (
+        (MaxPool2d,),
+        "dx",
+        "an entry that wins two windows keeps only one delta: add them up, as scatter_add does",
+        last_win,
+    ),
+    (
+        (Subsample,),
+        "dx",
+        "the coefficient is missing: z is c times the sum, so dx is c times delta",
+        lambda c: like_x(c, enlarged(c.δ, (2, 2))),
+    ),
+    *(
+        (
+            (Subsample,),
+            gradient,
+            "the block is averaged: subsampling adds its four entries, and divides by nothing",
+            lambda c: c.right / 4,
+        )
+        for gradient in ("dx", "dc")
+    ),
+    *(
+        ((RBF,), gradient, "the factor 2 from the square is missing", lambda c: c.right / 2)
+        for gradient in ("dx", "dw")
+    ),
+    (
+        (RBF,),
+        "dw",
+        "dw has the sign of dx: w is subtracted from x, so its gradient is the opposite",
+        lambda c: -c.right,
+    ),
+    (
+        (BatchNorm,),
+        "dx",
+        "the batch's mean and variance are taken for constants: in training, x moves them too",
+        lambda c: c.δ * per_map(gain(c.w, (c.v + c.ε).sqrt()), c.x),
+    ),
+]

@@ -1,0 +1,148 @@
+"""Mistakes in the losses, and in the forward penalty."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lenet.functional.forward_penalty import ForwardPenalty, at_sources, graph_of, to_sources
+from lenet.functional.losses._labels import one_hot
+from lenet.functional.losses.perceptron import PerceptronLoss
+from lenet.functional.losses.rbf_map import RBFMAPLoss
+from lenet.functional.losses.rbf_mse import RBFMSELoss
+from lenet.functional.losses.sigmoid_cross_entropy import SigmoidCrossEntropy
+from lenet.functional.losses.softmax_cross_entropy import SoftmaxCrossEntropy
+from lenet.functional.losses.squared_error import SquaredError
+
+INPUTS = {
+    SquaredError: "da",
+    SigmoidCrossEntropy: "dz",
+    SoftmaxCrossEntropy: "dz",
+    PerceptronLoss: "dz",
+    RBFMSELoss: "dy",
+    RBFMAPLoss: "dy",
+}
+
+
+def mean(c: Any, gradient: Tensor) -> Tensor:
+    return c.δ * gradient / len(gradient)
+
+
+def map_rule(c: Any, sign: int, rubbish: float) -> Tensor:
+    P = F.pad(sign * c.y / c.T, (1, 0), value=-rubbish).softmax(1)[:, 1:]
+    return mean(c, one_hot(c.labels, c.y) - P) / c.T
+
+
+def through_graph(c: Any, share: Any, to_classes: Any = torch.scatter_add) -> Tensor:
+    """Equations 15 and 16, with another rule for an arc's share or for a class's gradient."""
+    graph, (f_end, f) = graph_of(c.texts, c.y), ForwardPenalty.forward(c.y, c.texts)
+    df, dy = c.δ[:, None] * share(f_end[:, None], f[:, -1] + graph.end), torch.zeros_like(c.y)
+    for t in reversed(range(c.y.shape[1])):
+        dc = df[:, None] * share(f[:, t + 1, None], graph.c[:, t] + at_sources(f[:, t], graph))
+        dy[:, t] = to_classes(dy[:, t], 1, graph.classes[:, t], dc.sum(1))
+        df = to_sources(dc, graph)
+    return dy
+
+
+MISTAKES: list[tuple[Any, ...]] = [
+    *(
+        (
+            (loss,),
+            gradient,
+            "the gradient is N times too large: the loss is a mean over the N samples",
+            lambda c: c.right * len(c.right),
+        )
+        for loss, gradient in INPUTS.items()
+    ),
+    (
+        (SquaredError,),
+        "da",
+        "there is a factor 2 too many: the 1/2 in the loss cancels the one from the square",
+        lambda c: 2 * c.right,
+    ),
+    *(
+        (
+            (loss,),
+            gradient,
+            "the gradient is divided by the number of entries: the loss sums over a sample's "
+            "outputs, so divide by N alone",
+            lambda c: c.right / c.right[0].numel(),
+        )
+        for loss, gradient in INPUTS.items()
+    ),
+    (
+        (SigmoidCrossEntropy,),
+        "dz",
+        "h is normalised: dz = h - y holds only for h = sigmoid(z)",
+        lambda c: mean(c, F.normalize(c.z.sigmoid()) - c.y),
+    ),
+    (
+        (SigmoidCrossEntropy,),
+        "dz",
+        "the sigmoid's slope is applied again: it has already cancelled, to leave h - y",
+        lambda c: c.right * (h := c.z.sigmoid()) * (1 - h),
+    ),
+    (
+        (SigmoidCrossEntropy,),
+        "dz",
+        "z is taken for h: forward receives z, so compute h = sigmoid(z) first",
+        lambda c: mean(c, c.z - c.y),
+    ),
+    (
+        (SoftmaxCrossEntropy,),
+        "dz",
+        "the term of the correct class is missing: -z_correct gives -1 there",
+        lambda c: mean(c, c.z.softmax(1)),
+    ),
+    (
+        (SoftmaxCrossEntropy,),
+        "dz",
+        "the softmax runs over the batch: it belongs over the classes, axis 1",
+        lambda c: mean(c, c.z.softmax(0) - one_hot(c.labels, c.z)),
+    ),
+    (
+        (PerceptronLoss,),
+        "dz",
+        "the margin is left out: a sample counts until y z reaches b, or w = 0 would solve it",
+        lambda c: mean(c, -c.y * (c.y * c.z < 0)),
+    ),
+    (
+        (PerceptronLoss,),
+        "dz",
+        "every sample counts: one that is beyond the margin has no loss, and so no gradient",
+        lambda c: mean(c, -c.y),
+    ),
+    (
+        (RBFMAPLoss,),
+        "dy",
+        "the rubbish class is missing from P: its denominator also holds exp(-j)",
+        lambda c: map_rule(c, -1, torch.inf),
+    ),
+    (
+        (RBFMAPLoss,),
+        "dy",
+        "P is taken from y: the smallest distance wins, so the exponents are -y",
+        lambda c: map_rule(c, 1, c.j),
+    ),
+    (
+        (RBFMAPLoss,),
+        "dy",
+        "the factor 1 / T is missing: the loss sees y / T",
+        lambda c: c.right * c.T,
+    ),
+    (
+        (ForwardPenalty,),
+        "dy",
+        "a node that no path reaches gives exp(inf - inf), which is NaN: its shares must be 0",
+        lambda c: through_graph(c, lambda total, part: (total - part).exp()),
+    ),
+    (
+        (ForwardPenalty,),
+        "dy",
+        "states of one class overwrite each other: the class gets the sum of their gradients",
+        lambda c: through_graph(
+            c, lambda total, part: (total - part).exp().nan_to_num(0), torch.scatter
+        ),
+    ),
+]

@@ -1,0 +1,107 @@
+"""Our layers, running a student's Functions in place of their own."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+
+from lenet import backends
+from lenet.backends.functions import Learner
+from lenet.checking.loading import function_in, importing_from
+from lenet.checking.trial import call
+from lenet.errors import LenetError
+from lenet.exercises.by_hand import ByHand
+from lenet.exercises.examples import COVERS, ours
+from lenet.exercises.marking import finished, is_blank, mark_step
+from lenet.exercises.marks import BLANK, FAILED
+from lenet.exercises.steps import Step, steps_at
+from lenet.kernels import obstacles
+from lenet.wording import command
+
+AUTOGRAD_REFUSALS = ("returned an invalid gradient", "returned an incorrect number of gradients")
+
+
+@contextmanager
+def using(folder: str | os.PathLike[str]) -> Iterator[None]:
+    """Inside, in every thread, our layers run the Functions of a folder of exercises.
+
+    The compiled kernels stay out. A call that no step covers, such as dropout, runs our Function.
+    """
+    student = Student(*steps_at(Path(folder)))
+    with ExitStack() as stack:
+        for function in {ours(step) for step in student.steps}:
+            stack.enter_context(
+                mock.patch.object(function, "apply", partial(student.apply, function))
+            )
+        stack.enter_context(mock.patch.object(obstacles, "in_process", lambda: student.words))
+        stack.enter_context(mock.patch.object(backends, "choose", student.choose))
+        stack.enter_context(importing_from(student.folder))
+        try:
+            yield
+        except RuntimeError as error:
+            if not any(words in str(error) for words in AUTOGRAD_REFUSALS):
+                raise
+            raise LenetError(f"{error}; {student.advice}") from error
+
+
+class Student(backends.Backend):
+    name = "exercises"
+
+    def __init__(self, folder: Path, steps: tuple[Step, ...]) -> None:
+        self.folder, self.steps = folder, steps
+        self.words = f"the Functions in {folder}"
+        self.advice = f"{command('lenet', 'gradcheck', str(folder))} says more"
+        self.functions: dict[Step, Any] = {}  # those that have been needed
+
+    def apply(self, function: Any, *arguments: Any) -> Any:
+        for step in self.steps:
+            covers = COVERS.get(step.name, lambda *_: True)
+            if step.module == function.__module__ and covers(*arguments):
+                file = self.folder / step.file
+                if step not in self.functions:
+                    self.functions[step] = _watched(function_in(file, step.function), step, file)
+                what = f"{step.function}.forward"
+                return call(what, str(file), self.functions[step].apply, *arguments)
+        return finished(function, *arguments)
+
+    def choose(self, learner: Learner, plain: bool) -> tuple[backends.Backend, list[str]]:
+        """Before any training, find the steps that the network and its loss need, and mark them."""
+        self.functions = {}
+        scores = learner.network.trial()
+        learner.objective(scores, torch.zeros(len(scores), dtype=torch.long, device=scores.device))
+        marks = [mark_step(step, self.folder) for step in self.steps if step in self.functions]
+        if blank := [mark.file for mark in marks if mark.state == BLANK]:
+            others = f" (the network also needs {', '.join(blank[1:])})" * (len(blank) > 1)
+            raise LenetError(f"{self.folder / blank[0]} is still blank; write its backward{others}")
+        for mark in marks:
+            if mark.state == FAILED and not mark.only_wrong:
+                raise LenetError(f"{self.folder / mark.file}: {mark.finding}")
+        return self, [
+            f"Steps in use: {', '.join(mark.file for mark in marks) or 'none'}",
+            *(f"In {m.file}, {m.finding}; {self.advice}" for m in marks if m.state == FAILED),
+        ]
+
+
+def _watched(theirs: Any, step: Step, file: Path) -> Any:
+    """The student's Function, refused if it borrows its backward."""
+
+    def backward(ctx: Any, *δ: Any) -> Any:
+        what = f"{step.function}.backward in {file}"
+        try:
+            with ByHand(step, what):
+                found = call(f"{step.function}.backward", str(file), theirs.backward, ctx, *δ)
+        except LenetError as error:
+            if is_blank(error):
+                raise LenetError(f"{file} is still blank; write its backward") from None
+            raise
+        found = found if isinstance(found, tuple) else (found,)
+        # Autograd refuses a db where there is no bias, which the steps do not ask to care about.
+        needed = [*ctx.needs_input_grad, *[False] * len(found)]
+        return tuple(g if needs else None for g, needs in zip(found, needed, strict=False))
+
+    return type(f"{step.file}:{step.function}", (theirs,), {"backward": staticmethod(backward)})

@@ -1,0 +1,31 @@
+"""The process in which `marks.py` has the steps marked. It writes each mark as a line of JSON."""
+
+import faulthandler
+import json
+import os
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+from lenet.exercises.marking import mark_step
+from lenet.exercises.steps import STEPS
+
+
+def main(folder: str, results: str, stack: str, seconds: str, *names: str) -> None:
+    torch.set_num_threads(1)
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
+    with Path(stack).open("w") as dump, Path(results).open("w", encoding="ascii") as marks:
+        faulthandler.enable(dump)
+        for step in (step for step in STEPS if step.name in names):
+            # Its timer is a thread in C, so it works on every system and needs no turn in Python.
+            faulthandler.dump_traceback_later(float(seconds), file=dump, exit=True)
+            print(json.dumps(asdict(mark_step(step, Path(folder)))), file=marks, flush=True)
+    os._exit(0)  # without waiting for a thread that a student has started
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

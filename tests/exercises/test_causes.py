@@ -1,0 +1,150 @@
+"""The mistakes that learners make, planted in a student's answers. Each gets its own cause."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from lenet.checking.mistakes import MISTAKES
+from lenet.exercises.marking import mark_step
+from lenet.exercises.marks import Marks
+from tests.exercises.students import ANSWERS, ENLARGE, LOOPS, changed, hand_in
+from tests.test_docs import ROOT, blocks
+
+ONE, MANY = "convolution_one_map", "convolution_many_maps"
+PADDING, STRIDE = "convolution_padding", "convolution_stride"
+SIZE = "*windows(x, w, ctx.padding)"
+WINNER = "dx.flatten(2).scatter_add_(2, winners.flatten(2), δ.flatten(2))"
+
+# The step, a piece of the right answer, what replaces it, the gradient and words of the cause.
+PLANTED = [
+    ("linear", "δ @ w,", "δ @ w.T,", "dx", "multiplies by w.T"),
+    ("linear", "δ.T @ x", "x.T @ δ", "dw", "dw is transposed"),
+    ("linear", "δ.T @ x", "δ.T @ x / len(x)", "dw", "dw is divided by the batch size"),
+    ("linear", "δ.sum(0)", "δ", "db", "a sum is missing"),
+    ("linear", "δ.sum(0)", "None", "db", "a missing return"),
+    ("sigmoid", "δ * a", "a", "dz", "ignores the gradient"),
+    ("sigmoid", "(1 - a)", "(a - 1)", "dz", "the sign is wrong"),
+    ("sigmoid", "δ * a * (1 - a)", "δ", "dz", "slope is still to come"),
+    ("sigmoid", "a * (1 - a)", "a.sigmoid() * (1 - a.sigmoid())", "dz", "applied twice"),
+    ("relu", "a > 0", "a >= 0", "dz", "a >= 0 holds everywhere"),
+    ("relu", "(a > 0)", "a", "dz", "multiplied by the output"),
+    ("relu", "δ * (a > 0)", "δ.relu()", "dz", "delta itself is rectified"),
+    ("squash", "(a / A)", "a", "dz", "as if the extremes were -1 and 1"),
+    ("squash", "(a / A)", "(S * a).tanh()", "dz", "taken for z"),
+    ("squash", "A * S", "A", "dz", "inner derivative"),
+    (ONE, "rot180(w)", "w", "dx", "the kernel is not rotated"),
+    (ONE, "rot180(w)", "w.flip(3)", "dx", "one axis only"),
+    (ONE, "rot180(w)", "w.mT", "dx", "transposed, which is no rotation"),
+    (ONE, "pad(δ, (kh - 1, kw - 1))", "δ", "dx", "delta is not padded"),
+    (ONE, "correlate(x, δ)", "rot180(correlate(x, δ))", "dw", "dw is rotated"),
+    (ONE, "δ.sum()", "δ.abs().sum()", "db", "L1 norm"),
+    (ONE, "δ.sum()", "δ.mean()", "db", "db is the mean"),
+    (MANY, "rot180(w).transpose(0, 1)", "rot180(w)", "dx", "map axes of w are not swapped"),
+    (MANY, "1)).transpose(0, 1)", "1))", "dw", "swap its first two axes back"),
+    (
+        MANY,
+        "correlate(x.transpose(0, 1), d.transpose(0, 1)).transpose(0, 1)",
+        "correlate(x, d)",
+        "dw",
+        "the batch axis is not swapped",
+    ),
+    (MANY, ANSWERS[MANY], LOOPS.replace("] += (", "] = ("), "dx", "each window overwrites"),
+    (MANY, "(x.transpose(0, 1), d.", "(x[-1:].transpose(0, 1), d[-1:].", "dw", "the last sample"),
+    (PADDING, "crop(dx, ctx.padding)", "dx", "dx", "dx is not cropped"),
+    (PADDING, "pad(x, ctx.padding)", "crop(x, ctx.padding)", "dw", "uses the cropped input"),
+    (PADDING, "pad(x, ctx.padding)", "x", "dw", "without its padding"),
+    (STRIDE, "] = δ\n", "] = δ\nd = δ\n", "dx", "not un-skipped"),
+    (STRIDE, SIZE, "(rows - 1) * down + 1, (columns - 1) * across + 1", "dx", "only inserts zeros"),
+    (STRIDE, SIZE, "rows * down, columns * across", "dx", "after the last entry too"),
+    ("average_pooling", " / (h * w)", "", "dx", "the whole of delta"),
+    ("average_pooling", "F.pad(dx, (0, columns % w, 0, rows % h))", "dx", "dx", "fill no block"),
+    ("average_pooling", ENLARGE.format("h", "w"), ".repeat(1, 1, h, w)", "dx", "delta is tiled"),
+    ("max_pooling", "scatter_add_", "scatter_", "dx", "wins two windows"),
+    ("max_pooling", WINNER, f"dx = δ{ENLARGE.format(2, 2)}", "dx", "the whole window is paid"),
+    ("subsampling", "c[:, None, None] * δ", "δ", "dx", "the coefficient is missing"),
+    ("subsampling", "block_sum(x, BLOCK)", "F.avg_pool2d(x, 2)", "dc", "the block is averaged"),
+    ("sparse_convolution", "dw[numbers > 0]", "dw", "dw", "the whole grid"),
+    (
+        "sparse_convolution",
+        "dw[numbers > 0]",
+        "dw.transpose(0, 1)[numbers.T > 0]",
+        "dw",
+        "in the order of the input maps",
+    ),
+    ("rbf", "2 * δ", "δ", "dx", "the factor 2 from the square"),
+    ("rbf", "-pull", "pull", "dw", "the sign of dx"),
+    ("squared_error", " / len(a)", "", "da", "N times too large"),
+    ("squared_error", "len(a)", "a.numel()", "da", "the number of entries"),
+    ("squared_error", "δ *", "2 * δ *", "da", "a factor 2 too many"),
+    ("perceptron", "ctx.b", "0", "dz", "the margin is left out"),
+    ("perceptron", " * (y * z < ctx.b)", "", "dz", "every sample counts"),
+    ("sigmoid_cross_entropy", "(h - y)", "(h / h.norm() - y)", "dz", "h is normalised"),
+    ("sigmoid_cross_entropy", "(h - y)", "(h - y) * h * (1 - h)", "dz", "applied again"),
+    ("sigmoid_cross_entropy", "(h - y)", "(z - y)", "dz", "z is taken for h"),
+    ("softmax_cross_entropy", " - one_hot(labels, z)", "", "dz", "correct class is missing"),
+    ("softmax_cross_entropy", "softmax(1)", "softmax(0)", "dz", "runs over the batch"),
+    ("rbf_map_loss", ".softmax(1)[:, 1:]", "[:, 1:].softmax(1)", "dy", "rubbish class is missing"),
+    ("rbf_map_loss", "evidence(y,", "evidence(-y,", "dy", "the exponents are -y"),
+    ("rbf_map_loss", " / ctx.T", "", "dy", "1 / T is missing"),
+    ("forward_penalty", ".nan_to_num(0)", "", "dy", "no path reaches"),
+    ("forward_penalty", "scatter_add_", "scatter_", "dy", "overwrite each other"),
+]
+
+
+def planted(folder, name, old, new):
+    return mark_step(hand_in(folder, name, changed(ANSWERS[name], old, new)), folder)
+
+
+def causes_in(mark):
+    found = re.findall(r"^Likely cause for (.*?): (.*)", "\n".join(mark.details), re.MULTILINE)
+    return {name: cause for names, cause in found for name in names.split(" and ")}
+
+
+@pytest.mark.parametrize("row", PLANTED, ids=lambda row: f"{row[0]}: {row[-1]}")
+def test_a_mistake_gets_its_own_cause(row, tmp_path):
+    *mistake, gradient, words = row
+    mark = planted(tmp_path, *mistake)
+    assert mark.state == "FAILED"
+    cause = causes_in(mark).get(gradient, "")
+    assert [other[-1] for other in PLANTED if other[-1] in cause] == [words], mark
+    assert f"right {gradient} (" in "\n".join(mark.details)
+    assert str(Marks([mark])).isascii()
+
+
+def test_every_known_mistake_is_planted():
+    elsewhere = ["every tied maximum", "taken for constants"]  # below, and in test_our_layers.py
+    words = [row[-1].removeprefix("dw ") for row in PLANTED] + elsewhere
+    assert [cause for _, _, cause, _ in MISTAKES if not any(w in cause for w in words)] == []
+
+
+def test_paying_every_tie_with_other_saved_tensors(tmp_path):
+    body = f"x, y = ctx.both\nreturn δ{ENLARGE.format(2, 2)} * (x == y{ENLARGE.format(2, 2)})"
+    step = hand_in(tmp_path, "max_pooling", f"{body}, None, None, None")
+    file, saving = tmp_path / step.file, "ctx.both = inputs[0], output[0].detach(); ctx.map_size ="
+    file.write_text(changed(file.read_text("utf-8"), "ctx.map_size =", saving), "utf-8")
+    assert "every tied maximum" in causes_in(mark_step(step, tmp_path))["dx"]
+
+
+def test_no_cause_is_invented_and_a_right_gradient_is_not_blamed(tmp_path):
+    mark = planted(tmp_path, "linear", "δ.T @ x", "δ.T @ x.sin()")
+    assert (mark.finding, causes_in(mark)) == ("dw is wrong", {})
+
+
+def test_a_twentieth_of_a_percent_fails(tmp_path):
+    mark = planted(tmp_path, "squash", "δ *", "1.0005 * δ *")
+    assert "1.0005 times" in causes_in(mark)["dz"]
+
+
+def test_the_example_shown_is_the_smallest_that_fails(tmp_path):
+    mark = planted(tmp_path, "linear", "δ.sum(0)", "δ[0]")  # right for a batch of one
+    shown = " ".join(" ".join(mark.details).split())
+    assert (
+        "delta (2, 3) = [[0 0 0] [1 0 0]] your db (3,) = [0 0 0] right db (3,) = [1 0 0]" in shown
+    )
+
+
+def test_the_manual_shows_a_real_mark(tmp_path):
+    marks = Marks([planted(tmp_path, ONE, "rot180(w)", "w")])
+    (shown,) = blocks(Path(ROOT, "docs", "exercises.md"), "text")
+    assert shown["code"] == f"{marks}\n"
