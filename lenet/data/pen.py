@@ -92,7 +92,9 @@ def smoothed(points: np.ndarray) -> np.ndarray:
     """Chaikin's corner cutting, which keeps the two ends."""
     for _ in range(3 if len(points) > 2 else 0):
         here, there = points[:-1], points[1:]
-        cut = np.stack([3 * here + there, here + 3 * there], axis=1).reshape(-1, 2) / 4
+        cut = (
+            np.stack([3 * here + there, here + 3 * there], axis=1).reshape(-1, points.shape[1]) / 4
+        )
         points = np.concatenate([points[:1], cut[1:-1], points[-1:]])
     return points
 

@@ -6,7 +6,6 @@ in the strip, and the network learns to pass over them.
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
 HEIGHT = 32
 MIN_WIDTH, MAX_WIDTH = 16, 2048  # a longer line is squeezed, and a shorter one padded
@@ -34,12 +33,24 @@ def strip_of(picture: Image.Image) -> np.ndarray:
 def _ink(grey: np.ndarray) -> np.ndarray:
     """By what fraction each pixel is darker than the paper around it."""
     window = max(3, len(grey) // 2) | 1  # broader than any stroke
-    light = ndimage.minimum_filter(ndimage.maximum_filter(grey, window), window)
-    dark = ndimage.maximum_filter(ndimage.minimum_filter(grey, window), window)
-    # Most pixels are paper, so they lie nearer to the paper's level. A close call is dark ink.
-    if (light - grey).sum() > 1.5 * (grey - dark).sum():
+    light, dark = _spread(grey, window, np.maximum), _spread(grey, window, np.minimum)
+    # Most pixels are paper, so they lie nearer to the paper's level. Light ink is rare, so the
+    # lighter the picture, the more evidence it needs.
+    if (light - grey).sum() > (1 + _quantile(grey, 0.5) / 200) * (grey - dark).sum():
         grey, light = 255 - grey, 255 - dark
+    light = _spread(light, window, np.minimum)  # a closing, which follows the edge of a shadow
     return (light - grey) / np.maximum(light, 48, dtype=np.float32)
+
+
+def _spread(grey: np.ndarray, window: int, extreme: np.ufunc) -> np.ndarray:
+    """The maximum or minimum of the square around each pixel, in steps that double the reach."""
+    for _ in range(2):
+        grey, reach = grey.T.copy(), 0
+        while step := min(reach + 1, window // 2 - reach):
+            extreme(grey[step:], grey[:-step].copy(), out=grey[step:])
+            extreme(grey[:-step], grey[step:].copy(), out=grey[:-step])
+            reach += step
+    return grey
 
 
 def _band(ink: np.ndarray) -> tuple[float, float]:
@@ -58,7 +69,7 @@ def _band(ink: np.ndarray) -> tuple[float, float]:
     total = np.concatenate([[0], (activity - 0.38 * _quantile(activity, 0.95)).cumsum()])
     last = int((total - np.minimum.accumulate(total)).argmax()) or rows
     first = int(total[:last].argmin())
-    reach = max(0.7 * (last - first), rows / MAX_ZOOM / 2, HEIGHT / 4)
+    reach = max(0.7 * (last - first), rows / MAX_ZOOM / 2, HEIGHT / 3.5)
     return max(0, (first + last) / 2 - reach), min(rows, (first + last) / 2 + reach)
 
 
