@@ -77,7 +77,8 @@ def _stretched(ink: np.ndarray) -> np.ndarray:
     """From 0 for paper to 1 for the strokes, even beside a frame or an edge that is darker."""
     ink = ink - _quantile(ink, 0.4)
     writing = ink - np.maximum(ink.min(0), ink.min(1, keepdims=True)).clip(0)
-    level = max(_quantile(writing.max(0), 0.9), 0.4 * ink.max(), FAINTEST)
+    peaks = writing.max(0)
+    level = max(_quantile(peaks, 0.9), 0.75 * peaks.max(), 0.4 * ink.max(), FAINTEST)
     return (ink / level).clip(0, 1)
 
 

@@ -14,7 +14,7 @@ from lenet.backends.kernels import fused_loss
 from lenet.kernels import launch
 from lenet.kernels.direct import Direct
 from lenet.kernels.lanes import LANES
-from lenet.models import NETWORKS, LeNet5, ModernLeNet
+from lenet.models import CLASSIFIERS, LeNet5, ModernLeNet
 from lenet.models.objective import Objective
 from tests.kernels.drawn import check_network, fused
 
@@ -33,9 +33,9 @@ def assert_matches(model, x, tolerance=2e-5, forward=fused):
         torch.testing.assert_close(ours, plain, rtol=0, atol=tolerance * size, equal_nan=True)
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", CLASSIFIERS)
 def test_every_network_shares_its_parameters_and_results(name):
-    model = NETWORKS[name]()
+    model = CLASSIFIERS[name]()
     fast, plane = lenet.accelerate(model), model.retina.plane
     assert list(map(id, fast.parameters())) == list(map(id, model.parameters()))
     assert fast.state_dict().keys() == model.state_dict().keys()
