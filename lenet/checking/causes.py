@@ -30,7 +30,7 @@ class Comparison:
     truth: Slopes
 
     def agrees(self, gradient: Tensor) -> bool:
-        return gradient.shape == self.claimed.shape and not self.truth.wrong(gradient).any()
+        return gradient.shape == self.truth.value.shape and not self.truth.wrong(gradient).any()
 
     def is_blurred(self) -> bool:
         """Whether there is a gradient, but no entry of it is known well enough to check."""
@@ -63,7 +63,7 @@ def likely_cause(c: Comparison) -> str:
             "backward is not linear in the gradient that it is given: "
             "look for an absolute value or a norm in place of a sum"
         )
-    searches = _factor, _out_of_order, _rearranged_result, _rearranged_input, _forward_again
+    searches = _factor, out_of_order, _rearranged_result, _rearranged_input, _forward_again
     return next(filter(None, (search(c) for search in searches)), "")
 
 
@@ -71,7 +71,7 @@ def shape_cause(returned: torch.Size, expected: torch.Size) -> str:
     if sorted(returned) == sorted(expected):
         return "a transposition: the axes are the input's, in another order"
     if returned[len(returned) - len(expected) :] == expected:
-        return "a sum is missing: what several outputs share gets the sum of their gradients"
+        return "a sum is missing, or keeps its axis: what is shared gets the sum of the gradients"
     return "a gradient must have the shape of its input"
 
 
@@ -85,7 +85,7 @@ def _factor(c: Comparison) -> str:
     return ""
 
 
-def _out_of_order(c: Comparison) -> str:
+def out_of_order(c: Comparison) -> str:
     returned, names = [c.trial.backward(δ) for δ in c.δ], c.trial.names
     for position in c.trial.floats:
         found = [gradients[position] for gradients in returned]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lenet.checking import mistakes
-from lenet.checking.causes import Comparison, likely_cause, shape_cause
+from lenet.checking.causes import Comparison, likely_cause, out_of_order, shape_cause
 from lenet.checking.differences import Slopes, exact_slopes, slopes
 from lenet.checking.trial import Trial
 from lenet.errors import LenetError
@@ -86,11 +86,13 @@ def _judge(
     missing = any(gradient is None for gradient in returned)
     returned = [torch.zeros_like(x) if gradient is None else gradient for gradient in returned]
     if not all(isinstance(gradient, Tensor) for gradient in returned):
-        return failed(f"backward returns a {type(returned[0]).__name__}, not a tensor")
+        finding = f"backward returns a {type(returned[0]).__name__}, not a tensor"
+        return failed(finding, "a gradient must be a torch tensor")
     returned = [gradient.detach().to_dense().to(x) for gradient in returned]
     known = partial(mistakes.giving, kind, trial, position, δ, returned, truth.value)
     for shape in {gradient.shape for gradient in returned} - {x.shape}:
-        cause = known() or shape_cause(shape, x.shape)
+        swapped = out_of_order(Comparison(trial, position, δ, truth.value, truth))
+        cause = swapped or known() or shape_cause(shape, x.shape)
         return failed(f"backward returns the shape {tuple(shape)}", cause)
     if not truth.error.isfinite().all():
         return failed("forward is not finite right beside the example", "move the example")

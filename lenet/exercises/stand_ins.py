@@ -73,7 +73,8 @@ class Student(backends.Backend):
         """Before any training, find the steps that the network and its loss need, and mark them."""
         self.functions = {}
         scores = learner.network.trial()
-        learner.objective(scores, torch.zeros(len(scores), dtype=torch.long, device=scores.device))
+        shape = (len(scores), 1) if scores.dim() == 3 else (len(scores),)  # a line has a text
+        learner.objective(scores, scores.new_zeros(shape, dtype=torch.long))
         marks = [mark_step(step, self.folder) for step in self.steps if step in self.functions]
         if blank := [mark.file for mark in marks if mark.state == BLANK]:
             others = f" (the network also needs {', '.join(blank[1:])})" * (len(blank) > 1)

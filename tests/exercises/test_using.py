@@ -44,6 +44,7 @@ def test_lenet5_runs_the_students_backward_passes_and_afterwards_ours(course):
     ours = gradients(model)
     with using(course):
         torch.testing.assert_close(gradients(model), ours)
+        assert not lenet.explain(model, model.example()).fused  # though they would agree
     hand_in(course, MANY, changed(ANSWERS[MANY], "δ.sum(", "-δ.sum("))
     with using(course):
         for network in (model, lenet.accelerate(model)):

@@ -110,6 +110,16 @@ MISTAKES: list[tuple[Any, ...]] = [
         "delta is not padded: it needs s - 1 zeros on every side, to reach the edges of x",
         lambda c: dx(c, border=(0, 0)),
     ),
+    *(
+        (
+            BOTH,
+            "dx",
+            "the kernel's height and width are mixed up: pad the rows of delta by kh - 1 and its "
+            "columns by kw - 1. F.pad takes the columns first",
+            lambda c, axes=axes: dx(c, border=[c.w.shape[axis] - 1 for axis in axes]),
+        )
+        for axes in ((-2, -2), (-1, -1), (-1, -2))
+    ),
     (
         BOTH,
         "dx",

@@ -66,6 +66,15 @@ MISTAKES: list[tuple[Any, ...]] = [
     *(
         (
             TRAINED,
+            "db",
+            "db sums all of delta into one number: each output has its own bias, so keep axis 1",
+            lambda c, shape=shape: c.δ.sum().view(shape),
+        )
+        for shape in ((), (1,))
+    ),
+    *(
+        (
+            TRAINED,
             gradient,
             f"{gradient} is divided by the batch size: layers sum over the batch, and only the "
             "loss takes the mean",
