@@ -4,14 +4,15 @@ twin.py          `accelerate`: a second object with the model's own state
 accelerated.py   a twin's Sequentials: decides what to fuse, given obstacles.py
 check.py         compares a plan with its layers before it is used, by comparison.py
 report.py        `explain`: a witness.py that writes down what a twin does
-plan.py          turns a run of layers into a table of stages, checking every shape
+plan.py          turns a run of layers into a table of stages (stage.py, windows.py)
+fitting.py       which layers, options and shapes the kernels take; costs.py, where they are faster
 function.py      the autograd Function that runs a plan, with batched.py for vectorised Jacobians
 direct.py        the trainer's way to run one: with the loss, and without autograd
 job.py           what either hands to the compiled code
 passes.py        the forward and backward walks over the stages, a block of samples at a time
-convolution.py, pooling.py, dense.py, activations.py, losses.py    the stages
+convolution.py, pooling.py, dense.py, copying.py, activations.py, losses.py    the stages
 warp.py, adamw.py    the rest of a training step
-lanes.py, layout.py, memory.py, workspace.py, launch.py    SIMD, memory and threads
+lanes.py, tiles.py, layout.py, memory.py, workspace.py, launch.py    SIMD, memory and threads
 cache.py, clock.py    compiled code on disk, and a clock that leaves compiling out
 """
 

@@ -11,7 +11,7 @@ from lenet.kernels import obstacles
 from lenet.kernels.check import Difference, find_difference
 from lenet.kernels.function import Fused
 from lenet.kernels.job import Mismatch
-from lenet.kernels.plan import make_plan, settings, why_not
+from lenet.kernels.plan import SLOWER, make_plan, settings, why_not
 from lenet.kernels.witness import Witness
 from lenet.nn.sequence import is_chain
 
@@ -38,6 +38,9 @@ class Segment:
         """The output of the kernels, or the reason why they cannot run."""
         if not self.plan:
             return self.reason
+        smallest = self.plan.smallest_batch
+        if smallest is None or (len(x) < smallest and not witness.any_batch):
+            return SLOWER
         tensors: list[Any] = [  # `getattr` alone takes ten times as long
             layer._parameters[name] if name in layer._parameters else getattr(layer, name)
             for layer, name in self.plan.tensors
@@ -55,12 +58,15 @@ class Segment:
             return "the kernels and the layers differ"
         try:
             if wanted is None:
-                return Fused.forward(None, self.plan, False, x, *tensors)
-            return _apply(self.plan, True, x, *tensors)
+                y = Fused.forward(None, self.plan, False, x, *tensors)
+            else:
+                y = _apply(self.plan, True, x, *tensors)
         except Mismatch:
             if [t.shape for t in tensors] != self.plan.shapes:
                 self.state = []  # plan afresh next time
-            return "a weight here is not contiguous, or not of the input's type"
+            return "the input or a weight here is not contiguous, or they differ in type"
+        witness.fused(self.layers, smallest)
+        return y
 
 
 class Accelerated:
@@ -81,13 +87,11 @@ class Accelerated:
             segment = self.segments.get(key)
             if segment is None or not segment.is_current(rest):
                 segment = self.segments[key] = Segment(rest, x.shape[1:])
-            witness.trying()
             y = segment.fuse(x, witness)
             if isinstance(y, str):
                 for place, layer in enumerate(segment.layers, position):
                     x = self._call(place, layer, x, y)
             else:
-                witness.fused(segment.layers)
                 x = y
             position += len(segment.layers)
         return x

@@ -24,18 +24,29 @@ LN2_LOW = log(2) - LN2_HIGH
 LOG2_E = 1 / log(2)
 
 
-def tanh(x: Vectors) -> Vectors:
+def _fit(height: float, slope: float) -> tuple[float, tuple[float, ...], tuple[float, ...]]:
+    """LIMIT, P and Q for height · tanh(slope · x), which then needs no further products."""
+    p = tuple(height * slope ** (2 * k + 1) * c for k, c in enumerate(P))
+    return LIMIT / slope, p, tuple(slope ** (2 * k) * c for k, c in enumerate(Q))
+
+
+TANH_FIT, SQUASH_FIT = _fit(1.0, 1.0), _fit(A, S)
+
+
+def tanh(x: Vectors, squash: bool) -> Vectors:
     """For float64, where the point is to pass gradcheck. Float32 gets the fit."""
-    return 1.0 - 2.0 / (exp(2.0 * x) + 1.0)
+    height, slope = (A, S) if squash else (1.0, 1.0)
+    return height - 2.0 * height / (exp(2.0 * slope * x) + 1.0)
 
 
-def _rational_tanh(x: Vectors) -> Vectors:
-    x = if_above(x, LIMIT, LIMIT, x)
-    x = if_above(-LIMIT, x, -LIMIT, x)
+def _rational_tanh(x: Vectors, squash: bool) -> Vectors:
+    limit, p, q = SQUASH_FIT if squash else TANH_FIT
+    x = if_above(x, limit, limit, x)
+    x = if_above(-limit, x, -limit, x)
     s = x * x
-    p = (((P[4] * s + P[3]) * s + P[2]) * s + P[1]) * s + P[0]
-    q = (((Q[4] * s + Q[3]) * s + Q[2]) * s + Q[1]) * s + Q[0]
-    return x * p / q
+    above = (((p[4] * s + p[3]) * s + p[2]) * s + p[1]) * s + p[0]
+    below = (((q[4] * s + q[3]) * s + q[2]) * s + q[1]) * s + q[0]
+    return x * above / below
 
 
 def sigmoid(x: Vectors) -> Vectors:
@@ -56,7 +67,7 @@ def _series_sigmoid(x: Vectors) -> Vectors:
 
 def _by_precision(exact: Any, fast: Any) -> None:
     choose = overload(exact, strict=False, jit_options={"forceinline": True})
-    choose(lambda x: fast if x.dtype == float32 else exact)
+    choose(lambda x, *_: fast if x.dtype == float32 else exact)
 
 
 _by_precision(tanh, _rational_tanh)
@@ -73,9 +84,8 @@ def activate(activation: int, z: Pointer, size: int) -> None:
         for i in range(size):
             store(z, i, if_above(0.0, load(z, i, 1), 0.0, load(z, i, 1) + 0.0))
     elif activation != IDENTITY:
-        height, slope = (A, S) if activation == SQUASH else (1.0, 1.0)
         for i in range(size):
-            store(z, i, height * tanh(slope * load(z, i, 1)))
+            store(z, i, tanh(load(z, i, 1), activation == SQUASH))
 
 
 @kernel

@@ -44,17 +44,15 @@ def convolve(stage: Record, x: Pointer, w: Pointer, b: Pointer, z: Pointer) -> N
                 kernels = look_up(integers_at(group.kernels), chosen)
                 for start in range(band, end, WIDTH):
                     places = span(start, end, WIDTH)
-                    windows = look_up(corners, places)
-                    tile = grid(times(maps, area * LANES), times(places, LANES))
-                    if g > 0:
-                        total = gather(z, tile)
-                    elif stage.b >= 0:
-                        total = broadcast(b, grid(maps, times(places, 0)))
-                    else:
-                        total = zeros(z, TILE)
+                    windows, total = look_up(corners, places), zeros(z, TILE)
                     for t in range(depth):
                         entries = gather(offset(inputs, taps[t]), windows)
                         total += outer(broadcast(offset(w, t), kernels), entries)
+                    tile = grid(times(maps, area * LANES), times(places, LANES))
+                    if g > 0:
+                        total += gather(z, tile)
+                    elif stage.b >= 0:
+                        total += broadcast(b, grid(maps, times(places, 0)))
                     scatter(z, tile, total)
 
 

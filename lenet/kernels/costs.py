@@ -13,9 +13,9 @@ from lenet.kernels.stage import Draft
 
 CORES = 2  # assumed, because the choice and so the bits must not depend on the number of threads
 FULL_BATCH = 128  # what is faster here is taken to be faster for every larger batch
-FUSED_CALL = 120_000
-PYTHON_FUNCTION = 60_000  # what one of our plain layers adds to torch's op
-TRANSPOSING = 5  # a vector, on its way into or out of the lanes
+FUSED_CALL = 100_000
+PYTHON_FUNCTION = 80_000  # what one of our plain layers adds to torch's op
+TRANSPOSING = 3  # a vector, on its way into or out of the lanes
 SUMMING_LANES = 1.5  # a convolution's weight, in each block
 
 # Beyond these numbers of weights, torch's matrix products are at least as fast as the kernels.
@@ -25,7 +25,7 @@ WIDEST = {kinds.CONVOLUTION: 1 << 17, kinds.DENSE: 1 << 19}
 # kernels' for a multiply-add and an entry, each of a whole block.
 _TIMES = {
     kinds.CONVOLUTION: (200_000, 0.68, 2.0, 0.58, 4),
-    kinds.DENSE: (50_000, 0.58, 0.3, 0.68, 4),
+    kinds.DENSE: (50_000, 0.60, 0.3, 0.63, 2),
     kinds.RBF: (100_000, 8.0, 0.3, 1.6, 4),
     kinds.AVERAGE: (25_000, 0, 3.5, 0, 3),
     kinds.MAXIMUM: (25_000, 0, 4.0, 0, 3),

@@ -79,7 +79,7 @@ class Job(ctypes.Structure):
     def draw_noise(self, dtype: torch.dtype) -> None:
         """What each dropout makes of ones: the very factors that it would have drawn for x."""
         noises = [
-            layer(torch.ones(self.samples, *shape, dtype=dtype, device="cpu"))
+            layer.forward(torch.ones(self.samples, *shape, dtype=dtype, device="cpu"))
             for layer, shape in self.plan.dropouts
         ]
         addresses = array("q", [noise.data_ptr() for noise in noises])

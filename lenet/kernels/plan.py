@@ -19,7 +19,7 @@ from lenet.kernels.windows import list_windows
 LARGEST_RUN = 1 << 22
 LINE = 16  # float32 numbers in a line of the cache
 
-_SLOWER = "torch's own op is faster here"
+SLOWER = "torch's own op is faster here"
 _SETTINGS = (
     *("kernel_size", "stride", "padding", "dilation", "groups", "padding_mode", "value"),
     *("ceil_mode", "divisor_override", "return_indices", "copies", "start_dim", "end_dim"),
@@ -92,7 +92,7 @@ def why_not(layer: Module, shape: Shape) -> str:
         drafts, _ = _next_stages([], layer, tuple(shape))
     except Unfit as reason:
         return str(reason)
-    return _SLOWER if drafts else "it has nothing to compute"
+    return SLOWER if drafts else "it has nothing to compute"
 
 
 def _next_stages(drafts: list[Draft], layer: Module, shape: Shape) -> Fit:
@@ -102,7 +102,7 @@ def _next_stages(drafts: list[Draft], layer: Module, shape: Shape) -> Fit:
     if more and not drafts and getattr(layer, "inplace", False) and not ours:
         raise Unfit("it overwrites its input, which the kernels only read")
     if any(map(too_wide, more)):
-        raise Unfit(_SLOWER)
+        raise Unfit(SLOWER)
     sizes = [prod(shape) for draft in (*drafts, *more) for shape in (draft.shape, draft.out_shape)]
     if sum(sizes) > LARGEST_RUN:
         raise Unfit("its maps are too large")

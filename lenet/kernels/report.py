@@ -20,6 +20,13 @@ class Row(NamedTuple):
     kind: str  # the name of its class
     fused: bool
     reason: str  # why not, or ""
+    smallest_batch: int = 1  # below this, torch's own ops are faster, and run instead
+
+    @property
+    def verdict(self) -> str:
+        if not self.fused:
+            return f"no: {self.reason}"
+        return "yes" if self.smallest_batch == 1 else f"yes, from batch {self.smallest_batch}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,10 +41,7 @@ class Report:
 
     def __repr__(self) -> str:
         cells = [("Layer", "Class", "Fused")]
-        cells += [
-            (row.name or "(model)", row.kind, "yes" if row.fused else f"no: {row.reason}")
-            for row in self.layers
-        ]
+        cells += [(row.name or "(model)", row.kind, row.verdict) for row in self.layers]
         first, second = (max(len(line[column]) for line in cells) for column in (0, 1))
         lines = [f"{name:{first}}  {kind:{second}}  {fused}" for name, kind, fused in cells]
         return "\n".join([*lines, self.difference] if self.difference else lines)
@@ -46,6 +50,7 @@ class Report:
 def explain(model: nn.Module, x: Tensor) -> Report:
     """Run the batch x as `accelerate(model)` would, and leave the model as it was.
 
+    The size of the batch does not matter: each row says from which size it is fused.
     Gradients are checked too, unless grad mode is off.
     """
     model = plain(model)
@@ -64,39 +69,36 @@ def explain(model: nn.Module, x: Tensor) -> Report:
 
 
 class Recorder(Witness):
+    any_batch = True
+
     def __init__(self, model: nn.Module) -> None:
         super().__init__(model)
         self.paths = {plain(module): path for path, module in model.named_modules()}
         self.rows: list[Row] = []
         self.reasons: dict[nn.Module, str] = {}
         self.difference: str | None = None
-        self.in_kernels = False  # a fused dropout still calls its layer, for the random numbers
 
-    def trying(self) -> None:
-        self.in_kernels = True
-
-    def fused(self, layers: Sequence[nn.Module]) -> None:
-        self.in_kernels = False
+    def fused(self, layers: Sequence[nn.Module], smallest_batch: int) -> None:
         for layer in layers:
-            self._add(layer, "")
+            self._add(layer, "", smallest_batch)
 
     def unfused(self, layer: nn.Module, reason: str) -> None:
-        self.in_kernels, self.reasons[layer] = False, reason
+        self.reasons[layer] = reason
 
     def differs(self, layers: Sequence[nn.Module], what: str) -> None:
         self.difference = self.difference or self.describe(layers, what)
 
     def call(self, layer: nn.Module, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         outside = "not in a Sequential" if obstacles.available() else "Numba is not available"
-        if not self.in_kernels:
-            self._add(layer, self.reasons.pop(layer, outside))
+        self._add(layer, self.reasons.pop(layer, outside))
         return run(*args, **kwargs)
 
     def enter(self, container: nn.Module, reason: str, *_: object) -> None:
         self._add(container, reason)
 
-    def _add(self, layer: nn.Module, reason: str) -> None:
-        self.rows.append(Row(self.paths.get(layer, "?"), type(layer).__name__, not reason, reason))
+    def _add(self, layer: nn.Module, reason: str, smallest_batch: int = 1) -> None:
+        name, kind = self.paths.get(layer, "?"), type(layer).__name__
+        self.rows.append(Row(name, kind, not reason, reason, smallest_batch))
 
 
 @contextmanager

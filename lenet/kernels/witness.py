@@ -7,14 +7,13 @@ from torch import nn
 class Witness:
     """Is told what a twin does. This one only speaks up when the kernels and the layers differ."""
 
+    any_batch = False  # whether to run the kernels even on a batch too small for them to be faster
+
     def __init__(self, model: nn.Module) -> None:
         self.model = model
         self.said: set[str] = set()
 
-    def trying(self) -> None:
-        """The kernels are about to be checked or run. `fused` or `unfused` follows."""
-
-    def fused(self, layers: Sequence[nn.Module]) -> None:
+    def fused(self, layers: Sequence[nn.Module], smallest_batch: int) -> None:
         """These layers have just run as kernels."""
 
     def unfused(self, layer: nn.Module, reason: str) -> None:

@@ -40,9 +40,8 @@ def test_every_network_shares_its_parameters_and_results(name):
     assert list(map(id, fast.parameters())) == list(map(id, model.parameters()))
     assert fast.state_dict().keys() == model.state_dict().keys()
     x = torch.randn(37, 1, plane, plane)
-    y = fast(x)  # in torch 2.11, a node dies with its tensor
-    last = y.grad_fn
-    assert "Fused" in type(last.next_functions[1][0] if "Boosted" in name else last).__name__
+    rows = lenet.explain(model, x[:2]).layers
+    assert all(row.fused for row in rows if "Conv2d" in row.kind)
     assert_matches(model, x, forward=lambda _, x: fast(x))
 
 

@@ -111,6 +111,16 @@ def test_torch_keeps_what_it_does_faster():
     assert make_plan([stock.Linear(784, 300), stock.ReLU()], (784,)).smallest_batch is None
 
 
+def test_a_small_batch_goes_to_torch_and_explain_says_how_small():
+    model = keras(stock)
+    report = lenet.kernels.explain(model, torch.randn(1, 1, 28, 28))
+    smallest = report.layers[0].smallest_batch
+    assert str(report).count(f"yes, from batch {smallest}") == len(model)
+    fast = lenet.accelerate(model)
+    outputs = [fast(torch.randn(batch, 1, 28, 28)) for batch in (smallest - 1, smallest)]
+    assert ["Fused" in type(y.grad_fn).__name__ for y in outputs] == [False, True]
+
+
 def test_a_long_run_is_cut_before_a_block_grows_too_large():
     layers = [stock.Conv2d(16, 16, 3, padding=1) for _ in range(40)]
     plan = make_plan(layers, (16, 64, 64))
