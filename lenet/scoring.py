@@ -6,11 +6,15 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from lenet.data.retina import present
+from lenet.data.retina import brighten, present
+from lenet.data.strips import HEIGHT, Strips
+from lenet.models.decoding import best_texts
 from lenet.models.network import Network, evaluating
 
 PIXELS_AT_ONCE = 512 * 32**2
 REJECTED_SHARE = 0.008  # of good characters, that each of the two thresholds may reject
+WRONG_SHARE = 0.04  # of the accepted lines, that the threshold on confidence allows at most
+LEAST, CAUTIOUS = 0.5, 0.97  # that threshold at its lowest, and where the lines cannot tell
 
 
 @torch.no_grad()
@@ -50,3 +54,36 @@ def calibrate(penalties: Tensor) -> dict[str, float]:
         "distance": typical + slack * (far - typical),
         "gap": float(gap.quantile(REJECTED_SHARE)) / slack,
     }
+
+
+@torch.no_grad()
+def read_strips(network: Network, strips: Strips) -> tuple[list[list[int]], Tensor]:
+    """Each strip's best text, and its probability on the CPU.
+
+    Only strips of one width share a batch, since padding would change the last positions.
+    """
+    like, widths = network.example(0), strips.widths.cpu()
+    texts: dict[int, list[int]] = {}
+    confidence = torch.empty(len(strips))
+    with evaluating(network):
+        for width in widths.unique().tolist():
+            alike = (widths == width).nonzero()[:, 0]
+            for batch in alike.split(PIXELS_AT_ONCE // (HEIGHT * width) or 1):
+                x = brighten(strips[batch].pictures(width).to(like), network.retina)
+                found, confidence[batch] = best_texts(network(x).cpu())
+                texts.update(zip(batch.tolist(), found, strict=True))
+    return [texts[n] for n in range(len(strips))], confidence
+
+
+def confidence_to_accept(confidence: Tensor, wrong: Tensor) -> float:
+    """The lowest threshold that keeps few of the accepted wrong, from lines not trained on.
+
+    k mistakes count as k + 1 + √k, about a standard deviation more, so a few lines prove little.
+    """
+    confidence, order = confidence.double().sort(descending=True)
+    mistakes = wrong[order].cumsum(0)
+    risk = (mistakes + 1 + mistakes.sqrt()) / torch.arange(1, len(order) + 1)
+    risk[:-1][confidence[:-1] == confidence[1:]] = math.inf  # no threshold parts two equals
+    if (safe := risk <= WRONG_SHARE).any():
+        return max(LEAST, float(confidence[safe][-1]))
+    return max(CAUTIOUS, float(confidence[risk.argmin()])) if len(risk) else CAUTIOUS

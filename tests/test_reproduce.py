@@ -55,7 +55,7 @@ def test_absent_data_costs_only_the_results_that_need_it(cli, mnist, tmp_path):
 
 
 def test_the_table_has_every_recipe_but_the_readers():
-    assert set(RECIPES) - set(TABLE) == {"reader"}
+    assert set(RECIPES) - set(TABLE) == {"reader", "lines"}
 
 
 def test_rejection_takes_the_closest_calls_first():

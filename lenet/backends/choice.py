@@ -8,8 +8,6 @@ import torch
 from lenet import kernels
 from lenet.backends.functions import Backend, Learner, Step
 from lenet.data.distortion import Distortion
-from lenet.data.warp import draw_warps
-from lenet.functional import NO_CHARACTER
 from lenet.models import Network
 
 SAMPLES = 16
@@ -51,15 +49,13 @@ def _difference(learner: Learner, steps: tuple[Step, Step], seed: int) -> str | 
         learner.network,
         learner.optimizer,
     )
-    indices = torch.randint(len(learner.inputs.pictures), (SAMPLES,), generator=rng)
-    warps = draw_warps(SAMPLES, EVERY_DISTORTION, network.retina, rng)
+    indices, warps = learner.inputs.draw(SAMPLES, EVERY_DISTORTION, rng)
     x, other = (step.inputs(indices, warps) for step in steps)
     if not kernels.agree(other, x, TOLERANCE):
         return "The distortion"
 
     # Random labels, since the right ones would leave a trained network no gradient to compare.
-    labels = torch.randint(len(network.classes), (SAMPLES,), generator=rng)
-    labels[0] = NO_CHARACTER if learner.objective.loss == "rbf_map" else 0
+    labels = learner.objective.draw_labels(SAMPLES, len(network.classes), rng)
     noise = torch.randn(optimizer.g.shape, generator=rng)
     found = []
     for step in steps:

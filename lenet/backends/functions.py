@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor
 
-from lenet.data.warp import Inputs
+from lenet.data.warp import Source
 from lenet.models import Network
 from lenet.models.objective import Objective
 
@@ -14,7 +14,7 @@ class Learner(Protocol):
     """The definition of a step, from `training/loop.py`."""
 
     network: Any
-    inputs: Inputs
+    inputs: Source
     objective: Objective
     optimizer: Any
 

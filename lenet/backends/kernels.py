@@ -25,10 +25,10 @@ class Kernels(Backend):
         self.reports = {checked: report}  # boosting adds those of its later nets
 
     def step(self, learner: Learner) -> Step:
-        optimizer = learner.optimizer
+        optimizer, inputs = learner.optimizer, learner.inputs
         single = optimizer.θ.dtype == torch.float32
         return Step(
-            partial(compiled_inputs, learner.inputs) if single else learner.inputs,
+            partial(compiled_inputs, inputs) if single and isinstance(inputs, Inputs) else inputs,
             self._direct(learner) or _under_autograd(learner),
             optimizer.g,
             optimizer.compiled_update if single else optimizer.update,

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from lenet.data.dataset import Samples
+from lenet.data.strips import Strips
 
 
-def digests(pictures: Tensor) -> Tensor:
+def digests(pictures: Tensor | Strips) -> Tensor:
     """int64 (N,): equal for equal pictures, whatever their labels."""
-    found = b"".join(
-        sha256(picture).digest()[:8] for picture in pictures.cpu().contiguous().numpy()
-    )
+    arrays = pictures if isinstance(pictures, Strips) else pictures.cpu().contiguous().numpy()
+    found = b"".join(sha256(picture.data).digest()[:8] for picture in arrays)
     return torch.from_numpy(np.frombuffer(found, "<i8").astype(np.int64))
 
 

@@ -7,6 +7,7 @@ its own gives an elastic warp.
 """
 
 import math
+from typing import Protocol
 
 import torch
 import torch.nn.functional as F
@@ -45,6 +46,16 @@ def draw_warps(count: int, limits: Distortion, retina: Retina, rng: torch.Genera
     return warps.view(count, 2, KNOTS, KNOTS)
 
 
+class Source(Protocol):
+    """What a step asks of `Inputs`, and of the `LineInputs` that stand in for them."""
+
+    def __call__(self, indices: Tensor, warps: Tensor | None) -> Tensor: ...
+
+    def draw(
+        self, count: int, limits: Distortion, rng: torch.Generator
+    ) -> tuple[Tensor, Tensor]: ...
+
+
 class Inputs:
     """Makes batches of network inputs from pictures that stay on their device."""
 
@@ -63,6 +74,11 @@ class Inputs:
         grid = (2 * places.permute(0, 2, 3, 1) + 1) / self.box - 1
         warped = F.grid_sample(pictures.float(), grid, align_corners=False)
         return brighten(warped, self.retina).to(self.dtype)
+
+    def draw(self, count: int, limits: Distortion, rng: torch.Generator) -> tuple[Tensor, Tensor]:
+        """The indices and the warps of a random batch."""
+        indices = torch.randint(len(self.pictures), (count,), generator=rng)
+        return indices, draw_warps(count, limits, self.retina, rng)
 
 
 def _knots(side: int) -> Tensor:

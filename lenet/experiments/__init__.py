@@ -14,6 +14,7 @@ TABLE: dict[str, float | None] = {
     "best": None,
     "modern": None,
     "characters": None,
+    "swept": None,
 }
 
 # Each is a function in claims.py, with _ for -.

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lenet import functional as LF
+from lenet.functional._texts import PADDING
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,13 @@ class Objective:
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         loss = self._of_the_scores(scores, labels)
         return sum((LF.l2_penalty(w, self.l2) for w in self.weights if self.l2), loss)
+
+    def draw_labels(self, count: int, classes: int, rng: torch.Generator) -> Tensor:
+        """Random ones, of every kind that the loss takes."""
+        shape = (count, 2) if self.loss == "string" else (count,)
+        labels = torch.randint(classes, shape, generator=rng)
+        labels[0] = {"rbf_map": LF.NO_CHARACTER, "string": PADDING}.get(self.loss, 0)
+        return labels
 
     def _of_the_scores(self, scores: Tensor, labels: Tensor) -> Tensor:
         match self.loss:
@@ -37,6 +45,8 @@ class Objective:
                 return LF.squared_error(scores, _targets(scores, labels, others=-1.0))
             case "margin":
                 return LF.perceptron_loss(scores, _targets(scores, labels, others=-1.0))
+            case "string":
+                return LF.string_loss(scores, labels)
         raise ValueError(f"there is no loss {self.loss!r}")
 
 

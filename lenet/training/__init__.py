@@ -3,6 +3,7 @@
 loop.py           take a batch, forward, loss, backward, update
 epochs.py         cuts an epoch into batches for the loop; batches.py draws its samples
 trainer.py        the epochs in a row, with validation, and the test at the end
+tasks/            all that differs between single characters and whole lines
 procedures.py, boosting.py    what plugs into those: which nets train on what, and when to stop
 optimizers.py, curvature.py, schedules.py    the update and its rate
 recipe.py, recipes.py, settings.py    the settings, the named sets of them, and their checks

@@ -15,7 +15,7 @@ from lenet.data.distortion import Distortion
 from lenet.data.warp import draw_warps
 from lenet.models import Network
 from lenet.models.network import evaluating
-from lenet.training.batches import CHUNK, Chunk, chunk_size, generator
+from lenet.training.batches import CHUNK, Chunk, LineChunk, chunk_size, generator
 from lenet.training.procedures import Procedure, Stop
 from lenet.training.recipe import Recipe
 
@@ -27,12 +27,14 @@ class Boosting(Procedure):
         nets = self.network.nets()
         nets[net].load_state_dict(nets[0].state_dict())  # sifted patterns are too odd to start on
 
-    def chunks(self, net: int, epoch: int, backend: Backend, step: Step) -> Iterable[Chunk]:
+    def chunks(
+        self, net: int, epoch: int, backend: Backend, step: Step
+    ) -> Iterable[Chunk | LineChunk]:
         earlier = [backend.forward(network) for network in self.network.nets()[:net]]
         if not earlier:
             return super().chunks(net, epoch, backend, step)
         with evaluating(self.network):
-            return filtered(earlier, self.recipe, step.inputs, self.labels, epoch)
+            return filtered(earlier, self.recipe, step.inputs, self.train.labels, epoch)
 
     def end_epoch(self, net: int, loss: float) -> str:
         self.network.options["trained"] = net + 1

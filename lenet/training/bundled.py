@@ -1,4 +1,4 @@
-"""The recipe of the bundled weights. docs/reading.md shows how to make them again."""
+"""The recipes of the bundled weights. docs/reading.md shows how to make them again."""
 
 from lenet.data.distortion import Distortion
 from lenet.training.recipe import Recipe
@@ -14,4 +14,21 @@ reader = Recipe(
     rubbish=4,
     weight_decay=0.02,
     epochs=80,
+)
+
+# With other data than its own, tasks/tuning.py shortens it.
+lines = Recipe(
+    "lines",
+    "a swept network that reads whole lines: the bundled line weights",
+    model="LineReader",
+    data="synthetic-lines",
+    lines=120_000,
+    validation=0.015,
+    distortion=Distortion(shift=1, scale=0.06, squeeze=0.08, shear=0.15, rotate=2, elastic=0.7),
+    fade=1,
+    loss="string",
+    lr=0.002,
+    weight_decay=0.05,
+    batch_size=32,
+    epochs=6,
 )

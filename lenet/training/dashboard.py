@@ -2,18 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 
-from torch import Tensor
+from PIL import Image
 
-from lenet.data.dataset import Samples
 from lenet.models.wrapper import unwrapped
-from lenet.training import figures
 from lenet.training.epochs import Progress
 from lenet.training.events import EventFile
 from lenet.training.loop import Learner
 from lenet.training.recipe import Recipe
+from lenet.training.tasks import Scored
 
 SNAPSHOTS = 10  # times in a run that pictures are logged; TensorBoard shows no more than that
 
@@ -22,9 +20,9 @@ class Dashboard:
     def __init__(self, folder: Path, steps_done: int) -> None:
         self.events, self.step, self.rate = EventFile(folder, steps_done), steps_done, 0.0
 
-    def begin(self, recipe: Recipe, train: Samples, classes: Sequence[str]) -> None:
+    def begin(self, recipe: Recipe, samples: Image.Image) -> None:
         self.events.settings(recipe.as_dict())
-        self.events.picture("data/samples", figures.labelled_samples(train, classes), 0)
+        self.events.picture("data/samples", samples, 0)
         self.flush()
 
     def progress(self, progress: Progress) -> None:
@@ -42,17 +40,13 @@ class Dashboard:
     def wants_snapshot(done: int, planned: int) -> bool:
         return (planned - done) % math.ceil(planned / SNAPSHOTS) == 0
 
-    def snapshot(
-        self, learner: Learner, watched: Samples, penalties: Tensor, classes: Sequence[str]
-    ) -> None:
+    def snapshot(self, learner: Learner, watched: Scored) -> None:
         parameters = dict(unwrapped(learner.network).named_parameters())
         for name, parameter in zip(_short(list(parameters)), parameters.values(), strict=True):
             self.events.histogram(f"weights/{name}", parameter, self.step)
             if parameter.grad is not None:
                 self.events.histogram(f"gradients/{name}", parameter.grad, self.step)
-        pictures = figures.of_results(watched, penalties, classes)
-        pictures |= figures.of_layers(learner.network, watched, classes)
-        for tag, picture in pictures.items():
+        for tag, picture in watched.figures().items():
             self.events.picture(tag, picture, self.step)
 
     def finish(self, test_error: float) -> None:

@@ -9,16 +9,15 @@ import torch
 from torch import Tensor
 
 from lenet.backends import Step
-from lenet.data.warp import Inputs
 from lenet.errors import LenetError
-from lenet.functional import NO_CHARACTER
 from lenet.models import Network
 from lenet.models.objective import Objective
-from lenet.training.batches import Batch, Chunk, seed_for
+from lenet.training.batches import Batch, Chunk, LineChunk, seed_for
 from lenet.training.loop import Learner, train_on
 from lenet.training.optimizers import OPTIMIZERS
 from lenet.training.recipe import Recipe
 from lenet.training.schedules import learning_rate
+from lenet.training.tasks import task_of
 from lenet.training.team import Team
 from lenet.wording import setting
 
@@ -39,7 +38,7 @@ def learner_for(network: Network, recipe: Recipe, pictures: Tensor) -> Learner:
     weights = [p for name, p in trainable.items() if name.endswith("weight")]
     return Learner(
         network.train(),
-        Inputs(pictures, network.retina, network.example(0).dtype),
+        task_of(network).inputs(pictures),
         Objective(recipe.loss, recipe.temperature, recipe.rubbish, recipe.l2, weights),
         OPTIMIZERS[recipe.optimizer](trainable, recipe),
     )
@@ -59,7 +58,7 @@ class Epochs:
         self.steps = math.ceil((len(labels) - self.smallest + 1) / recipe.batch_size)  # an epoch's
 
     def train(
-        self, number: int, chunks: Iterable[Chunk], learner: Learner, step: Step
+        self, number: int, chunks: Iterable[Chunk | LineChunk], learner: Learner, step: Step
     ) -> Iterator[Progress]:
         """Train on the chunks as the epoch of this number, counted from 0."""
         seed = seed_for(self.recipe.seed, number, self.team.rank + 1)  # for dropout
@@ -68,13 +67,13 @@ class Epochs:
             torch.get_device_module(self.team.device).manual_seed(seed)
         chunks = (c.to(self.team.device) for c in chunks if len(c.indices) >= self.smallest)
         first, done = next(chunks), number * self.steps
-        learner.optimizer.begin_epoch(self.network, lambda n: step.inputs(*first.part(slice(n))))
+        learner.optimizer.begin_epoch(self.network, lambda n: step.inputs(*first.part(slice(0, n))))
         for chunk in chain([first], chunks):
             progress = self._train(chunk, done, learner, step)
             done += progress.steps
             yield progress
 
-    def _train(self, chunk: Chunk, done: int, learner: Learner, step: Step) -> Progress:
+    def _train(self, chunk: Chunk | LineChunk, done: int, learner: Learner, step: Step) -> Progress:
         recipe, team, count = self.recipe, self.team, len(chunk.indices)
         starts = range(0, count - self.smallest + 1, recipe.batch_size)
         sizes = [min(recipe.batch_size, count - start) for start in starts]
@@ -91,9 +90,7 @@ class Epochs:
         losses, scores = zip(*train_on(batches, step, team), strict=True)
 
         counted = [batch.share * size for batch, size in zip(batches, sizes, strict=True)]
-        truth = torch.cat([b.labels if b.share else b.labels * 0 + NO_CHARACTER for b in batches])
-        guesses = self.network.penalties(torch.cat(scores)).argmin(1)
-        mistakes = ((guesses != truth) & (truth != NO_CHARACTER)).sum()
+        mistakes = task_of(self.network).mistakes(batches, scores)
         totals = torch.stack([torch.stack(losses) @ factors.new_tensor(counted), mistakes])
         team.add_up(totals)
         loss, wrong = totals.tolist()

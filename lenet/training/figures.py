@@ -9,7 +9,8 @@ from torch import Tensor
 
 from lenet import nn
 from lenet.data.dataset import Samples
-from lenet.data.retina import boxed, present
+from lenet.data.retina import boxed
+from lenet.data.strips import HEIGHT, Strips
 from lenet.functional import NO_CHARACTER
 from lenet.models import Network, Retina
 from lenet.models.codes import COLUMNS, ROWS
@@ -17,6 +18,7 @@ from lenet.models.tracing import trace
 from lenet.models.wrapper import Wrapper
 
 GAP, CAPTION, THUMBNAIL = 6, 16, 64  # pixels
+WIDEST = 512  # columns of a strip that are drawn
 MOST_CLASSES, MOST_MAPS, MOST_LAYERS = 100, 16, 12  # that are drawn
 
 
@@ -42,12 +44,9 @@ def of_results(
 
 
 @torch.no_grad()
-def of_layers(network: Network, samples: Samples, classes: Sequence[str]) -> dict[str, Image.Image]:
-    """Every picture that applies to this network, by tag."""
-    labels = samples.labels.cpu()
-    shown = labels.unique().tolist()[:20]
-    firsts = samples.pictures[[int((labels == c).byte().argmax()) for c in shown]]
-    calls = trace(network, present(firsts, network.retina).to(network.example(0)))
+def of_layers(network: Network, x: Tensor, shown: Sequence[int] = ()) -> dict[str, Image.Image]:
+    """Every picture that applies to this network, by tag. `shown` has the classes of the inputs."""
+    calls, count = trace(network, x.to(network.example(0))), len(x)
     pictures, maps = {}, {}
     for name, layer, x, y in calls:
         if isinstance(layer, nn.Conv2d | torch.nn.Conv2d) and not pictures:
@@ -56,10 +55,10 @@ def of_layers(network: Network, samples: Samples, classes: Sequence[str]) -> dic
                 signed(kernels), 80 // max(kernels.shape[1:]) or 1, 6
             )
         if isinstance(layer, nn.RBF) and x.shape[1] == ROWS * COLUMNS:
-            pairs = torch.stack([x, layer.centers[shown]], 1).view(-1, ROWS, COLUMNS)
-            captions = [text for c in shown for text in ("F6", classes[c])]
+            pairs = torch.stack([x, layer.centers[list(shown)]], 1).view(-1, ROWS, COLUMNS)
+            captions = [text for c in shown for text in ("F6", network.classes[c])]
             pictures["layers/f6_beside_codes"] = sheet(signed(pairs), 6, 10, captions)
-        if layer is not None and y.dim() == 4 and len(y) == len(shown) and y.shape[2] > 1:
+        if layer is not None and y.dim() == 4 and len(y) == count and y.shape[2] > 1:
             # Of a Network's layer, such as c1, only the last step is drawn.
             maps[name if isinstance(network, Wrapper) else name.split(".")[0]] = y[:4, :MOST_MAPS]
     for name, y in list(maps.items())[:MOST_LAYERS]:
@@ -77,6 +76,12 @@ def worst_mistakes(samples: Samples, penalties: Tensor, classes: Sequence[str]) 
     pairs = zip(labels[worst].tolist(), guesses[worst].tolist(), strict=True)
     captions = [f"{classes[truth][:4]} > {classes[guess][:4]}" for truth, guess in pairs]
     return _thumbnails(samples.pictures[worst], 8, captions)
+
+
+def strips(lines: Strips, captions: Sequence[str]) -> Image.Image:
+    width = min(max([2 * HEIGHT, *lines.widths.tolist()]), WIDEST)
+    tiles = lines.pictures(width).cpu().expand(-1, 3, -1, -1).permute(0, 2, 3, 1)
+    return sheet(tiles, 2, max(1, WIDEST // width), captions)
 
 
 def _thumbnails(pictures: Tensor, across: int, captions: Sequence[str]) -> Image.Image:

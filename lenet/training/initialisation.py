@@ -1,10 +1,13 @@
 """The weights that a network starts from."""
 
+from typing import Any
+
 import torch
+from torch import Tensor
 
 from lenet import nn
 from lenet.errors import LenetError
-from lenet.models import Network, checkpoint
+from lenet.models import Network, Swept, checkpoint
 from lenet.models.wrapper import name_of, unwrapped
 from lenet.training.recipe import Recipe
 from lenet.wording import setting
@@ -26,7 +29,7 @@ def initialise(network: Network, recipe: Recipe, ours: bool) -> None:
         case "paper":
             _draw_as_in_the_paper(network)
     if recipe.init is not None:
-        _take_weights(network, recipe.init)
+        _take_weights(network, starting_point(recipe))
 
 
 def _draw_as_in_the_paper(model: Network) -> None:
@@ -45,14 +48,22 @@ def _draw_as_in_the_paper(model: Network) -> None:
             layer.bias.zero_()
 
 
-def _take_weights(network: Network, run: str) -> None:
+def starting_point(recipe: Recipe) -> dict[str, Any]:
+    """The model that `recipe.init` names, as its checkpoint describes it."""
+    bundled = checkpoint.BUNDLED / ("lines" if recipe.loss == "string" else "")
+    return checkpoint.unpack(bundled if recipe.init == "bundled" else recipe.init)[1]["model"]
+
+
+def _take_weights(network: Network, earlier: dict[str, Any]) -> None:
     """All of them, except that other classes need an output layer of their own."""
-    _, saved = checkpoint.unpack(None if run == "bundled" else run)
-    model, earlier = unwrapped(network), saved["model"]
+    model = unwrapped(network)
     ours, theirs = model.state_dict(), earlier["weights"]
     if list(network.classes) != earlier["classes"]:
         last = next(reversed(ours)).rpartition(".")[0] + "."
-        theirs |= {n: t for n, t in ours.items() if n.startswith(last) or ".output." in f".{n}"}
+        output = {n: t for n, t in ours.items() if n.startswith(last) or ".output." in f".{n}"}
+        if isinstance(network, Swept):
+            _keep_rows(output, theirs, [*network.classes, None], [*earlier["classes"], None])
+        theirs |= output
     shapes = [{name: t.shape for name, t in state.items()} for state in (ours, theirs)]
     kind = earlier["layers"]["type"].rpartition(".")[2]
     if kind != name_of(network) or shapes[0] != shapes[1]:
@@ -62,3 +73,17 @@ def _take_weights(network: Network, run: str) -> None:
         )
     model.load_state_dict(theirs)
     network.provenance = earlier["provenance"]
+
+
+def _keep_rows(
+    ours: dict[str, Tensor], theirs: dict[str, Tensor], now: list[Any], before: list[Any]
+) -> None:
+    """Copies the row of each output that both have, by its name."""
+    shared = [name for name in now if name in before]
+    to, source = ([names.index(name) for name in shared] for names in (now, before))
+    for name, tensor in ours.items():
+        earlier = theirs.get(name, tensor)
+        if earlier.shape == (len(before), *tensor.shape[1:]) and len(tensor) == len(now):
+            tensor[to] = earlier[source].to(tensor)
+        elif earlier.shape == tensor.shape:
+            tensor.copy_(earlier)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from lenet.backends import Step
-from lenet.data.warp import Inputs
+from lenet.data.warp import Source
 from lenet.models import Network
 from lenet.models.objective import Objective
 from lenet.training.batches import Batch
@@ -19,7 +19,7 @@ class Learner:
     """What a step computes. A back end may compute the same faster, once it has been checked."""
 
     network: Network
-    inputs: Inputs
+    inputs: Source
     objective: Objective
     optimizer: SGD
 

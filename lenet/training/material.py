@@ -19,6 +19,7 @@ from lenet.errors import LenetError
 from lenet.models import Network
 from lenet.models.provenance import Provenance
 from lenet.training.recipe import Recipe
+from lenet.wording import setting
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,16 @@ class Material:
     provenance: Provenance
     summary: list[str]
     test_repeats: int  # test samples that the network has trained on
+
+
+@dataclass(frozen=True)
+class Scorable:
+    """Samples that a network's error can honestly be measured on."""
+
+    samples: Samples  # in the network's terms
+    source: str
+    left_out: int  # samples that the network has trained on
+    notes: list[str]
 
 
 def material_of(dataset: Dataset, recipe: Recipe, network: Network) -> Material:
@@ -42,18 +53,38 @@ def material_of(dataset: Dataset, recipe: Recipe, network: Network) -> Material:
         format1=None,
     )
     lines = [*summary(dataset, splits), *conversions(dataset, network)]
-    validation, test_part = unseen(splits.validation, seen), unseen(splits.test, seen)
-    repeats = len(splits.test) - len(test_part)
-    if count := len(splits.validation) - len(validation):
-        lines.append(f"Left out: {count:,} validation samples that repeat training samples")
-    if repeats and len(test_part):
-        lines.append(f"Left out: {repeats:,} test samples that repeat training samples")
-    elif repeats:
-        lines.append("Every test sample repeats a training sample, so the test error flatters")
+    splits, repeats, said = without_repeats(splits, seen)
+    lines += said
     train = _with_non_characters(splits.train, network.classes, vars(recipe))
     if added := len(train) - len(splits.train):
         lines.append(f"Added for training: {added:,} characters and non-characters made from them")
-    return Material(Splits(train, validation, test_part or splits.test), provenance, lines, repeats)
+    return Material(replace(splits, train=train), provenance, lines, repeats)
+
+
+def without_repeats(splits: Splits, seen: torch.Tensor) -> tuple[Splits, int, list[str]]:
+    """The splits, how many test samples the network has trained on, and what to say."""
+    validation, test = unseen(splits.validation, seen), unseen(splits.test, seen)
+    repeats, lines = len(splits.test) - len(test), []
+    if count := len(splits.validation) - len(validation):
+        lines.append(f"Left out: {count:,} validation samples that repeat training samples")
+    if repeats and len(test):
+        lines.append(f"Left out: {repeats:,} test samples that repeat training samples")
+    elif repeats:
+        lines.append("Every test sample repeats a training sample, so the test error flatters")
+    return Splits(splits.train, validation, test or splits.test), repeats, lines
+
+
+def new_to(seen: torch.Tensor, samples: Samples, source: str, notes: list[str]) -> Scorable:
+    """Those of the samples that a network has not trained on."""
+    if not len(new := unseen(samples, seen)):
+        raise LenetError(
+            f"the model was trained on all {len(samples):,} samples that {source} offers "
+            f"for testing; give {setting('data')} samples that it has not seen"
+        )
+    if left_out := len(samples) - len(new):
+        said = f"Left out: {left_out:,} of {len(samples):,} samples, which it was trained on"
+        notes = [*notes, said]
+    return Scorable(new, source, left_out, notes)
 
 
 def material_of_format_1(network: Network, data: Any) -> Material | None:

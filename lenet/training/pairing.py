@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 
 from lenet.errors import LenetError
-from lenet.models import Network
+from lenet.models import Network, Swept
 from lenet.models.wrapper import Wrapper, name_of
 from lenet.training.curvature import curvature
 from lenet.training.recipe import Recipe
@@ -20,6 +20,7 @@ LOSSES = {
     "distances": ("rbf_map", "rbf_mse"),
     "logits": ("softmax_cross_entropy", "sigmoid_cross_entropy", "squared_error", "margin"),
     "probabilities": ("log_likelihood",),
+    "penalties along a line": ("string",),
 }
 # The settings that come with a default loss, where the recipe's own loss does not suit.
 WITH_THE_LOSS = {
@@ -55,6 +56,7 @@ def paired(recipe: Recipe, network: Network, chosen: Set[str]) -> Recipe:
         chosen,
         temperature=recipe.loss not in TEMPERED and f"the loss {recipe.loss} has none",
         rubbish=recipe.loss != "rbf_map" and f"the loss {recipe.loss} has no rubbish class",
+        lines=recipe.loss != "string" and "this network trains on single pictures",
         fade=recipe.fade and not recipe.distortion and "there is no distortion to fade",
     )
     return recipe
@@ -62,6 +64,8 @@ def paired(recipe: Recipe, network: Network, chosen: Set[str]) -> Recipe:
 
 @torch.no_grad()
 def kind_of_output(network: Network) -> str:
+    if isinstance(network, Swept):
+        return "penalties along a line"
     if network.smallest_wins:
         return "distances"
     y = network.trial()

@@ -11,12 +11,13 @@ from lenet.data.dataset import Dataset, ink_extent
 from lenet.data.matching import renumbered
 from lenet.data.sources import open_dataset
 from lenet.errors import LenetError, one_line
-from lenet.models import DIGITS, NETWORKS, Network, Retina
+from lenet.models import DIGITS, NETWORKS, Network, Retina, Swept
 from lenet.models.construction import construct
 from lenet.models.wrapper import Wrapper, name_of, wrapped
 from lenet.training.initialisation import initialise
 from lenet.training.pairing import refuse_ignored
 from lenet.training.recipe import Recipe
+from lenet.wording import setting
 
 USUAL_SIDES = (28, 32)  # tried when a Module cannot take the data's own size
 
@@ -25,22 +26,28 @@ def prepare(
     recipe: Recipe, model: Module | None, data: Any, chosen: Set[str]
 ) -> tuple[Network, Dataset]:
     """The network before training, and its data. Without a `model`, the recipe makes one."""
-    given = model is not None and "the model is already made"
-    foreign = recipe.model not in NETWORKS and "your own class draws its own"
-    starts = recipe.init and "the weights come from another run"
-    refuse_ignored(chosen, options=given, weights=given or starts or foreign)
+    ours = draws_weights(recipe, model, chosen)
     with torch.random.fork_rng(devices=[]):
         # How pictures are read depends on the network, and the network's size on the classes.
-        network = _seeded(recipe, model, DIGITS)
+        network = seeded(recipe, model, DIGITS)
         dataset = open_for(network, data, recipe.label_column)
         if not isinstance(network, Wrapper):
-            network = _seeded(recipe, model, dataset.classes)
+            network = seeded(recipe, model, dataset.classes)
         dataset = fit(network, dataset)
-        initialise(network, recipe, ours=not (given or foreign))
+        initialise(network, recipe, ours)
     owned = dataset.validation is not None and "the data have a validation split of their own"
     refuse_ignored(chosen, validation=owned)
     network.extent = ink_extent(dataset.train.pictures) if dataset.characters else None
     return network, dataset
+
+
+def draws_weights(recipe: Recipe, model: Module | None, chosen: Set[str]) -> bool:
+    """Whether the recipe makes one of our networks. If not, its settings for that are refused."""
+    given = model is not None and "the model is already made"
+    foreign = recipe.model not in NETWORKS and "your own class draws its own"
+    starts = recipe.init and "the weights come from another run"
+    refuse_ignored(chosen, options=given, weights=given or starts or foreign)
+    return not (given or foreign)
 
 
 def open_for(network: Network, data: Any, label_column: str | None) -> Dataset:
@@ -84,9 +91,20 @@ def with_classes(dataset: Dataset, classes: tuple[str, ...]) -> Dataset:
     return replace(dataset, classes=classes, **parts)
 
 
-def _seeded(recipe: Recipe, model: Module | None, classes: tuple[str, ...]) -> Network:
+def seeded(recipe: Recipe, model: Module | None, classes: tuple[str, ...]) -> Network:
     torch.default_generator.manual_seed(recipe.seed)
-    return wrapped(construct(recipe.model, classes, recipe.options) if model is None else model)
+    network = wrapped(construct(recipe.model, classes, recipe.options) if model is None else model)
+    if isinstance(network, Swept) and recipe.loss != "string":
+        raise LenetError(
+            f"{name_of(network)} reads whole lines, which the loss {recipe.loss} cannot train; "
+            f"give {setting('recipe', 'lines')}, and leave the loss out"
+        )
+    if recipe.loss == "string" and not isinstance(network, Swept):
+        raise LenetError(
+            f"the loss string needs a network that is swept along a line, and {name_of(network)} "
+            "is none; subclass lenet.models.Swept, or choose another recipe"
+        )
+    return network
 
 
 def _fit_retina(network: Network, dataset: Dataset) -> int:

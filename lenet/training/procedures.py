@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from torch import Tensor
-
 from lenet.backends import Backend, Step
+from lenet.data.dataset import Samples
 from lenet.models import Network
-from lenet.training.batches import Chunk, every_sample
+from lenet.training.batches import Chunk, LineChunk
 from lenet.training.recipe import Recipe
+from lenet.training.tasks import task_of
 
 
 class Stop(Exception):
@@ -19,15 +19,17 @@ class Procedure:
 
     outcome = ""  # what to say of a run that reaches its last epoch
 
-    def __init__(self, network: Network, recipe: Recipe, labels: Tensor) -> None:
-        self.network, self.recipe, self.labels = network, recipe, labels
+    def __init__(self, network: Network, recipe: Recipe, train: Samples) -> None:
+        self.network, self.recipe, self.train = network, recipe, train
 
     def begin(self, net: int) -> None:
         """Before the first epoch of the net of this number."""
 
-    def chunks(self, net: int, epoch: int, backend: Backend, step: Step) -> Iterable[Chunk]:
+    def chunks(
+        self, net: int, epoch: int, backend: Backend, step: Step
+    ) -> Iterable[Chunk | LineChunk]:
         """`epoch` counts from the start of the run. May raise Stop."""
-        return every_sample(self.recipe, len(self.labels), self.network.retina, epoch)
+        return task_of(self.network).chunks(self.recipe, self.train, epoch)
 
     def end_epoch(self, net: int, loss: float) -> str:
         """A reason to stop here, if there is one."""

@@ -13,6 +13,7 @@ Loss = Literal[
     "sigmoid_cross_entropy",
     "squared_error",
     "margin",
+    "string",
 ]
 
 
@@ -29,6 +30,7 @@ class Recipe:
     data: str = "mnist"
     label_column: str | None = None  # of a table that could be read in two ways
     limit: int | None = None  # keep only this many training samples
+    lines: int = 20_000  # that are made up to train a swept network on, unless the data are lines
     validation: float = 0.0  # the share of the training samples that is held out
     distortion: Distortion | None = None
     fade: float = 0.0  # the share of the distortion that the last 30% of the run takes away

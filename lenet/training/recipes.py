@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from lenet.data.distortion import Distortion
-from lenet.training.bundled import reader
+from lenet.training.bundled import lines, reader
 from lenet.training.recipe import Recipe
 
 PAPER = Distortion(shift=1, scale=0.06, squeeze=0.06, shear=0.12)
@@ -113,11 +113,25 @@ modern = replace(
 characters = replace(
     default, name="characters", about="LeNet-5 on 62 characters", data="emnist", epochs=20
 )
+swept = Recipe(
+    "swept",
+    "LeNet-5 swept along strings of up to seven digits",
+    model="SweptLeNet5",
+    weights="wide",
+    lines=25_000,
+    validation=0.04,
+    distortion=Distortion(shift=1, scale=0.06, squeeze=0.06, shear=0.1, elastic=0.5),
+    fade=1,
+    loss="string",
+    lr=0.005,
+    batch_size=32,
+    epochs=3,
+)
 
 RECIPES = {
     recipe.name: recipe
     for recipe in (
         *(default, perceptron, mlp, lecun89, lenet1, lenet4, boosted),
-        *(paper, paper_distorted, best, modern, characters, reader),
+        *(paper, paper_distorted, best, modern, characters, swept, reader, lines),
     )
 }

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 from typing import Any, Self
 
-from torch import Tensor
 from tqdm import tqdm
 
 from lenet.data.dataset import Samples
@@ -17,6 +16,7 @@ from lenet.training.epochs import Progress
 from lenet.training.loop import Learner
 from lenet.training.recipe import Recipe
 from lenet.training.state import State
+from lenet.training.tasks import Scored, task_of
 
 METRICS = "metrics.json"
 HEADER = "epoch      loss  train error  validation error  samples/s"
@@ -36,7 +36,7 @@ class Recorder:
 
     def progress(self, progress: Progress) -> None: ...
 
-    def epoch(self, learner: Learner, watched: Samples, penalties: Tensor) -> None: ...
+    def epoch(self, learner: Learner, watched: Scored) -> None: ...
 
     def finish(self, metrics: dict[str, Any]) -> dict[str, Any]:
         return metrics
@@ -58,7 +58,7 @@ class FolderRecorder(Recorder):
         self.dashboard = Dashboard(self.folder, done * steps_per_epoch)
         if not done:
             self._save()
-            self.dashboard.begin(self.recipe, train, self.network.classes)
+            self.dashboard.begin(self.recipe, task_of(self.network).figure(train))
         parameters = list(self.network.parameters())
         frozen = sum(p.numel() for p in parameters if not p.requires_grad)
         self._say(
@@ -81,12 +81,12 @@ class FolderRecorder(Recorder):
         self.bar.update(progress.samples)
         self.dashboard.progress(progress)
 
-    def epoch(self, learner: Learner, watched: Samples, penalties: Tensor) -> None:
+    def epoch(self, learner: Learner, watched: Scored) -> None:
         row, done = self.state.history[-1], len(self.state.history)
         speed = self.samples / row["seconds"]
         self.dashboard.epoch(row, speed, learner)
         if self.dashboard.wants_snapshot(done, self.planned) or self.state.stopped:
-            self.dashboard.snapshot(learner, watched, penalties, self.network.classes)
+            self.dashboard.snapshot(learner, watched)
         self.dashboard.flush()
         self._save()
         validation = f"{row['validation_error']:.2%}" if "validation_error" in row else "-"

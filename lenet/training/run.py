@@ -11,18 +11,16 @@ import torch
 from torch.nn import Module
 
 from lenet import backends
-from lenet.data.splits import fingerprint
 from lenet.errors import LenetError
 from lenet.models import Network, checkpoint
 from lenet.models.wrapper import name_of, unwrapped
 from lenet.training.folder import fresh_folder, owning
-from lenet.training.material import Material, material_of, material_of_format_1
-from lenet.training.pairing import paired
-from lenet.training.preparation import open_for, prepare, with_classes
+from lenet.training.material import Material
 from lenet.training.recipe import Recipe
 from lenet.training.recorder import FolderRecorder, Recorder
 from lenet.training.settings import checked, departures
 from lenet.training.state import State
+from lenet.training.tasks import Characters, Strings, task_of
 from lenet.training.team import Team
 from lenet.training.trainer import Trainer
 from lenet.wording import setting
@@ -63,12 +61,13 @@ class Run:
         """`dataset` and `model` stand in for the recipe's. `chosen` names the user's settings."""
         recipe = checked(recipe)
         chosen = {*chosen, *departures(recipe)}
-        network, data = prepare(recipe, model, recipe.data if dataset is None else dataset, chosen)
-        recipe = replace(paired(recipe, network, chosen), data=data.source)
+        task = Strings if recipe.loss == "string" else Characters
+        data = recipe.data if dataset is None else dataset
+        recipe, network, material = task.begin(recipe, model, data, chosen)
         if model is not None:
             recipe = replace(recipe, model=name_of(network), options={})
-        material = material_of(data, recipe, network)
-        run = Run(recipe, network, material, team, State(fingerprint(material.splits.train), plain))
+        state = State(task(network).fingerprint(material.splits.train), plain)
+        run = Run(recipe, network, material, team, state)
         run.folder = None if out is None else Path(out).expanduser()
         return run
 
@@ -88,12 +87,8 @@ class Run:
             raise LenetError(f"{folder} holds weights only; start from them with {setting('init')}")
         recipe, state = Recipe.from_dict(saved.pop("recipe")), State(**saved)
         data = recipe.data if data is None else data
-        if network.provenance["format1"]:
-            material = material_of_format_1(network, data)
-        else:
-            dataset = with_classes(open_for(network, data, recipe.label_column), network.classes)
-            material = material_of(dataset, recipe, network)
-        if material is None or fingerprint(material.splits.train) != state.fingerprint:
+        material = (task := task_of(network)).reopen(recipe, data)
+        if material is None or task.fingerprint(material.splits.train) != state.fingerprint:
             raise LenetError(
                 f"{material.provenance['source'] if material else data} is not the data that "
                 f"{folder} was trained on; give that as {setting('data')}, or start a new run "

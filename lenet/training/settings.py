@@ -20,13 +20,14 @@ KINDS: dict[str, Any] = {field.name: field.type for field in fields(Recipe)}
 LIMITS = [field.name for field in fields(Distortion)]
 
 POSITIVE = "a positive number", lambda value: 0 < value < math.inf
+COUNT = "a whole number from 1", lambda value: value > 0
 RANGES: dict[str, tuple[str, Callable[[Any], object]]] = {
     "name": ("a word that can name a folder", re.compile(r"\w[\w .+=,()-]*").fullmatch),
     "validation": ("a share from 0 to 0.5", lambda value: 0 <= value <= 0.5),
     "fade": ("a share from 0 to 1", lambda value: 0 <= value <= 1),
     "seed": ("a whole number from 0", lambda value: 0 <= value < 2**63),
     **dict.fromkeys(("lr", "temperature", "rubbish"), POSITIVE),
-    **dict.fromkeys(("limit", "batch_size", "epochs"), ("a whole number from 1", lambda n: n > 0)),
+    **dict.fromkeys(("limit", "lines", "batch_size", "epochs"), COUNT),
 }
 NOT_NEGATIVE = "a number from 0", lambda value: 0 <= value < math.inf  # every other number
 
@@ -56,9 +57,17 @@ def checked(recipe: Recipe) -> Recipe:
 
 def departures(recipe: Recipe) -> set[str]:
     """The settings that someone chose: those that differ from the nearest named recipe."""
+    return _differences(recipe, nearest(recipe))
+
+
+def nearest(recipe: Recipe) -> Recipe:
+    """The named recipe that this one was made from."""
     bases = [Recipe(recipe.name, recipe.about), *RECIPES.values()]
-    found = ({name for name in KINDS if vars(b)[name] != vars(recipe)[name]} for b in bases)
-    return min(found, key=len)
+    return min(bases, key=lambda base: len(_differences(recipe, base)))
+
+
+def _differences(recipe: Recipe, base: Recipe) -> set[str]:
+    return {name for name in KINDS if vars(base)[name] != vars(recipe)[name]}
 
 
 def _checked(name: str, value: Any) -> Any:

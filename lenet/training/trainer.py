@@ -8,12 +8,9 @@ from typing import Any
 import torch
 
 from lenet import backends
-from lenet.data.dataset import Samples
 from lenet.errors import LenetError
-from lenet.functional import NO_CHARACTER
 from lenet.kernels import clock
 from lenet.models import Network
-from lenet.scoring import calibrate, penalties_of, share_wrong
 from lenet.training.boosting import Boosting
 from lenet.training.epochs import Epochs, learner_for
 from lenet.training.loop import Learner
@@ -22,6 +19,7 @@ from lenet.training.procedures import PerceptronRule, Procedure, Stop
 from lenet.training.recipe import Recipe
 from lenet.training.recorder import Recorder
 from lenet.training.state import State
+from lenet.training.tasks import Scored, task_of
 from lenet.training.team import Team
 from lenet.wording import setting
 
@@ -32,10 +30,10 @@ class Trainer:
     ) -> None:
         self.network, self.recipe, self.team, self.state = network, recipe, team, state
         self.material, self.splits = material, material.splits.to(team.device)
-        labels = self.splits.train.labels
-        self.epochs = Epochs(network, recipe, labels, team)
+        self.task, train = task_of(network), self.splits.train
+        self.epochs = Epochs(network, recipe, train.labels, team)
         kind = PerceptronRule if recipe.loss == "margin" else Procedure
-        self.procedure = (Boosting if len(network.nets()) > 1 else kind)(network, recipe, labels)
+        self.procedure = (Boosting if len(network.nets()) > 1 else kind)(network, recipe, train)
 
     @torch.enable_grad()
     def train(self, recorder: Recorder) -> dict[str, Any]:
@@ -91,24 +89,21 @@ class Trainer:
                     recorder.progress(progress)
                 state.stopped = self.procedure.end_epoch(net, loss)
 
-                watched, penalties, row = self._validate()
+                watched, row = self._validate()
                 row |= {"loss": loss / samples, "train_error": mistakes / samples}
                 state.history.append(row | {"seconds": clock.now() - started})
                 state.optimizer = {name: t.cpu() for name, t in optimizer.state.items()}
-                recorder.epoch(learner, watched, penalties)
+                recorder.epoch(learner, watched)
                 if state.stopped:
                     return
 
-    def _validate(self) -> tuple[Samples, torch.Tensor, dict[str, float]]:
-        """A run that holds out no samples has to set its thresholds on some that it trains on."""
+    def _validate(self) -> tuple[Scored, dict[str, float]]:
         self.team.follow(self.network)  # for the leader's batch statistics
-        validation, some = self.splits.validation, self.splits.train[:2000]
-        watched = validation or some[some.labels != NO_CHARACTER]
-        penalties = penalties_of(self.network, watched.pictures, self.forward)
-        self._require(penalties.isfinite().all())  # no loss has been measured since the last update
-        self.network.thresholds = calibrate(penalties)
-        error = share_wrong(penalties, watched.labels)
-        return watched, penalties, {"validation_error": error} if len(validation) else {}
+        validation, task = self.splits.validation, self.task
+        watched = task.score(validation or task.watched(self.splits.train), self.forward)
+        self._require(watched.finite)  # no loss has been measured since the last update
+        self.network.thresholds = watched.thresholds(held_out=bool(validation))
+        return watched, {"validation_error": watched.error} if validation else {}
 
     def _require(self, finite: object) -> None:
         if not finite:
@@ -120,9 +115,10 @@ class Trainer:
 
     def _metrics(self) -> dict[str, Any]:
         history, test = self.state.history, self.splits.test
-        penalties = penalties_of(self.network, test.pictures, self.forward)
+        scored = self.task.score(test, self.forward)
         return {
-            "test_error": share_wrong(penalties, test.labels),
+            "test_error": scored.error,
+            **scored.metrics(),
             "validation_error": history[-1].get("validation_error"),
             "parameters": sum(p.numel() for p in self.network.parameters()),
             "train_seconds": sum(row["seconds"] for row in history),

@@ -3,11 +3,12 @@ still catches a step that reads a value back, or leaves a tensor behind."""
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
 from lenet import backends
-from lenet.data.warp import draw_warps
+from lenet.data.strips import Lines
 from lenet.errors import LenetError
 from lenet.models import NETWORKS
 from lenet.training.batches import Batch
@@ -15,6 +16,7 @@ from lenet.training.epochs import learner_for
 from lenet.training.loop import train_on
 from lenet.training.recipes import RECIPES, default
 from lenet.training.run import Run
+from lenet.training.tasks import task_of
 from lenet.training.team import Team, choose_device
 
 META = torch.device("meta")
@@ -22,17 +24,20 @@ META = torch.device("meta")
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_step_stays_on_its_device_and_reads_nothing_back(mnist, name):
-    recipe, samples = RECIPES[name], mnist.train[:8].to(META)
+    recipe, samples = RECIPES[name], mnist.train[:8]
     model = NETWORKS[recipe.model](**recipe.options).to(META)
-    learner, indices = learner_for(model, recipe, samples.pictures), torch.arange(8, device=META)
+    if recipe.loss == "string":
+        samples = Lines.of([(np.zeros((32, 40), np.uint8), "12")] * 8, model.classes)
+    indices, warps = next(task_of(model).chunks(recipe, samples, 0)).to(META).part(slice(0, 8))
+    samples = samples.to(META)
+    learner = learner_for(model, recipe, samples.pictures)
     step = backends.choose(learner, plain=False)[0].step(learner)
-    limits = recipe.distortion
-    warps = limits and draw_warps(8, limits, model.retina, torch.Generator()).to(META)
     learner.optimizer.begin_epoch(model, lambda _: step.inputs(indices, warps))
     factors = torch.tensor(learner.optimizer.factors(1e-4, 1, 8), device=META)
     batch = Batch(indices, warps, samples.labels, 1, factors)
     ((loss, scores),) = train_on([batch], step, Team(META))
-    assert (loss.device, scores.device, scores.shape) == (META, META, (8, 10))
+    mistakes = task_of(model).mistakes([batch], [scores])
+    assert (loss.device, scores.device, mistakes.device, len(scores)) == (META, META, META, 8)
 
 
 def test_a_run_leaves_the_gpu_only_if_nobody_named_it_and_the_kernels_cover_it(few):

@@ -21,7 +21,7 @@ def train(recipe, dataset, folder, **changes):
     return Run.start(replace(recipe, **changes), CPU, folder, dataset=dataset).train(quiet=True)
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", [n for n, r in RECIPES.items() if r.loss != "string"])
 def test_every_recipe_learns(few, tmp_path, name):
     recipe = RECIPES[name]
     if recipe.schedule == "paper":  # on so few samples it would die down before learning began

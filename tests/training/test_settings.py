@@ -35,7 +35,7 @@ CHANGES = [
     ("epochs", 3),
     ("seed", 1),
 ]
-TESTED_BELOW = {"name", "about", "data", "label_column", "validation"}
+TESTED_BELOW = {"name", "about", "data", "label_column", "validation", "lines"}
 
 
 @pytest.fixture
@@ -78,6 +78,14 @@ def test_the_settings_that_leave_the_weights_alone(train, small_idx):
     assert run.folder.name.startswith("mine-")
     assert run.metrics["recipe"]["about"] == "my own"
     assert (run.metrics["train_samples"], run.metrics["test_samples"]) == (300, 300)
+
+
+def test_the_number_of_lines_is_obeyed_up_to_the_limit(few, monkeypatch):
+    monkeypatch.setattr("lenet.data.line_sets.TEST_LINES", 5)
+    for limit, count in ((None, 30), (20, 20)):
+        recipe = replace(lenet.RECIPES["lines"], lines=30, limit=limit, validation=0.1)
+        splits = Run.start(recipe, Team(torch.device("cpu")), dataset=few).material.splits
+        assert (len(splits.train), len(splits.validation)) == (count, count // 10)
 
 
 def test_the_label_column_is_obeyed_and_remembered(train, few, tmp_path):
@@ -132,6 +140,12 @@ def test_an_rbf_network_on_a_recipe_for_logits(train):
         ({"model": lenet.models.LeNet5("ab")}, "has 2 outputs"),
         ({"model": lenet.models.LeNet5}, "an instance"),
         ({"model": lenet.models.LeNet5().requires_grad_(False)}, "no parameter to train"),
+        ({"lines": 100}, "lines=... would be ignored"),
+        ({"recipe": "lines", "lines": 0}, "a whole number from 1"),
+        ({"loss": "string"}, "swept along a line"),
+        ({"model": "LineReader"}, "recipe='lines'"),
+        ({"recipe": "lines", "data": None, "label_column": "a"}, "would be ignored"),
+        ({"recipe": "lines", "model": lenet.models.LineReader("ab")}, "no class for '0'"),
         ({"device": "abacus"}, "device='cpu'"),
     ],
 )
