@@ -28,6 +28,12 @@ def assemble(source: str, parts: Sequence[Part], characters: bool) -> Dataset:
             f"{source} has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}; "
             "if the labels are row numbers, give --label-column"
         )
+    is_table = len(parts) == 1 and parts[0].label_column
+    if is_table and len(set(parts[0].labels or ())) > max(20, 0.9 * len(parts[0])):
+        raise LenetError(
+            f"nearly every sample of {source} has a label of its own, as if those were row numbers "
+            "or names; add a column of classes, or say which it is with --label-column"
+        )
     first = parts[0].split or "train"
     splits = {
         name: samples_of(own, classes)

@@ -56,7 +56,7 @@ def read_folder(folder: Path, request: Request) -> list[Part]:
     if not parts:
         parts = _read_files(folder, archives, request, problems)
     lost = [problem for file, problem in problems.items() if split_of(file.name) == "train"]
-    if lost and not _can_train(parts):
+    if lost and not any(part.split in ("train", "") for part in parts):
         raise lost[0]
     if not parts:
         raise next(iter(problems.values())) if len(problems) == 1 else _nothing(folder, pictures)

@@ -107,7 +107,10 @@ def reading(source: object, label_column: str | None) -> Iterator[Request]:
 
 def _labelled(parts: list[Part]) -> list[Part]:
     """Those to train on come first. A test split with no labels, as in a competition, is left."""
-    parts = [replace(part, split=part.split or "train") for part in parts]
+    has_train = any(part.split == "train" and part.labels for part in parts)
+    spare = [part for part in parts if has_train and not part.split]
+    notes = [f"Left out, as it belongs to no split: {part.origin}" for part in spare]
+    parts = [replace(p, split=p.split or "train") for p in parts if p.split or not has_train]
     parts.sort(key=lambda part: list(SPLITS).index(part.split))
     first = [part for part in parts if part.split == parts[0].split and part.labels]
     if not first:
@@ -115,7 +118,7 @@ def _labelled(parts: list[Part]) -> list[Part]:
             f"{parts[0].origin} has no label column or file; add one, "
             "or read its pictures with lenet predict"
         )
-    known, kept, notes = {name for part in first for name in part.labels or ()}, [], []
+    known, kept = {name for part in first for name in part.labels or ()}, []
     for part in parts:
         # One class that training lacks is a placeholder, such as a folder called unknown.
         if (names := set(part.labels or ())) and (len(names) > 1 or names <= known):

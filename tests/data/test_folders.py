@@ -72,10 +72,14 @@ def test_three_splits(tmp_path, digits, write_pictures, holds, pattern):
     assert holds(open_dataset(tmp_path, find_ink=False), *splits.values())
 
 
-@pytest.mark.parametrize("pattern", ["test/{number}.png", "test/unknown/{number}.png"])
-def test_unlabelled_test_pictures_are_left_out(tmp_path, digits, write_pictures, holds, pattern):
-    write_pictures(tmp_path / "train", digits)
-    write_pictures(tmp_path, digits[:3], pattern)
+@pytest.mark.parametrize(
+    ("train", "test"), [("train", "test"), ("train", "test/all"), ("", "test")]
+)
+def test_unlabelled_test_pictures_are_left_out(
+    tmp_path, digits, write_pictures, holds, train, test
+):
+    write_pictures(tmp_path / train, digits)
+    write_pictures(tmp_path / test, digits[:3], "{number}.png")
     dataset = open_dataset(tmp_path, find_ink=False)
     assert holds(dataset, digits)
     assert "test" in dataset.notes[0].replace(str(tmp_path), "")

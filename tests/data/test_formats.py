@@ -36,6 +36,14 @@ def test_npz(tmp_path, digits, holds, form):
     assert holds(open_dataset(tmp_path / "b.npz"), digits)
 
 
+def test_arrays_of_no_split_are_not_trained_on(tmp_path, digits, holds):
+    x, y = digits.pictures, digits.labels
+    np.savez(tmp_path / "a.npz", x_train=x[:30], y_train=y[:30], x_extra=x[30:], y_extra=y[30:])
+    dataset = open_dataset(tmp_path / "a.npz")
+    assert holds(dataset, digits[:30])
+    assert dataset.notes[0].endswith("x_extra")
+
+
 def test_arrays_in_files_of_their_own(tmp_path, digits, holds):
     for split, samples in (("train", digits[:30]), ("test", digits[30:])):
         np.save(tmp_path / f"X_{split}.npy", samples.pictures)

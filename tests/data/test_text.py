@@ -258,6 +258,11 @@ def test_unusual_classes_are_classes(tmp_path, classes):
     assert set(open_dataset(path).classes) == set(classes)
 
 
+def test_row_numbers_are_no_classes(tmp_path, digits, refusal):
+    path = save(tmp_path / "a.csv", range(40), digits.pictures.flatten(1))
+    assert "as if those were row numbers" in refusal(path)
+
+
 def test_class_names_cannot_steer_the_terminal(tmp_path):
     path = save(tmp_path / "a.csv", ["\x1b[2Ja", "b"] * 3, torch.randint(256, (6, 16)))
     assert open_dataset(path).classes == ("\\x1b[2Ja", "b")

@@ -13,6 +13,7 @@ LEVELS = ("folder", "subfolder")  # the values of label_column that choose among
 NO_CLASS = re.compile(
     r"(?i)(writer|author|user|person|subject|student|participant|session|batch|page|hsf)[\W_]*\d+"
 )
+UNSORTED = re.compile(r"(?i)(test(ing)?|val(id|idation)?|unlabell?ed)[-_ ]?(set|data|images)?")
 
 Tree = dict[tuple[str, ...], list[Path]]  # the pictures, by the names of the folders down to them
 
@@ -24,6 +25,8 @@ def read_class_folders(root: Path, pictures: Sequence[Path], level: str | None) 
         if names := picture.parts[len(root.parts) : -1]:
             tree[names].append(picture)
     splits = _splits(root, tree)
+    if "" in splits and not level:
+        splits[""] = {n: files for n, files in splits[""].items() if not UNSORTED.fullmatch(n[0])}
     if not splits.get("train") and not splits.get(""):
         return []
     return [_part(root, split, own, level) for split, own in splits.items() if own]
