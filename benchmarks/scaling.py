@@ -54,8 +54,8 @@ def write_copies(folder: Path, samples: int, times: int) -> None:
     few = train[: max(2, samples // 300)]  # the same rows in both, with ten times the columns
     side = round(100 * times**0.5)
     wide = Samples(F.interpolate(few.pictures, side), few.labels)
-    header = ",".join(["label", *(f"pixel{n}" for n in range(side**2))]) + "\n"
-    (folder / "wide.csv").write_bytes(header.encode() + _text(wide))
+    names = ",".join(["label", *(f"pixel{n}" for n in range(side**2))]) + "\n"
+    (folder / "wide.csv").write_bytes(names.encode() + _text(wide))
 
 
 def _text(samples: Samples) -> bytes:

@@ -29,10 +29,10 @@ def read(path: Path, request: Request) -> list[Part]:
     if len(arrays) == 1 and (partner := _partner(path)):
         arrays |= dict(zip(["labels"], _arrays(partner).values(), strict=False))
         files.append(partner)
-    parts = []
-    for split in dict.fromkeys(map(split_of, arrays)):
+    parts, splits = [], dict.fromkeys(map(split_of, arrays))
+    for split in splits:
         own = {name: array for name, array in arrays.items() if split_of(name) == split}
-        if part := _part(own, path, request.label_column, tuple(classes)):
+        if part := _part(own, path, request.label_column, tuple(classes), len(splits) > 1):
             parts.append(replace(part, split=split, hints=(path.name,), files=tuple(files)))
     if not parts:
         held = ", ".join(f"{name} {array.shape}" for name, array in list(arrays.items())[:4])
@@ -66,7 +66,11 @@ def _partner(path: Path) -> Path | None:
 
 
 def _part(
-    arrays: dict[str, np.ndarray], path: Path, wanted: str | None, classes: tuple[str, ...]
+    arrays: dict[str, np.ndarray],
+    path: Path,
+    wanted: str | None,
+    classes: tuple[str, ...],
+    is_one_of_several: bool,
 ) -> Part | None:
     labels = {name: found for name, array in arrays.items() if (found := _labels(array))}
     stacks = [
@@ -85,7 +89,7 @@ def _part(
             f"{path} has pictures in both {stacks[0]!r} and {stacks[1]!r}; "
             "name the arrays x_train, y_train, x_test and y_test"
         )
-    origin = f"{path}, {stacks[0]}" if len(arrays) > 2 or split_of(stacks[0]) else str(path)
+    origin = f"{path}, {stacks[0]}" if is_one_of_several else str(path)
     pictures = as_pictures(arrays[stacks[0]], origin)
     part = Part(origin, pictures, None, rows=range(1, len(pictures) + 1))
     if not labels:
