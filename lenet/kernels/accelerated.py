@@ -39,7 +39,7 @@ class Segment:
         if not self.plan:
             return self.reason
         smallest = self.plan.smallest_batch
-        if smallest is None or (len(x) < smallest and not witness.any_batch):
+        if smallest is None or not (witness.any_batch or self.plan.pays(x.shape[0])):
             return SLOWER
         tensors: list[Any] = [  # `getattr` alone takes ten times as long
             layer._parameters[name] if name in layer._parameters else getattr(layer, name)

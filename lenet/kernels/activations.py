@@ -11,9 +11,7 @@ from lenet.kernels.lanes import Vectors, as_exponent, exp, if_above, if_above_or
 from lenet.kernels.memory import Pointer, kernel
 from lenet.kernels.stage import IDENTITY, RELU, SIGMOID, SQUASH
 
-# tanh x ≈ x P(x²) / Q(x²): a minimax fit, good to float32 rounding. At LIMIT it rounds to exactly
-# 1, and before that never to more. Beyond it tanh is within three roundings of ±1.
-LIMIT = 8.233
+# tanh x ≈ x P(x²) / Q(x²): a minimax fit on |x| ≤ 8.5, good to float32 rounding.
 P = (1.0, 0.134158597, 0.00353707883, 2.12993889e-05, 1.43330303e-08)
 Q = (1.0, 0.467491859, 0.0260344922, 0.000335377284, 8.17189073e-07)
 
@@ -24,13 +22,15 @@ LN2_LOW = log(2) - LN2_HIGH
 LOG2_E = 1 / log(2)
 
 
-def _fit(height: float, slope: float) -> tuple[float, tuple[float, ...], tuple[float, ...]]:
-    """LIMIT, P and Q for height · tanh(slope · x), which then needs no further products."""
+def _fit(height: float, slope: float) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """P and Q for height · tanh(slope · x), which then needs no further products."""
     p = tuple(height * slope ** (2 * k + 1) * c for k, c in enumerate(P))
-    return LIMIT / slope, p, tuple(slope ** (2 * k) * c for k, c in enumerate(Q))
+    return p, tuple(slope ** (2 * k) * c for k, c in enumerate(Q))
 
 
-TANH_FIT, SQUASH_FIT = _fit(1.0, 1.0), _fit(A, S)
+# Each with an x to stop at, where the fit rounds to exactly its height: a saturated unit then
+# passes no gradient. Before that x, tanh never rounds to more than 1.
+TANH_FIT, SQUASH_FIT = (8.233, *_fit(1.0, 1.0)), (12.333, *_fit(A, S))
 
 
 def tanh(x: Vectors, squash: bool) -> Vectors:

@@ -16,6 +16,7 @@ FULL_BATCH = 128  # what is faster here is taken to be faster for every larger b
 FUSED_CALL = 100_000
 PYTHON_FUNCTION = 80_000  # what one of our plain layers adds to torch's op
 TRANSPOSING = 3  # a vector, on its way into or out of the lanes
+CROWDING = 1.4  # the slowdown when the rows of a matrix share a few sets of the cache
 SUMMING_LANES = 1.5  # a convolution's weight, in each block
 
 # Beyond these numbers of weights, torch's matrix products are at least as fast as the kernels.
@@ -44,24 +45,27 @@ class Cost:
     our_block: float = 0
 
     def add(self, layer: object, drafts: list[Draft]) -> None:
-        self.torch_calls += PYTHON_FUNCTION * type(layer).__module__.startswith("lenet.")
+        self.torch_calls += PYTHON_FUNCTION * is_ours(layer)
         for draft in drafts:
             call, torch_product, torch_entry, our_product, our_entry = _TIMES[draft.kind]
             products = draft.weights * prod(draft.out_shape[1:])
             entries = prod(draft.shape) + prod(draft.out_shape)
+            if draft.kind == kinds.DENSE and prod(draft.shape) % 256 == 0:
+                our_product *= CROWDING
             self.torch_calls += call
             self.torch_sample += products * torch_product / LANES + entries * torch_entry
             self.our_block += products * our_product + entries * our_entry
             self.our_block += SUMMING_LANES * draft.weights * (draft.kind == kinds.CONVOLUTION)
 
-    def smallest_batch(self, transposed: int) -> int | None:
+    def pays(self, samples: int, transposed: int) -> bool:
         """A block costs the same however few of its lanes are full, and occupies one core."""
-        block = self.our_block + TRANSPOSING * transposed
-        for samples in range(FULL_BATCH, 0, -1):
-            ours = FUSED_CALL + ceil(samples / LANES / CORES) * block
-            if ours > self.torch_calls + samples * self.torch_sample / CORES:
-                return samples + 1 if samples < FULL_BATCH else None
-        return 1
+        samples, block = min(samples, FULL_BATCH), self.our_block + TRANSPOSING * transposed
+        ours = FUSED_CALL + ceil(samples / LANES / CORES) * block
+        return ours < self.torch_calls + samples * self.torch_sample / CORES
+
+
+def is_ours(layer: object) -> bool:
+    return type(layer).__module__.startswith("lenet.")
 
 
 def too_wide(draft: Draft) -> bool:

@@ -17,6 +17,7 @@ from lenet.kernels.tiles import (
 
 ROWS = 64  # of w that dx takes at a time: few enough for the cache to fetch them all ahead
 COLUMNS = HEIGHT * LANES  # of dw that are summed at once
+SAMPLES = 128  # that those sums take at a time: each may lie in a page of its own
 
 
 @kernel
@@ -47,7 +48,7 @@ def linear_input_gradient(stage: Record, δ: Pointer, w: Pointer, dx: Pointer) -
 
 @kernel
 def linear_weight_gradient(
-    stage: Record, table: Pointer, width: int, samples: int, dw: Pointer, start: int
+    stage: Record, table: Pointer, width: int, samples: int, dw: Pointer, start: int, sums: Pointer
 ) -> None:
     """COLUMNS columns of dw = δᵀ x, from a table with a row for each sample.
 
@@ -63,12 +64,18 @@ def linear_weight_gradient(
         return
     i = min(start, inputs - COLUMNS)  # the last piece overlaps its neighbour
     columns = times(span(0, HEIGHT, HEIGHT), LANES)
-    for first in range(0, outputs, WIDTH):
-        units, total = span(first, outputs, WIDTH), zeros(x, TILE)
-        for n in range(samples):
-            entries = load(offset(x, n * width + i), 0, HEIGHT)
-            total += outer(entries, broadcast(offset(δ, n * width), units))
-        scatter(offset(dw, i), grid(columns, times(units, inputs)), total)
+    for chunk in range(0, samples, SAMPLES):
+        end = min(chunk + SAMPLES, samples)
+        for first in range(0, outputs, WIDTH):
+            units = span(first, outputs, WIDTH)
+            total = load(sums, first * HEIGHT, TILE) if chunk > 0 else zeros(x, TILE)
+            for n in range(chunk, end):
+                entries = load(offset(x, n * width + i), 0, HEIGHT)
+                total += outer(entries, broadcast(offset(δ, n * width), units))
+            if end < samples:
+                store(sums, first * HEIGHT, total)
+            else:
+                scatter(offset(dw, i), grid(columns, times(units, inputs)), total)
 
 
 @kernel

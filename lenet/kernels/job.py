@@ -29,7 +29,7 @@ class Job(ctypes.Structure):
         *integers("loss", "labels", "losses", "bad_label"),
         *(("scale", ctypes.c_double), ("j", ctypes.c_double)),  # see losses.py
         *integers("maps", "maps_size", "keep_maps"),  # for each block if kept, else each thread
-        *integers("scratch", "scratch_size", "largest_map"),  # for each thread: δ, dx, a panel of δ
+        *integers("scratch", "scratch_size", "largest_map"),  # for each thread: δ, dx and a panel
         *integers("shares", "shares_size"),  # for each block
         *integers("table", "table_width"),  # for each sample: x and δ of the dense stages
     )

@@ -35,7 +35,7 @@ def run(job: Job, dtype: torch.dtype) -> None:
         job.draw_noise(dtype)
     launch(the_network, dtype, job, job.threads)
     if job.gradients:
-        job.piece_counter = 0
+        job.thread_counter = job.piece_counter = 0
         launch(the_sums_over_the_batch, dtype, job, job.threads)
 
 
@@ -164,6 +164,8 @@ def _backward(job: Record, first: int, samples: int, maps: Pointer, scratch: Poi
 def the_sums_over_the_batch(real: Pointer) -> None:
     """Every thread walks the same list of pieces, and does those whose tickets it draws."""
     job = job_at(real, 0)
+    scratch = ahead(pointer_to(job.scratch, real), next_ticket(real, THREADS) * job.scratch_size)
+    panel = ahead(scratch, 2 * job.largest_map)
     piece, ticket = 0, next_ticket(real, PIECES)
     for s in range(job.stage_count):
         stage = stage_at(job.stages, s)
@@ -178,7 +180,7 @@ def the_sums_over_the_batch(real: Pointer) -> None:
                 if piece == ticket:
                     table, width = pointer_to(job.table, real), job.table_width
                     dense.linear_weight_gradient(
-                        stage, table, width, job.samples, pointer_to(dw, real), column
+                        stage, table, width, job.samples, pointer_to(dw, real), column, panel
                     )
                     ticket = next_ticket(real, PIECES)
                 piece += 1

@@ -4,15 +4,16 @@ import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
 from math import prod
 
 from torch.nn import Module
 
 from lenet.kernels import stage as kinds
-from lenet.kernels.costs import Cost, too_wide
+from lenet.kernels.costs import FULL_BATCH, Cost, is_ours, too_wide
 from lenet.kernels.fitting import Fit, Unfit, fit
 from lenet.kernels.stage import Draft, Shape, Stage
-from lenet.kernels.tiles import WIDTH
+from lenet.kernels.tiles import HEIGHT, WIDTH
 from lenet.kernels.windows import list_windows
 
 # The inputs and outputs of a run's stages for one sample, in numbers. This bounds a block's memory.
@@ -54,10 +55,14 @@ class Plan:
     def scratch_size(self) -> int:
         return 2 * self.largest_map + self.panel_size
 
+    def pays(self, samples: int) -> bool:
+        """Whether it is faster than its layers on a batch of this size."""
+        return self.cost.pays(samples, prod(self.in_shape) + prod(self.out_shape))
+
     @cached_property
     def smallest_batch(self) -> int | None:
-        """From which size of batch it is faster than its layers, if it ever is."""
-        return self.cost.smallest_batch(prod(self.in_shape) + prod(self.out_shape))
+        """The first size at which it pays; None unless it pays on full batches."""
+        return next(filter(self.pays, count(1))) if self.pays(FULL_BATCH) else None
 
 
 def make_plan(layers: Sequence[Module], shape: Shape) -> Plan | None:
@@ -98,8 +103,7 @@ def why_not(layer: Module, shape: Shape) -> str:
 def _next_stages(drafts: list[Draft], layer: Module, shape: Shape) -> Fit:
     """Raises Unfit unless the layer should join a run that so far has these stages."""
     more, out_shape = fit(layer, shape)
-    ours = type(layer).__module__.startswith("lenet.")
-    if more and not drafts and getattr(layer, "inplace", False) and not ours:
+    if more and not drafts and getattr(layer, "inplace", False) and not is_ours(layer):
         raise Unfit("it overwrites its input, which the kernels only read")
     if any(map(too_wide, more)):
         raise Unfit(SLOWER)
@@ -156,6 +160,7 @@ def _append(plan: Plan, draft: Draft, x_at: int, kept: bool) -> int:
     if kind == kinds.DENSE:
         stage.x_column, stage.δ_column = plan.table_width, plan.table_width + stage.size
         plan.table_width += -(-(stage.size + stage.out_size) // LINE) * LINE  # keeps x aligned
+        plan.panel_size = max(plan.panel_size, (stage.out_size + WIDTH) * HEIGHT)
     elif kind == kinds.DROPOUT:
         stage.noise = len(plan.dropouts)
         plan.dropouts.append((draft.layer, draft.shape))

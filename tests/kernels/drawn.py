@@ -108,7 +108,7 @@ def check_network(seed, dtype):
     """The output and the gradients, for a drawn batch size and with some tensors frozen."""
     model, shape = draw_network(seed)
     draw = random.Random(seed)
-    x = torch.randn(draw.choice([1, 3, 8, 16, 17, 37]), *shape)
+    x = torch.randn(draw.choice([1, 3, 8, 16, 17, 37, 130]), *shape)
     at_end = draw.random() < 0.7
 
     def empty(shape, dtype):

@@ -69,6 +69,14 @@ for seed in range(100):
     subprocess.run([sys.executable, "-c", program], env=os.environ | quickly, cwd=root, check=True)
 
 
+def test_a_batch_of_several_chunks_has_the_same_bits_on_any_number_of_threads(monkeypatch):
+    model, x = Sequential(nn.Linear(70, 23), nn.Tanh(), nn.Linear(23, 3)), torch.randn(300, 70)
+    assert_matches(model, x)
+    alone = passes(model, x, fused)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    assert all(map(torch.equal, alone, passes(model, x, fused)))
+
+
 def test_many_input_maps_long_rows_and_deep_products():
     """Sizes beyond one group of taps, one band of windows and one batch of a matrix's rows."""
     model = Sequential(
@@ -142,9 +150,11 @@ def test_the_sigmoids_tail_is_exact_enough_for_a_logarithm():
     torch.testing.assert_close(a, z.sigmoid(), rtol=1e-6, atol=0)
 
 
-def test_tanh_ends_at_one_and_never_passes_it():
-    a = fused(Sequential(nn.Tanh()), torch.linspace(7, 9, 500_000).view(1, -1))
-    assert a.max() == a[0, -1] == 1
+def test_saturation_is_exact_and_tanh_never_passes_one():
+    z = torch.linspace(7, 13, 500_000).view(1, -1)
+    assert fused(Sequential(nn.Tanh()), z).max() == 1
+    for model in (Sequential(nn.Tanh()), Sequential(nn.Squash())):
+        assert torch.equal(fused(model, 10 * z), model(10 * z))
 
 
 def test_ties_and_nan_in_a_maximum_after_a_relu():
