@@ -5,6 +5,7 @@ import json
 import sys
 
 from lenet.cli._flags import add_data, add_device, add_run
+from lenet.cli.train import print_acceptance
 from lenet.errors import printable
 
 
@@ -17,10 +18,12 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from lenet.models import checkpoint
-    from lenet.training.evaluation import error_rate, scorable
+    from lenet.training.evaluation import bundled_for, scorable
+    from lenet.training.tasks import task_of
     from lenet.training.team import choose_device
 
-    network, training = checkpoint.read(arguments.run, arguments.model)
+    weights = arguments.run or bundled_for(arguments.data, arguments.label_column)
+    network, training = checkpoint.read(weights, arguments.model)
     network.to(choose_device(arguments.device))
     test = scorable(network, arguments.data, arguments.label_column)
     if training and not training["stopped"]:
@@ -29,9 +32,11 @@ def run(arguments: argparse.Namespace) -> None:
             print(f"This run is unfinished, at epoch {done} of {planned}", file=sys.stderr)
     for note in test.notes:
         print(note, file=sys.stderr)
-    error, count = error_rate(network, test.samples), len(test.samples)
+    scored = task_of(network).score(test.samples)
+    error, count = scored.error, len(test.samples)
     if arguments.json:
         result = {"test_error": error, "test_samples": count, "test_repeats": test.left_out}
-        print(json.dumps(result | {"data": test.source}))
+        print(json.dumps(result | scored.metrics() | {"data": test.source}))
     else:
         print(f"Test error: {error:.2%} of {count:,} samples of {printable(test.source)}")
+        print_acceptance(scored.metrics())

@@ -80,8 +80,18 @@ def run(arguments: argparse.Namespace) -> None:
             f"Test error: {metrics['test_error']:.2%} of {metrics['test_samples']:,} samples, "
             f"after {metrics['train_seconds']:.1f} s of training. Saved in {training.folder}"
         )
+        print_acceptance(metrics)
         logdir = training.folder if arguments.out or arguments.resume else training.folder.parent
         print(f"Dashboard: {command(_tensorboard(), '--logdir', str(logdir))}")
+
+
+def print_acceptance(metrics: dict[str, float]) -> None:
+    """Of a network that reads whole lines."""
+    if "accepted" in metrics:
+        print(
+            f"Accepted at a confidence of {metrics['confidence']:.4g}: {metrics['accepted']:.1%} "
+            f"of the lines, with {metrics['wrong_among_accepted']:.1%} of those wrong"
+        )
 
 
 def _assignment(text: str) -> tuple[str, object]:

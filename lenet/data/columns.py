@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lenet.data.arrays import SMALLEST, are_bytes, as_pictures, is_picture
-from lenet.data.labels import class_names
+from lenet.data.labels import as_written, class_names
 from lenet.data.part import NoSamples, Part, by_split, some, split_of
 from lenet.errors import LenetError
 
@@ -135,7 +135,8 @@ def labelled_parts(part: Part, columns: Columns, cells: Mapping[int, list]) -> l
         name, notes = columns.names[columns.label], part.notes
         if columns.label and not LABEL.fullmatch(plain(name)):
             notes += (f"The labels are column {name} of {part.origin}",)
-        part = replace(part, labels=labels, label_column=name, notes=notes)
+        written = as_written(cells[columns.label])
+        part = replace(part, labels=labels, label_column=name, notes=notes, written=written)
     if columns.split is None:
         return [part]
     splits = {cell: split_of(str(cell)) for cell in set(cells[columns.split])}

@@ -23,6 +23,12 @@ def class_names(values: Iterable[object]) -> list[str]:
     return [names.get(cell, "NaN") for cell in cells]
 
 
+def as_written(values: Iterable[object]) -> list[str] | None:
+    """The labels untouched, if the file has them as text."""
+    cells = ["" if cell is None else cell for cell in values]
+    return list(map(str, cells)) if all(isinstance(cell, str) for cell in cells) else None
+
+
 def _name(cell: object) -> str:
     """7.0 and 7.000e+00, from a table that was all floats, name the class 7."""
     text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)

@@ -1,5 +1,6 @@
 """Where lines come from. These two kinds are made up; labelled_lines.py has the third."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -33,6 +34,11 @@ class LineSet(ABC):
     notes: tuple[str, ...] = ()
     held_out = False  # the source has no test split, so one was cut from its samples
     own_validation = False
+    width = 90.0  # the columns of an average strip, more or less
+
+    def available(self, share: float) -> float:
+        """The lines to train on, once this share is held out for validation."""
+        return math.inf
 
     @abstractmethod
     def to_learn(self, count: int, share: float) -> tuple[Iterable[Line], Iterable[Line]]:

@@ -45,6 +45,7 @@ class Part:
     files: tuple[Path, ...] = ()  # all that were read
     blank: tuple[int, ...] = ()  # the samples in which a search found no ink
     notes: tuple[str, ...] = ()
+    written: list[str] | None = None  # the labels as texts, where 7.0 is not 7
 
     def __len__(self) -> int:
         return len(self.pictures)
@@ -64,7 +65,8 @@ class Part:
 
         whole = self.pictures
         pictures = whole[list(kept)] if isinstance(whole, np.ndarray) else [whole[i] for i in kept]
-        return replace(self, pictures=pictures, labels=pick(self.labels), rows=pick(self.rows))
+        labels, rows, written = map(pick, (self.labels, self.rows, self.written))
+        return replace(self, pictures=pictures, labels=labels, rows=rows, written=written)
 
 
 @dataclass(frozen=True)

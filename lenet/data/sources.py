@@ -43,8 +43,7 @@ def open_dataset(
         return read_torch_dataset(source, find_ink, keep_size)
     source = located(source)
     with reading(source, label_column) as request:
-        parts = _labelled(read_source(source, request))
-        _check_used(label_column, parts, source)
+        parts = labelled_source(source, request)
         check_labels(parts)
         parts, characters = prepared(parts, find_ink, keep_size)
         dataset = assemble(source, parts, characters)
@@ -76,6 +75,12 @@ def located(source: str | os.PathLike[str]) -> str:
     close = difflib.get_close_matches(source.lower(), NAMES, n=1)
     remedy = f"did you mean {close[0]}?" if close else f"the names are {', '.join(NAMES)}"
     raise LenetError(f"there is no data set, file or folder called {source!r}; {remedy}")
+
+
+def labelled_source(source: str, request: Request) -> list[Part]:
+    parts = _labelled(read_source(source, request))
+    _check_used(request.label_column, parts, source)
+    return parts
 
 
 def read_source(source: str, request: Request) -> list[Part]:

@@ -29,6 +29,7 @@ from lenet.wording import ON_COMMAND_LINE
 FORMAT = 2
 NAME = "checkpoint.pt"
 BUNDLED = Path(__file__).parents[1] / "weights"
+BUNDLED_LINES = BUNDLED / "lines"
 
 RunPath = str | os.PathLike[str] | None  # a run's folder or its checkpoint; None is the bundled one
 

@@ -1,6 +1,6 @@
 """What a network was trained on: enough to open the data again, and to know its samples."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from torch import Tensor
 
@@ -8,6 +8,7 @@ from torch import Tensor
 class Provenance(TypedDict):
     source: str
     label_column: str | None
+    compose: NotRequired[bool | None]  # as in the recipe of a swept network
     shape: tuple[int, ...]  # of a training picture
     seen: Tensor  # a digest of each picture that it has trained on, in this run or an earlier one
     test: int | None  # the digest of the whole test split

@@ -2,11 +2,13 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from torch.nn import Module
 
 from lenet.data.dataset import Samples
+from lenet.data.line_sources import holds_lines
 from lenet.errors import LenetError
 from lenet.models import Network, checkpoint
 from lenet.models.wrapper import trained, wrapped
@@ -27,13 +29,19 @@ def evaluate(
         if data is None:  # its own may be a torch Dataset, which cannot be opened again
             return error_rate(network, model_or_run.material.splits.test)
     elif isinstance(model_or_run, str | os.PathLike | None):
-        network, _ = checkpoint.read(model_or_run)
+        network, _ = checkpoint.read(model_or_run or bundled_for(data, label_column))
     else:
         network = wrapped(model_or_run)
     test = scorable(network, data, label_column)
     for note in test.notes:
         print(note, file=sys.stderr)
     return error_rate(network, test.samples)
+
+
+def bundled_for(data: Any, label_column: str | None) -> Path:
+    """The bundled weights that can read these data."""
+    is_lines = data is not None and holds_lines(data, label_column)
+    return checkpoint.BUNDLED_LINES if is_lines else checkpoint.BUNDLED
 
 
 def error_rate(model: Module, samples: Samples) -> float:

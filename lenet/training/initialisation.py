@@ -50,7 +50,7 @@ def _draw_as_in_the_paper(model: Network) -> None:
 
 def starting_point(recipe: Recipe) -> dict[str, Any]:
     """The model that `recipe.init` names, as its checkpoint describes it."""
-    bundled = checkpoint.BUNDLED / ("lines" if recipe.loss == "string" else "")
+    bundled = checkpoint.BUNDLED_LINES if recipe.loss == "string" else checkpoint.BUNDLED
     return checkpoint.unpack(bundled if recipe.init == "bundled" else recipe.init)[1]["model"]
 
 

@@ -52,11 +52,13 @@ def paired(recipe: Recipe, network: Network, chosen: Set[str]) -> Recipe:
         following["distortion"] = replace(limits, **in_pixels)
     recipe = replace(recipe, **{n: v for n, v in following.items() if n not in chosen})  # type: ignore[arg-type]
     _refuse_what_cannot_work(recipe, network)
+    no_lines = recipe.loss != "string" and "this network trains on single pictures"
     refuse_ignored(
         chosen,
         temperature=recipe.loss not in TEMPERED and f"the loss {recipe.loss} has none",
         rubbish=recipe.loss != "rbf_map" and f"the loss {recipe.loss} has no rubbish class",
-        lines=recipe.loss != "string" and "this network trains on single pictures",
+        lines=no_lines,
+        compose=no_lines,
         fade=recipe.fade and not recipe.distortion and "there is no distortion to fade",
     )
     return recipe

@@ -30,7 +30,8 @@ class Recipe:
     data: str = "mnist"
     label_column: str | None = None  # of a table that could be read in two ways
     limit: int | None = None  # keep only this many training samples
-    lines: int = 20_000  # that are made up to train a swept network on, unless the data are lines
+    lines: int = 20_000  # for a swept network: how many are made up, or at most taken from the data
+    compose: bool | None = None  # whether its lines are composed of the pictures; None: judge them
     validation: float = 0.0  # the share of the training samples that is held out
     distortion: Distortion | None = None
     fade: float = 0.0  # the share of the distortion that the last 30% of the run takes away

@@ -1,5 +1,7 @@
 """Bringing a swept network and a set of lines together."""
 
+import math
+import os
 from collections.abc import Set
 from dataclasses import replace
 from typing import Any
@@ -30,7 +32,7 @@ def begin(
 ) -> tuple[Recipe, Network, Material]:
     ours = draws_weights(recipe, model, chosen)
     known = starting_point(recipe)["classes"] if recipe.init else []
-    with open_lines(data, recipe.label_column) as lines:
+    with open_lines(data, recipe.label_column, recipe.compose) as lines:
         with torch.random.fork_rng(devices=[]):
             # What an earlier run has learnt stays, even if these data never show it.
             network = seeded(recipe, model, tuple(dict.fromkeys([*known, *lines.classes])))
@@ -40,23 +42,24 @@ def begin(
                 f"this {name_of(network)} has no class for {unknown[0]!r} of {lines.source}; "
                 "make it with all of the data's characters as its classes"
             )
-        refuse_ignored(
-            chosen, label_column=lines.source == SYNTHETIC and "synthetic lines have no table"
-        )
+        made_up = lines.source == SYNTHETIC and "synthetic lines come from no file"
+        owned = lines.own_validation and "the data have a validation split of their own"
+        refuse_ignored(chosen, label_column=made_up, compose=made_up, validation=owned)
         recipe = replace(paired(tuned(recipe, lines, chosen), network, chosen), data=lines.source)
         return recipe, network, _material(lines, recipe, network)
 
 
 def reopen(network: Network, recipe: Recipe, data: Any) -> Material | None:
-    with open_lines(data, recipe.label_column) as lines:
+    with open_lines(data, recipe.label_column, recipe.compose) as lines:
         fits = set(lines.classes) <= set(network.classes)
         return _material(lines, recipe, network) if fits else None
 
 
 def scorable(network: Network, data: Any, label_column: str | None) -> Scorable:
     own, seen = network.provenance, seen_by(network)
-    with open_lines(data, label_column) as lines:
-        whole = lines.held_out and not (own and own["source"] == lines.source)
+    is_own = own and isinstance(data, str | os.PathLike) and os.path.realpath(data) == own["source"]
+    with open_lines(data, label_column, own.get("compose") if own and is_own else None) as lines:
+        whole = lines.held_out and not is_own
         test = Lines.of(lines.to_test(seen, whole), network.classes)
     notes = [_origin(lines), *lines.notes, *_hopeless(test, network)]
     if whole:
@@ -84,11 +87,15 @@ def _material(lines: LineSet, recipe: Recipe, network: Network) -> Material:
             f"Left out: {len(offered) - len(train):,} training lines whose text is too long for "
             f"their width, such as {''.join(network.classes[c] for c in first)[:40]!r}"
         )
+    if len(offered) < (available := lines.available(recipe.validation)) < math.inf:
+        everything = setting("limit" if count == recipe.limit else "lines", available)
+        notes.append(f"Taking {count:,} of the {available:,} training lines; for all, {everything}")
     seen = torch.cat([seen_by(network), lines.learnt(train)]).unique()
     test = Lines.of(lines.to_test(seen, whole=False), network.classes)
     provenance = Provenance(
         source=lines.source,
         label_column=recipe.label_column,
+        compose=recipe.compose,
         shape=(1, HEIGHT, HEIGHT),
         seen=seen,
         test=digest_of_all(test),

@@ -1,6 +1,6 @@
 """Training on whole lines: a sample is a strip, and its label is a text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 import torch
@@ -27,7 +27,11 @@ SHOWN = 24  # lines in a figure
 
 
 class Strings(Task):
-    begin = staticmethod(line_material.begin)
+    @staticmethod
+    def begin(
+        recipe: Recipe, model: Module | None, data: Any, chosen: Set[str]
+    ) -> tuple[Recipe, Network, Material]:
+        return line_material.begin(recipe, model, data, chosen)
 
     def reopen(self, recipe: Recipe, data: Any) -> Material | None:
         return line_material.reopen(self.network, recipe, data)
