@@ -18,7 +18,7 @@ from lenet.data.retina import present
 from lenet.data.sources import open_dataset
 from lenet.errors import LenetError
 from lenet.files import write_atomically
-from lenet.models import Network
+from lenet.models import Network, Swept
 from lenet.models.network import evaluating
 from lenet.models.wrapper import name_of, trained
 
@@ -26,11 +26,12 @@ OPSET = 18
 
 
 def exported_program(model: Module) -> torch.export.ExportedProgram:
-    """`torch.export`, on the CPU and with a free batch size."""
+    """`torch.export`, on the CPU and with a free batch size. A swept network's width is free too."""
     network = copy.deepcopy(trained(model)).cpu().float().eval()
-    return torch.export.export(
-        network, (network.example(),), dynamic_shapes=[{0: torch.export.Dim("batch")}]
-    )
+    x, free = network.example(), {0: torch.export.Dim("batch")}
+    if isinstance(network, Swept):
+        x, free[3] = x.repeat(1, 1, 1, 3), torch.export.Dim.DYNAMIC
+    return torch.export.export(network, (x,), dynamic_shapes=[free])
 
 
 def export_onnx(model: Module, path: str | os.PathLike[str]) -> float:
@@ -44,7 +45,7 @@ def export_onnx(model: Module, path: str | os.PathLike[str]) -> float:
             exported_program(model),
             input_names=["input"],
             output_names=["scores"],
-            dynamic_shapes=[{0: "batch"}],
+            dynamic_shapes=[{0: "batch", 3: "width"} if isinstance(model, Swept) else {0: "batch"}],
             opset_version=OPSET,
             verbose=False,
         )
@@ -63,28 +64,40 @@ def export_onnx(model: Module, path: str | os.PathLike[str]) -> float:
 def metadata(model: Network) -> dict[str, str]:
     """All that a program needs besides the graph: some for it, in JSON, and some for its author."""
     retina, winner = model.retina, "smallest" if model.smallest_wins else "largest"
+    blank = " and last the blank, at each position" * isinstance(model, Swept)
     return {
         "network": name_of(model),
         "classes": json.dumps(model.classes),
         "winner": winner,
         "retina": json.dumps(asdict(retina) | {"extent": model.extent}),
         "thresholds": json.dumps(model.thresholds),
-        "input": _input_in_words(model),
-        "scores": f"float32 (batch, {len(model.classes)}), one for each class. The {winner} wins.",
+        "input": f"float32 {shapes(model)[0]}. {_input_in_words(model)}",
+        "scores": f"float32 {shapes(model)[1]}, one for each class{blank}. The {winner} wins.",
     }
+
+
+def shapes(model: Network) -> tuple[str, str]:
+    """Of the input and of the scores."""
+    (channels, rows, columns), count = model.retina.shape, len(model.classes)
+    if isinstance(model, Swept):
+        scores = f"(batch, width // {model.stride}, {count + 1})"
+        return f"(batch, {channels}, {rows}, width)", scores
+    return f"(batch, {channels}, {rows}, {columns})", f"(batch, {count})"
 
 
 def _input_in_words(model: Network) -> str:
     retina = model.retina
     (channels, rows, columns), (high, wide) = retina.shape, retina.box_size
+    levels = f"map 0 to {retina.background} and 255 to {retina.ink}."
+    if isinstance(model, Swept):
+        return f"Take a line as lenet.pictures.strip.strip_of gives it, then {levels}"
     kind, content = "an RGB" if channels == 3 else "a grey", ""
     if model.extent:
         span = round(model.extent * max(high, wide))
         content = f", ink 255 on paper 0, whose character is centred and spans {span} pixels"
     return (
-        f"float32 (batch, {channels}, {rows}, {columns}). Take {kind} "
-        f"picture of {wide}x{high}{content}. Centre it in {columns}x{rows} pixels of 0, then map 0 "
-        f"to {retina.background} and 255 to {retina.ink}."
+        f"Take {kind} picture of {wide}x{high}{content}. "
+        f"Centre it in {columns}x{rows} pixels of 0, then {levels}"
     )
 
 

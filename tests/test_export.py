@@ -10,7 +10,7 @@ import torch
 import lenet
 from lenet.data.retina import present
 from lenet.export import export_onnx, exported_program
-from lenet.models import NETWORKS, LeNet5
+from lenet.models import NETWORKS, LeNet5, Swept
 
 
 def session_of(path):
@@ -26,6 +26,8 @@ def test_every_network_scores_alike_at_any_batch_size(tmp_path, mnist, name):
     session = session_of(tmp_path / "model.onnx")
     for batch in (1, 37):
         x = present(mnist.test.pictures[:batch], model.retina)
+        if isinstance(model, Swept):  # and at any width
+            x = x.repeat(1, 1, 1, 5)[..., : 131 if batch == 1 else 16]
         (scores,) = session.run(["scores"], {"input": x.numpy()})
         np.testing.assert_allclose(scores, model(x), rtol=0, atol=1e-4)
     assert (

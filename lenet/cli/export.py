@@ -14,17 +14,13 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lenet.export import export_onnx
+    from lenet.export import export_onnx, shapes
     from lenet.models import checkpoint
 
     model, _ = checkpoint.read(arguments.run, arguments.model)
     difference = export_onnx(model, arguments.onnx)
-    sizes, winner = (
-        ", ".join(map(str, model.retina.shape)),
-        "smallest" if model.smallest_wins else "largest",
-    )
+    (inputs, scores), winner = shapes(model), "smallest" if model.smallest_wins else "largest"
     print(
-        f"Wrote {arguments.onnx}: input (batch, {sizes}), "
-        f"scores (batch, {len(model.classes)}), of which the {winner} wins.\n"
+        f"Wrote {arguments.onnx}: input {inputs}, scores {scores}, of which the {winner} wins.\n"
         f"On trial pictures, ONNX Runtime's scores are within {difference:.1e} of PyTorch's."
     )

@@ -18,8 +18,6 @@ from lenet.data.line_sets import LineSet
 from lenet.data.part import Encoded
 from lenet.data.strips import Line
 from lenet.errors import LenetError
-from lenet.pictures import open_picture
-from lenet.pictures.strip import strip_of
 
 MOST_HELD_OUT = 5000  # lines that are cut from a set to test on
 MEASURED = 40  # pictures that stand for all
@@ -34,9 +32,17 @@ class Entry(NamedTuple):
     place: str  # for messages
 
     def opened(self) -> Image.Image:
+        from lenet.pictures import open_picture  # SciPy is slow to import
+
         if isinstance(self.picture, Encoded):
             return open_picture(self.picture.content, name=self.picture.name)
         return open_picture(self.picture, name=self.place)
+
+    def strip(self) -> np.ndarray:
+        """By the same steps as a field in `lenet predict`."""
+        from lenet.pictures.strip import strip_of
+
+        return strip_of(self.opened())
 
     @property
     def text(self) -> str:
@@ -59,10 +65,10 @@ def are_lines(entries: Sequence[Entry]) -> bool:
 
 def _room(entry: Entry) -> float:
     """The width of the writing, over the least that its label would take as a text."""
-    picture = entry.opened()
-    rows, columns = np.nonzero(strip_of(picture) > 128)
+    rows, columns = np.nonzero(entry.strip() > 128)
     width = (np.ptp(columns) + 1) / (np.ptp(rows) + 1) if len(rows) else 0
     if entry.text.isalpha():  # a minus sign is as wide as its name, but not its picture
+        picture = entry.opened()
         width = min(width, picture.width / picture.height)
     return width / max(1.15, 0.35 * len(entry.text))
 
@@ -100,7 +106,7 @@ class Labelled(LineSet):
 
     @cached_property
     def width(self) -> float:  # type: ignore[override]
-        return fmean(strip_of(entry.opened()).shape[1] for entry in _spread(self.entries))
+        return fmean(entry.strip().shape[1] for entry in _spread(self.entries))
 
     def to_learn(self, count: int, share: float) -> tuple[Iterable[Line], Iterable[Line]]:
         if not self.available(share):
@@ -120,6 +126,5 @@ def _spread(entries: Sequence[Entry]) -> Sequence[Entry]:
 
 
 def _read(entries: Sequence[Entry]) -> Iterator[Line]:
-    """By the same steps as a field in `lenet predict`."""
     for entry in tqdm(entries, "Reading lines", leave=False, disable=None, delay=1):
-        yield strip_of(entry.opened()), entry.text
+        yield entry.strip(), entry.text
