@@ -11,7 +11,7 @@ import numpy as np
 from lenet.data import limits
 from lenet.data.arrays import as_pictures, is_picture
 from lenet.data.columns import LABEL
-from lenet.data.labels import class_names
+from lenet.data.labels import as_written, class_names
 from lenet.data.part import NoSamples, Part, Request, split_of
 from lenet.errors import LenetError
 
@@ -104,7 +104,8 @@ def _part(
     if set(labels[name]) <= set(names):
         named = [names[label] for label in labels[name]]
         return replace(part, labels=named, classes=classes, label_column=name)
-    return replace(part, labels=labels[name], label_column=name)
+    written = as_written(arrays[name].ravel().tolist())
+    return replace(part, labels=labels[name], label_column=name, written=written)
 
 
 def _labels(array: np.ndarray) -> list[str] | None:
