@@ -3,6 +3,7 @@
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Module
 
@@ -13,8 +14,10 @@ from lenet.models.network import Network, evaluating
 
 PIXELS_AT_ONCE = 512 * 32**2
 REJECTED_SHARE = 0.008  # of good characters, that each of the two thresholds may reject
-WRONG_SHARE = 0.04  # of the accepted lines, that the threshold on confidence allows at most
-LEAST, CAUTIOUS = 0.5, 0.97  # that threshold at its lowest, and where the lines cannot tell
+# Of the accepted lines, the share that may be wrong: as expected, and a standard deviation above.
+EXPECTED_WRONG, MOST_WRONG = 0.03, 0.05
+MOST_FITTED = 5000  # lines, which are plenty for two numbers
+LEAST, CAUTIOUS = 0.5, 0.99  # the threshold on confidence at its lowest, and where no lines tell
 
 
 @torch.no_grad()
@@ -78,12 +81,17 @@ def read_strips(network: Network, strips: Strips) -> tuple[list[list[int]], Tens
 def confidence_to_accept(confidence: Tensor, wrong: Tensor) -> float:
     """The lowest threshold that keeps few of the accepted wrong, from lines not trained on.
 
-    k mistakes count as k + 1 + √k, about a standard deviation more, so a few lines prove little.
+    A count of the few mistakes above a threshold would swing with each one. So all the lines fit a
+    curve, logit P(wrong) = b − a · logit(confidence), and each (a, b) of a grid counts as much as
+    it is likely. The fewer the lines, the more the curves differ, and the higher the threshold.
     """
-    confidence, order = confidence.double().sort(descending=True)
-    mistakes = wrong[order].cumsum(0)
-    risk = (mistakes + 1 + mistakes.sqrt()) / torch.arange(1, len(order) + 1)
-    risk[:-1][confidence[:-1] == confidence[1:]] = math.inf  # no threshold parts two equals
-    if (safe := risk <= WRONG_SHARE).any():
-        return max(LEAST, float(confidence[safe][-1]))
-    return max(CAUTIOUS, float(confidence[risk.argmin()])) if len(risk) else CAUTIOUS
+    confidence, order = confidence[:MOST_FITTED].double().sort(descending=True)
+    a, b = torch.cartesian_prod(torch.linspace(0, 1.5, 31), torch.linspace(-4, 4, 41)).T
+    odds = b[:, None] - a[:, None] * confidence.logit(1e-7).float()
+    prior = -(((a - 0.6) / 0.3) ** 2 + b**2) / 2  # networks are surer than they should be: a < 1
+    weights = (prior + F.logsigmoid(odds.where(wrong[order], -odds)).sum(1)).softmax(0)
+    shares = odds.sigmoid().cumsum(1) / torch.arange(1, len(order) + 1)  # wrong among the first n
+    mean = weights @ shares
+    deviation = (weights @ (shares - mean).square()).sqrt()
+    safe = confidence[(mean <= EXPECTED_WRONG) & (mean + deviation <= MOST_WRONG)]
+    return max(LEAST, float(safe[-1])) if len(safe) else max([CAUTIOUS, *confidence[:1].tolist()])

@@ -8,6 +8,7 @@ import torch
 
 import lenet
 from lenet import Distortion, LenetError, Recipe
+from lenet.training.evaluation import scorable
 from lenet.training.run import Run
 from lenet.training.team import Team
 
@@ -35,7 +36,7 @@ CHANGES = [
     ("epochs", 3),
     ("seed", 1),
 ]
-TESTED_BELOW = {"name", "about", "data", "label_column", "validation", "lines"}
+TESTED_BELOW = {"name", "about", "data", "label_column", "validation", "lines", "compose"}
 
 
 @pytest.fixture
@@ -86,6 +87,15 @@ def test_the_number_of_lines_is_obeyed_up_to_the_limit(few, monkeypatch):
         recipe = replace(lenet.RECIPES["lines"], lines=30, limit=limit, validation=0.1)
         splits = Run.start(recipe, Team(torch.device("cpu")), dataset=few).material.splits
         assert (len(splits.train), len(splits.validation)) == (count, count // 10)
+
+
+def test_compose_overrules_the_judgement_and_is_remembered(train, few, monkeypatch):
+    monkeypatch.setattr("lenet.data.line_sets.TEST_LINES", 5)
+    monkeypatch.setattr("lenet.training.dashboard.Dashboard.snapshot", lambda *_: None)
+    np.savez("a.npz", x=few.train.pictures[:50, 0], y=few.train.labels[:50])
+    for compose, count in ((None, 5), (False, 10)):
+        run = train(data="a.npz", recipe="swept", compose=compose, limit=8, plain=True)
+        assert run.metrics["test_samples"] == len(scorable(lenet.load(run.folder)).samples) == count
 
 
 def test_the_label_column_is_obeyed_and_remembered(train, few, tmp_path):
@@ -142,6 +152,8 @@ def test_an_rbf_network_on_a_recipe_for_logits(train):
         ({"model": lenet.models.LeNet5().requires_grad_(False)}, "no parameter to train"),
         ({"lines": 100}, "lines=... would be ignored"),
         ({"recipe": "lines", "lines": 0}, "a whole number from 1"),
+        ({"compose": True}, "compose=... would be ignored"),
+        ({"recipe": "lines", "compose": False}, "have classes, not texts"),
         ({"loss": "string"}, "swept along a line"),
         ({"model": "LineReader"}, "recipe='lines'"),
         ({"recipe": "lines", "data": None, "label_column": "a"}, "would be ignored"),

@@ -15,9 +15,10 @@ COLUMNS, MOST_EPOCHS = 5_000_000, 25
 FROM_SCRATCH = 4  # times as long, without weights to start from
 VALIDATION_SHARE, VALIDATION_LINES = 0.15, 1000  # at most
 SETTINGS = {
-    "distortion": Distortion(shift=1.5, scale=0.1, squeeze=0.1, shear=0.25, rotate=3, elastic=1.2),
+    "distortion": Distortion(shift=2.5, scale=0.15, squeeze=0.15, shear=0.4, rotate=4, elastic=2.2),
     "fade": 0.5,
-    "lr": 0.002,
+    "optimizer": "muon",
+    "lr": 0.005,
     "weight_decay": 0.05,
     "batch_size": 32,
 }

@@ -1,0 +1,122 @@
+import csv
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from lenet import LenetError
+from lenet.data.dataset import Samples
+from lenet.data.line_sets import Composed, Synthetic
+from lenet.data.line_sources import holds_lines, open_lines
+from lenet.data.seen import digests
+
+NOTHING = torch.empty(0, dtype=torch.int64)
+
+
+@pytest.fixture
+def written(mnist):
+    """A picture of so many digits, in a square if asked."""
+    digits = iter(mnist.test.pictures[:, 0, :, 4:-4].numpy())
+
+    def picture(count, square=False):
+        line = np.hstack([next(digits) for _ in range(count)])
+        margin = max(0, line.shape[1] - 20) // 2 if square else 0
+        return Image.fromarray(255 - np.pad(line, [(margin, margin), (4, 4)]))
+
+    return picture
+
+
+def listed(folder, samples):
+    folder.mkdir(parents=True)
+    with (folder / "labels.csv").open("w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["file", "label"])
+        for number, (picture, label) in enumerate(samples):
+            picture.save(folder / f"{number}.png")
+            table.writerow([f"{number}.png", label])
+    return folder
+
+
+def texts(lines):
+    return sorted("".join(text) for _, text in lines)
+
+
+def test_texts_stay_as_they_are_written(tmp_path, written):
+    labels = ["007", "7", "7.0", "7,000", "-0", "1e+3", "", "1 2"]
+    listed(tmp_path / "set/train", [(written(3), label) for label in labels])
+    listed(tmp_path / "set/test", [(written(3), label) for label in ("0.50", "9")])
+    archive = shutil.make_archive(tmp_path / "set", "zip", tmp_path / "set")
+    with open_lines(archive, None, None) as lines:
+        assert texts(lines.to_learn(100, 0)[0]) == sorted([*labels[:-1], "12"])
+        assert texts(lines.to_test(NOTHING, whole=False)) == ["0.50", "9"]
+    assert set(lines.classes) == set("01237.,-e+")
+    assert [note.split()[0] for note in lines.notes] == ["Empty", "Spaces"]
+
+
+def test_arrays_and_torch_datasets_may_hold_lines(tmp_path, written):
+    pairs = [(written(3), f"{number}.0") for number in range(5)]
+    np.savez(tmp_path / "a.npz", x=np.stack([p for p, _ in pairs]), y=[t for _, t in pairs])
+    for data in (pairs, tmp_path / "a.npz"):
+        with open_lines(data, None, None) as lines:
+            assert texts(lines.to_test(NOTHING, whole=True)) == [text for _, text in pairs]
+
+
+@pytest.mark.parametrize(
+    ("labels", "digits", "square", "are_lines"),
+    [
+        (["0", "1"] * 10, 1, False, False),
+        (["10", "36"] * 10, 1, False, False),
+        (["plus", "times"] * 10, 1, False, False),
+        (["10", "36"] * 10, 2, False, True),
+        (["10", "36"] * 10, 2, True, True),
+        (["yes", "not"] * 10, 3, False, True),
+        ([str(number) for number in range(20)], 1, False, True),
+    ],
+)
+def test_texts_are_told_from_the_names_of_classes(
+    tmp_path, written, labels, digits, square, are_lines
+):
+    folder = listed(tmp_path / "set", [(written(digits, square), label) for label in labels])
+    assert holds_lines(folder, None) == are_lines
+
+
+def test_the_splits_of_labelled_lines_share_none(written):
+    with open_lines([(written(2), f"{n:02}") for n in range(20)], None, None) as lines:
+        parts = [*map(texts, (*lines.to_learn(100, 0.25), lines.to_test(NOTHING, whole=False)))]
+    assert list(map(len, parts)) == [12, 4, 4]
+    assert len({text for part in parts for text in part}) == 20
+
+
+def test_a_missing_label_is_named_by_its_row(tmp_path, written):
+    folder = listed(tmp_path / "set", [(written(2), label) for label in ("12", "NaN", "34")])
+    with pytest.raises(LenetError, match="row 3: the label is missing"):
+        holds_lines(folder, None)
+
+
+def test_composed_lines_take_their_characters_from_their_own_split(mnist, monkeypatch):
+    monkeypatch.setattr("lenet.data.line_sets.TEST_LINES", 10)
+    train, validation, test = (
+        Samples(mnist.train.pictures[n::3][:9], torch.full((9,), n)) for n in range(3)
+    )
+    names = ("one", "two", "three")
+    lines = Composed(replace(mnist, classes=names, train=train, validation=validation, test=test))
+    parts = (*lines.to_learn(20, 0.5), lines.to_test(NOTHING, whole=False))
+    assert [{c for _, text in part for c in text} for part in parts] == [{n} for n in names]
+    with pytest.raises(LenetError, match="is a training sample"):
+        lines.to_test(digests(test.pictures), whole=False)
+
+
+def test_synthetic_lines_never_repeat_between_blocks_or_splits(monkeypatch):
+    monkeypatch.setattr("lenet.data.line_sets.TEST_LINES", 5)
+    monkeypatch.setattr("lenet.data.line_sets.BLOCK", 2)
+
+    def strips():
+        parts = (*Synthetic().to_learn(7, 0.5), Synthetic().to_test(NOTHING, whole=False))
+        return [strip.tobytes() for part in parts for strip, _ in part]
+
+    first = strips()
+    assert len(set(first)) == 7 + 4 + 5
+    assert first == strips()
