@@ -26,7 +26,7 @@ OPSET = 18
 
 
 def exported_program(model: Module) -> torch.export.ExportedProgram:
-    """`torch.export`, on the CPU and with a free batch size. A swept network's width is free too."""
+    """`torch.export`, on the CPU and with a free batch size, and width if it is swept."""
     network = copy.deepcopy(trained(model)).cpu().float().eval()
     x, free = network.example(), {0: torch.export.Dim("batch")}
     if isinstance(network, Swept):
