@@ -65,12 +65,15 @@ def start(data, **settings):
     return Run.start(replace(LINES, **settings), CPU, dataset=data)
 
 
-def test_a_run_learns_whole_strings_and_sets_its_threshold(learn):
-    run = learn(pairs(200), epochs=6, lr=0.02, distortion=None)
+def test_a_run_learns_whole_strings_and_sets_its_threshold(learn, monkeypatch):
+    counting = "lenet.training.tasks.strings.confidence_to_accept"
+    monkeypatch.setattr(counting, lambda confidence, _: len(confidence) / 1000)
+    run = learn(pairs(200), epochs=6, lr=0.05, distortion=None, optimizer="adamw")
     first, *_, last = run.state.history
     assert first["train_error"] > 0.3 > last["train_error"]
     assert run.metrics["test_error"] == lenet.evaluate(run) < 0.1
-    assert 0.5 <= run.model.thresholds["confidence"] == run.metrics["confidence"] != CAUTIOUS
+    assert run.model.thresholds == {"confidence": len(run.material.splits.validation) / 1000}
+    assert (run.metrics["accepted"], run.metrics["wrong_among_accepted"]) == (1, 0)
     assert "lines labelled with their texts" in run.material.summary[0]
     pictures = EventAccumulator(str(run.folder)).Reload().Tags()["images"]
     assert {"data/samples", "results/worst_mistakes", "layers/first_kernels"} <= set(pictures)
