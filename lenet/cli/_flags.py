@@ -37,8 +37,9 @@ def add_data(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument(
         "--data",
         metavar="NAME|PATH",
-        help="mnist, fashion-mnist, kmnist, emnist, qmnist, usps, cifar10 or svhn; synthetic-lines; "
-        f"or a file or a folder of pictures, tables or arrays (default: {default})",
+        help="mnist, fashion-mnist, kmnist, emnist, qmnist, usps, cifar10 or svhn; "
+        "synthetic-lines; or a file or a folder of pictures, tables or arrays "
+        f"(default: {default})",
     )
     parser.add_argument(
         "--label-column", metavar="C", help="for a table in which more than one could be the label"

@@ -66,7 +66,7 @@ def are_lines(entries: Sequence[Entry]) -> bool:
 def _room(entry: Entry) -> float:
     """The width of the writing, over the least that its label would take as a text."""
     rows, columns = np.nonzero(entry.strip() > 128)
-    width = (np.ptp(columns) + 1) / (np.ptp(rows) + 1) if len(rows) else 0
+    width = float(np.ptp(columns) + 1) / float(np.ptp(rows) + 1) if len(rows) else 0.0
     if entry.text.isalpha():  # a minus sign is as wide as its name, but not its picture
         picture = entry.opened()
         width = min(width, picture.width / picture.height)

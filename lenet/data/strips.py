@@ -61,7 +61,8 @@ class Lines(Samples):
         The strips go to a temporary file, which the system keeps in memory only if there is room.
         """
         numbers = {name: number for number, name in enumerate(classes)}
-        sizes, characters = [], []
+        sizes: list[int] = []  # each line's width, and then the length of its text
+        characters: list[int] = []
         with tempfile.TemporaryFile() as file:
             file.write(bytes(HEIGHT))
             for strip, text in lines:

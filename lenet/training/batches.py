@@ -74,7 +74,7 @@ def chunk_size(recipe: Recipe, share: float = 1) -> int:
 def every_sample(recipe: Recipe, samples: int, retina: Retina, epoch: int) -> Iterator[Chunk]:
     rng = generator(recipe.seed, epoch)
     for indices, limits in _in_turn(recipe, samples, chunk_size(recipe), epoch, rng):
-        yield Chunk(indices, limits and draw_warps(len(indices), limits, retina, rng))
+        yield Chunk(indices, draw_warps(len(indices), limits, retina, rng) if limits else None)
 
 
 def every_line(recipe: Recipe, widths: Tensor, epoch: int) -> Iterator[LineChunk]:

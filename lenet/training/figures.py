@@ -47,7 +47,8 @@ def of_results(
 def of_layers(network: Network, x: Tensor, shown: Sequence[int] = ()) -> dict[str, Image.Image]:
     """Every picture that applies to this network, by tag. `shown` has the classes of the inputs."""
     calls, count = trace(network, x.to(network.example(0))), len(x)
-    pictures, maps = {}, {}
+    pictures: dict[str, Image.Image] = {}
+    maps = {}
     for name, layer, x, y in calls:
         if isinstance(layer, nn.Conv2d | torch.nn.Conv2d) and not pictures:
             kernels = layer.weight[: 4 * MOST_MAPS, 0]

@@ -66,7 +66,7 @@ class Run:
         recipe, network, material = task.begin(recipe, model, data, chosen)
         if model is not None:
             recipe = replace(recipe, model=name_of(network), options={})
-        state = State(task(network).fingerprint(material.splits.train), plain)
+        state = State(task_of(network).fingerprint(material.splits.train), plain)
         run = Run(recipe, network, material, team, state)
         run.folder = None if out is None else Path(out).expanduser()
         return run

@@ -92,7 +92,8 @@ def _plain(name: str, value: Any, kind: type) -> Any:
     is_number = kind in (int, float)
     words = {bool: "True or False", str: "text", dict: "a dict", Distortion: "a Distortion or None"}
     wanted, test = RANGES.get(name, NOT_NEGATIVE if is_number else (words[kind], lambda _: True))
-    fits = isinstance(value, {int: Integral, float: Real}.get(kind, kind))
+    abstract: dict[type, type] = {int: Integral, float: Real}
+    fits = isinstance(value, abstract.get(kind, kind))
     if not fits or (is_number and isinstance(value, bool)) or not test(value):
         raise LenetError(f"{name} is {value!r}; give {wanted}")
     try:
