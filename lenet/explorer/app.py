@@ -2,6 +2,7 @@
 
 import math
 import mimetypes
+import uuid
 from functools import cache, lru_cache
 from typing import Any
 
@@ -9,10 +10,11 @@ import numpy as np
 import torch
 from flask import Flask, Response, abort, request
 from torch import Tensor
-from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+from werkzeug.exceptions import HTTPException, InternalServerError, RequestEntityTooLarge
 
 from lenet.errors import LenetError
 from lenet.explorer.description import describe
+from lenet.explorer.faults import cause_of
 from lenet.explorer.passes import passes
 from lenet.explorer.samples import mark_test_set
 from lenet.explorer.subject import Subject
@@ -39,21 +41,29 @@ def create_app(subject: Subject) -> Flask:
     app.register_error_handler(LenetError, lambda error: ({"error": str(error)}, 400))
     app.register_error_handler(RequestEntityTooLarge, lambda _: ({"error": TOO_LARGE}, 413))
     app.register_error_handler(HTTPException, lambda e: ({"error": e.description}, e.code))
-    network = subject.network
+    app.register_error_handler(InternalServerError, _unexpected)
+    network, start = subject.network, uuid.uuid4().hex
+    described = cache(lambda: describe(subject))
     test_set = cache(lambda: mark_test_set(subject))  # on demand: the page works without it
 
     @lru_cache(maxsize=1)  # a photo comes again with every change of target
     def character_in(file: bytes) -> Tensor | None:
         if network.extent is None:  # it learnt from whole pictures
-            return torch.tensor(pixels_of(open_picture(file), network.retina.shape))
+            shape = network.provenance["shape"] if network.provenance else network.retina.shape
+            return torch.tensor(pixels_of(open_picture(file), shape))
         found = character(open_picture(file), extent=network.extent)
         return None if found is None else torch.tensor(found)
 
     def both_passes(picture: Tensor, label: int | None = None, **known: Any) -> Response:
         last = len(network.classes) - 1
         target = _whole("target", 0, last) if "target" in request.args else label
-        grey = picture.float().mean(0) if picture.dim() == 3 else picture  # for the pad
-        return _packed(passes(subject, picture, target) | {"picture": grey, "label": label} | known)
+        known |= {"picture": picture.reshape(-1, *picture.shape[-2:]), "label": label}
+        return _packed(passes(subject, picture, target) | known)
+
+    @app.after_request
+    def sign(response: Response) -> Response:
+        response.headers["Lenet-Start"] = start  # a page from an earlier start then reloads
+        return response
 
     @app.get("/")
     def page() -> Response:
@@ -61,7 +71,7 @@ def create_app(subject: Subject) -> Flask:
 
     @app.get("/api/network")
     def description() -> Response:
-        return _packed(describe(subject) | {"uploadLimit": UPLOAD_LIMIT})
+        return _packed(described() | {"uploadLimit": UPLOAD_LIMIT})
 
     @app.get("/api/test-set")
     def mistakes() -> Json:
@@ -97,6 +107,10 @@ def create_app(subject: Subject) -> Flask:
 
 def _packed(answer: Json) -> Response:
     return Response(pack(answer), mimetype="application/octet-stream")
+
+
+def _unexpected(error: InternalServerError) -> tuple[Json, int]:
+    return {"error": cause_of(error.original_exception or error)}, 500
 
 
 def _square(ink: bytes) -> np.ndarray:

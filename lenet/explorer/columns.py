@@ -1,7 +1,8 @@
 """The page's columns: each a layer that does the work, with the steps that go with it."""
 
-from itertools import groupby
-from typing import Any, NamedTuple
+import re
+from itertools import groupby, takewhile
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -37,16 +38,20 @@ class Column(NamedTuple):
 
     @property
     def activation(self) -> str:
-        return "" if type(self.calls[-1].layer) in KINDS else _name(self.calls[-1])
+        """The caption of what follows the convolution, if anything does."""
+        after = list(takewhile(lambda call: call is not self.convolution, self.calls[::-1]))
+        if len(after) == 1 and after[0].layer is not None:
+            return f"{_name(after[0])}(z)"
+        return "output" if after else ""
 
     @property
-    def convolution(self) -> tuple[Any, Tensor] | None:
-        """The layer and its z, if it has a kernel for each pair of maps that it connects."""
+    def convolution(self) -> Call | None:
+        """The call that makes z, if it has a kernel for each pair of maps that it connects."""
         for call in self.calls:
             is_convolution = "convolution" in KINDS.get(type(call.layer), "")
             shows = call.y.shape == self.output.shape and getattr(call.layer, "groups", 1) == 1
             if is_convolution and shows:
-                return call.layer, call.y
+                return call
         return None
 
 
@@ -59,11 +64,11 @@ def columns_of(network: Network, x: Tensor) -> list[Column]:
     for call in calls:
         resizes = call.y.numel() != call.x.numel()
         if type(call.layer) in KINDS or resizes or not columns:
-            columns.append(Column(call.name, [call]))
+            columns.append(Column(re.sub(r"^\d+$", r"Layer \g<0>", call.name), [call]))
         elif call.y.shape == columns[-1].output.shape or call is calls[-1]:  # not a reshape
             columns[-1].calls.append(call)
     return columns
 
 
 def _name(call: Call) -> str:
-    return "forward" if call.layer is None else type(call.layer).__name__
+    return "its own code" if call.layer is None else type(call.layer).__name__

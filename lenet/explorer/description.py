@@ -7,6 +7,7 @@ from torch import Tensor
 
 from lenet import nn
 from lenet.explorer.columns import Column, columns_of
+from lenet.explorer.faults import wrong_gradients
 from lenet.explorer.subject import Subject
 from lenet.functional.sparse_convolution import full_grid
 from lenet.models import codes
@@ -20,6 +21,13 @@ LOSSES = {
     "sigmoid_cross_entropy": "sigmoid cross-entropy",
     "squared_error": "squared error",
     "margin": "margin loss",
+}
+CONSTANTS = {
+    "rbf_map": "T = {0.temperature:g}, j = {0.rubbish:g}",
+    "rbf_mse": "T = {0.temperature:g}",
+    "softmax_cross_entropy": "T = {0.temperature:g}",
+    "squared_error": "targets ±1",
+    "margin": "margin 1",
 }
 
 
@@ -38,12 +46,14 @@ def describe(subject: Subject) -> dict[str, Any]:
         "classes": network.classes,
         "smallestWins": subject.smallest_wins,
         "loss": LOSSES[subject.recipe.loss],
+        "constants": CONSTANTS.get(subject.recipe.loss, "").format(subject.recipe),
+        "wrong": wrong_gradients(columns, subject.objective),
         "layers": layers + [_describe_column(column) for column in columns],
         "codes": bitmaps,
     }
 
 
-def as_grid(convolution: torch.nn.Module, kernels: Tensor) -> Tensor:
+def as_grid(convolution: Any, kernels: Tensor) -> Tensor:
     """A convolution's weight, or the gradient of it, as (out, in, rows, columns)."""
     if isinstance(convolution, nn.SparseConv2d):
         return full_grid(kernels, convolution.table)
@@ -54,8 +64,9 @@ def _describe_column(column: Column) -> dict[str, Any]:
     about = {"name": column.name, "shape": column.output.shape[1:], "kind": column.kind}
     if column.convolution is None:
         return about
-    convolution, _ = column.convolution
+    convolution: Any = column.convolution.layer
     w = as_grid(convolution, convolution.weight)
     table = getattr(convolution, "table", torch.ones(w.shape[:2]))
     reads = [row.nonzero()[:, 0].tolist() for row in table]
-    return about | {"w": w, "reads": reads, "activation": column.activation}
+    given = column.convolution.x.shape[1:]
+    return about | {"w": w, "given": given, "reads": reads, "activation": column.activation}

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from lenet.errors import LenetError
 from lenet.explorer.columns import columns_of
-from lenet.models import BoostedLeNet4, Network, checkpoint
+from lenet.models import BoostedLeNet4, Network, Swept, checkpoint
+from lenet.models.objective import Objective
 from lenet.models.wrapper import name_of, record_of, take_record
 from lenet.training.bundled import reader
 from lenet.training.pairing import LOSSES, kind_of_output
@@ -22,6 +23,11 @@ class Subject:
     data: str | None = None  # where the run's data set is now, if it has moved
     label_column: str | None = None
 
+    @property
+    def objective(self) -> Objective:
+        """The run's loss, less any weight penalty."""
+        return Objective(self.recipe.loss, self.recipe.temperature, self.recipe.rubbish)
+
 
 def open_subject(
     run: checkpoint.RunPath,
@@ -30,6 +36,11 @@ def open_subject(
     label_column: str | None = None,
 ) -> Subject:
     network, training = checkpoint.read(run, model)
+    if isinstance(network, Swept):
+        raise LenetError(
+            f"{run} holds a {name_of(network)}, which reads whole lines, and the page shows one "
+            "character; give the run of a classifier, or none"
+        )
     note = ""
     if isinstance(network, BoostedLeNet4):
         note = "This is net 1 of a boosted LeNet-4: the answers and mistakes shown are its alone."

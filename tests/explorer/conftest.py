@@ -1,3 +1,4 @@
+import inspect
 import json
 import math
 from dataclasses import replace
@@ -8,6 +9,7 @@ import torch
 
 from lenet.explorer.app import create_app
 from lenet.explorer.subject import open_subject
+from lenet.functional import convolution
 from lenet.models import checkpoint
 from lenet.training.recipes import default
 
@@ -46,3 +48,16 @@ def unpack():
         return json.loads(response.data[4:end], object_hook=revive)
 
     return read
+
+
+@pytest.fixture
+def edit(monkeypatch):
+    """Makes the layers run convolution.py with one piece of its text replaced."""
+
+    def replace_in_source(old, new):
+        source, names = inspect.getsource(convolution), {}
+        assert source.count(old) == 1
+        exec(compile(source.replace(old, new), convolution.__file__, "exec"), names)
+        monkeypatch.setattr(convolution, "Conv2d", names["Conv2d"])
+
+    return replace_in_source

@@ -46,7 +46,7 @@ def test_a_stroke_from_edge_to_edge_of_the_pad_is_ink(client, unpack):
     pad[:, 10:16] = 255
     found = unpack(client.post("/api/drawing", data=pad.numpy().tobytes()))
     assert (found["ranking"][0], found["blank"]) == (1, False)
-    assert found["picture"].any(1).sum() == round(28 * lenet.load().extent)
+    assert found["picture"][0].any(1).sum() == round(28 * lenet.load().extent)
 
 
 @pytest.mark.parametrize("size", [0, 99, 281**2])
@@ -63,7 +63,7 @@ def test_the_mistakes_are_the_networks(client, mnist, unpack):
     assert [i for i in test_set["mistakes"] if i < 2000] == wrong.tolist()
     found = unpack(client.get(f"/api/sample?index={wrong[0]}"))
     assert found["target"] == found["label"] == first.labels[wrong[0]] != found["ranking"][0]
-    assert torch.equal(found["picture"].byte(), first.pictures[wrong[0], 0])
+    assert torch.equal(found["picture"].byte(), first.pictures[wrong[0]])
 
 
 def test_data_with_other_classes_is_not_browsed(saved):
@@ -75,13 +75,13 @@ def test_data_with_other_classes_is_not_browsed(saved):
 
 def test_other_data_is_matched_to_the_network_as_in_eval(tmp_path, mnist, unpack):
     some = mnist.test[(mnist.test.labels == 3) | (mnist.test.labels == 8)][:50]
-    rows = torch.column_stack([some.labels, some.pictures[..., 5:23, 5:23].flatten(1)]).tolist()
+    rows = torch.column_stack([some.labels, some.pictures[..., 3:25, 3:25].flatten(1)]).tolist()
     for name in ("train.csv", "test.csv"):
         (tmp_path / name).write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
     client = create_app(open_subject(None, data=str(tmp_path))).test_client()
     found = unpack(client.get("/api/sample?index=0"))
     assert found["label"] == some.labels[0]
-    assert not found["picture"][:3].any()  # the margin that the file lacks
+    assert not found["picture"][0, :3].any()  # the margin that the file lacks
     assert len(client.get("/api/test-set").json["mistakes"]) < 10
 
 
@@ -171,3 +171,14 @@ def test_a_network_with_no_convolution_gets_one_line(cli, saved, network):
     assert f"{network.__name__}, which has no convolution" in refusal(
         cli("explore", saved(network()))
     )
+
+
+def test_a_network_that_reads_lines_gets_one_line(cli, saved):
+    assert "reads whole lines" in refusal(cli("explore", saved(models.SweptLeNet5())))
+
+
+def test_an_unexpected_exception_is_given_as_it_is(client, edit):
+    edit("return F.conv2d(x, w, b,", "return F.conv(x, w, b,")
+    error = client.get("/api/sample?index=0").json["error"]
+    assert error.startswith("AttributeError")
+    assert error.endswith("of convolution.py")

@@ -6,17 +6,19 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 import lenet
-from lenet import models, nn
+from lenet import exercises, models, nn
 from lenet.checking import stock
 from lenet.data.retina import present
 from lenet.explorer.description import LOSSES, describe
 from lenet.explorer.passes import passes
 from lenet.explorer.subject import open_subject
+from lenet.functional.losses.rbf_map import RBFMAPLoss
 from lenet.functional.squash import Squash
 from lenet.models import checkpoint
 from lenet.models.codes import codes_for
 from lenet.models.lenet5 import C3_READS
 from lenet.models.objective import Objective
+from lenet.reading.reader import read_samples
 from lenet.training.bundled import reader
 from lenet.training.recipe import Loss
 from lenet.training.recipes import default
@@ -44,7 +46,9 @@ def picture():
 @pytest.mark.parametrize(("build", "loss"), NETWORKS.values(), ids=NETWORKS)
 def test_every_number_is_torchs_under_the_runs_own_loss(build, loss, saved, picture):
     subject = open_subject(saved(build(), loss=loss, temperature=7))
-    shown, layers = passes(subject, picture, target=4), describe(subject)["layers"]
+    shown, description = passes(subject, picture, target=4), describe(subject)
+    layers = description["layers"]
+    assert (description["wrong"], shown["error"]) == ([], "")
 
     twins = [stock.twin(layer) for layer in subject.network]
     outputs = [present(picture[None], subject.network.retina).requires_grad_()]
@@ -54,7 +58,7 @@ def test_every_number_is_torchs_under_the_runs_own_loss(build, loss, saved, pict
     expected = Objective(loss, 7, default.rubbish)(outputs[-1], torch.tensor([4]))
     expected.backward()
 
-    assert shown["loss"] == pytest.approx(expected.item(), rel=1e-5)
+    assert shown["loss"].item() == pytest.approx(expected.item(), rel=1e-5)
     assert shown["ranking"][0] == subject.network.penalties(outputs[-1]).argmin()
     for found, output, layer in zip(shown["layers"], outputs, layers, strict=True):
         assert found["a"].shape == layer["shape"]
@@ -84,6 +88,44 @@ def test_δ_comes_from_the_hand_written_backward(monkeypatch, picture):
     assert torch.equal(wrong[0]["δ"], 2**squashes * right[0]["δ"])
 
 
+def test_a_wrong_gradient_is_named_with_its_layer(edit, monkeypatch):
+    edit("rotated = rot180(w)", "rotated = w")
+    backward = RBFMAPLoss.backward
+    monkeypatch.setattr(RBFMAPLoss, "backward", lambda ctx, δ: backward(ctx, -δ))
+    assert describe(open_subject(None))["wrong"] == ["dx of Conv2d in C1", "δ of the loss"]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "cause"), [("full[..., 1:]", "invalid gradient"), ("ful", "NameError")]
+)
+def test_δ_is_shown_as_far_as_it_gets(edit, picture, mistake, cause):
+    edit("return crop(full, padding)", f"return {mistake}")
+    shown = passes(open_subject(None), picture)
+    assert shown["error"].startswith("δ stops at C1: ")
+    assert cause in shown["error"]
+    assert [bool(layer["δ"].isnan().all()) for layer in shown["layers"]] == [True] + 7 * [False]
+
+
+def test_a_blank_exercise_is_named(tmp_path, picture):
+    exercises.write(tmp_path)
+    with exercises.using(tmp_path):
+        subject = open_subject(None)
+        assert describe(subject)["wrong"] == []
+        error = passes(subject, picture)["error"]
+    assert error.startswith("δ stops at the loss: ")
+    assert "rbf_map_loss.py is still blank" in error
+
+
+def test_the_doubts_are_those_of_predict(mnist):
+    subject = open_subject(None)
+    pairs = mnist.test.pictures[:40].view(2, 20, 28, 28)
+    pictures = torch.cat([pairs[0, :3], pairs.amax(0)])  # digits, and two in one place
+    subject.network.thresholds["gap"] = 60
+    reasons = [reading.reason for reading in read_samples(pictures.numpy(), subject.network)]
+    assert [passes(subject, picture)["doubt"] for picture in pictures] == reasons
+    assert set(reasons) == {None, "no character", "close call"}
+
+
 def test_lenet5_shows_the_papers_table_and_codes():
     shown = describe(open_subject(None))
     layers = {layer["name"]: layer for layer in shown["layers"]}
@@ -108,7 +150,7 @@ def test_weights_with_no_training_record_get_a_loss_that_suits_them(tmp_path):
 
 
 def test_every_loss_has_a_name():
-    assert set(LOSSES) == set(get_args(Loss))
+    assert set(LOSSES) == set(get_args(Loss)) - {"string"}  # networks for lines are refused
 
 
 class Own(torch.nn.Module):

@@ -25,6 +25,7 @@ export const range = (length) => Array.from({ length }, (_, i) => i);
 /** Three significant digits, with a real minus sign. */
 export function number(value) {
   const size = Math.abs(value);
+  if (Number.isNaN(value)) return "none";
   if (size === 0) return "0";
   if (size >= 100) return signed(value.toFixed(0));
   return signed(size < 0.01 ? value.toExponential(1) : value.toPrecision(3));
@@ -32,7 +33,10 @@ export function number(value) {
 
 export const signed = (value) => String(value).replaceAll("-", "−");
 
-export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
+const upper = (letter) => letter.toUpperCase();
+
+/** A path, a file's name or a δ at the start stays as it is. */
+export const sentence = (text) => `${text.replace(/^[a-z](?=[a-z]* )/, upper)}.`;
 
 export const moves = () => !matchMedia("(prefers-reduced-motion: reduce)").matches;
 

@@ -1,20 +1,21 @@
 // The two views, and the links that switch between them.
 
-import { complain } from "./api.js";
+import { complain, followRestarts, showProblem } from "./api.js";
 import { $ } from "./dom.js";
 import { startNetwork } from "./network/network.js";
 import { startStepper } from "./stepper/stepper.js";
 
 function showView() {
-  const shown = location.hash === "#convolution" ? "#convolution" : "#network";
-  for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.hash === shown ? "page" : null;
-    $(`${link.hash}-view`).hidden = link.hash !== shown;
+  const shown = location.hash.startsWith("#convolution") ? "convolution" : "network";
+  for (const view of ["network", "convolution"]) {
+    $(`#${view}-link`).ariaCurrent = view === shown ? "page" : null;
+    $(`#${view}-view`).hidden = view !== shown;
   }
-  complain(null);
+  showProblem();
 }
 
 addEventListener("hashchange", showView);
 showView();
-startNetwork().catch(complain);
-startStepper().catch(complain);
+startNetwork().catch((error) => complain($("#network-view"), error));
+startStepper().catch((error) => complain($("#convolution-view"), error));
+followRestarts();

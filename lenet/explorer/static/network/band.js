@@ -1,6 +1,6 @@
 // One pass as a row of layers: their outputs going forward, or their δ going backward.
 
-import { $, element, moves, range, write } from "../dom.js";
+import { $, clamp, element, moves, range, write } from "../dom.js";
 import { createClasses } from "./classes.js";
 import { gradientScale, valueScale } from "./colours.js";
 import { createMosaic } from "./mosaic.js";
@@ -12,6 +12,8 @@ const PASSES = {
 const FLOW_STEP = 170; // milliseconds from one layer to the one before
 const BITMAP = { units: 84, across: 7 }; // F6, laid out like the codes
 const NARROWEST = 7; // rem: room for the captions
+const WIDEST = 16;
+const NUMBERED = 20; // more maps than this are too small to carry their numbers
 
 export function createBand(pass, network, { pickMap, pickTarget }) {
   const { key, scaleOf } = PASSES[pass];
@@ -74,12 +76,14 @@ function createMaps(pass, layer, depth, pickMap) {
   const across = columnsFor(count, side);
   const gap = side === 1 ? 0 : Math.ceil(side / 14);
   const down = Math.ceil(count / across);
-  const mosaic = createMosaic(shape, { across, down, gap });
+  const what = pass === "forward" ? layer.name : `δ at ${layer.name}`;
+  const name = (map) => (count > 1 ? `${what} ${side > 1 ? "map" : "unit"} ${map}` : what);
+  const mosaic = createMosaic(shape, { across, down, gap, name });
   const tiles = range(count).map((map) => [map, map % across, Math.floor(map / across)]);
 
   const cells = range(side > 1 || layer.w ? count : 0).map((map) => {
     const cell = element(layer.w ? "label.map" : "div.map");
-    if (side > 1 && count > 1) cell.append(element("span.badge", {}, map));
+    if (side > 1 && count > 1 && count <= NUMBERED) cell.append(element("span.badge", {}, map));
     if (layer.w) {
       cell.title = `${layer.name} map ${map}`;
       const radio = element("input", { type: "radio", name: pass, "aria-label": cell.title });
@@ -97,11 +101,11 @@ function createMaps(pass, layer, depth, pickMap) {
   // A map's width grows as the root of its side: in proportion, the deep ones would be specks.
   const width = across * (count === BITMAP.units ? 1.15 : 0.92 * Math.sqrt(side));
   const paint = (tensor, scale) => mosaic.paint(tensor, scale, tiles);
-  return { body, cells, paint, width: Math.max(width, NARROWEST) };
+  return { body, cells, paint, width: clamp(width, NARROWEST, side > 1 ? WIDEST : WIDEST / 2) };
 }
 
 function columnsFor(count, side) {
   if (count === BITMAP.units) return BITMAP.across;
-  if (side === 1) return count < 60 ? 5 : 8;
-  return count === 1 ? 1 : Math.max(2, Math.ceil(count / 4));
+  if (side === 1) return Math.max(Math.min(count, 5), Math.ceil(Math.sqrt(count / 2)));
+  return count <= 3 ? 1 : Math.max(2, Math.round(Math.sqrt(count)));
 }

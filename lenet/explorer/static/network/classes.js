@@ -38,7 +38,7 @@ export function createClasses(pass, { classes, codes, smallestWins }, pickTarget
       root.classList.toggle("marked", i === marked);
       write(name, classes[i]);
       write(value, number(values[i]));
-      bar.style.setProperty("--length", `${(100 * lengths[i]) / longest}%`);
+      bar.style.setProperty("--length", `${(100 * lengths[i]) / longest || 0}%`);
       if (pass === "backward") picture.paint(δ, gradientScale(δ), i);
       else picture?.paint(codes, codeScale, i);
     });

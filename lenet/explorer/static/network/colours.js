@@ -26,7 +26,7 @@ function ramp(...stops) {
 function scale(colours, low, high, label) {
   const perStep = (high - low) / 254;
   const step = (value) => (perStep ? clamp(Math.round((value - low) / perStep), 0, 254) : 127);
-  return { label, colour: (value) => colours[step(value)] };
+  return { label, colour: (value) => (Number.isNaN(value) ? 0 : colours[step(value)]) };
 }
 
 function extremes({ values }) {
@@ -46,6 +46,17 @@ export function valueScale(tensor) {
 
 /** White at zero, and the deepest colour at the tensor's largest size. */
 export function gradientScale(tensor) {
-  const most = Math.max(...extremes(tensor).map(Math.abs));
+  const [low, high] = extremes(tensor);
+  if (low > high) return scale(BLUE_ORANGE, 0, 0, "none"); // all NaN, which is left clear
+  const most = Math.max(-low, high);
   return scale(BLUE_ORANGE, -most, most, `±${number(most)}`);
+}
+
+/** Planes of red, green and blue as one RGBA word for each pixel. */
+export function inColour({ values }) {
+  const area = values.length / 3;
+  const bytes = new Uint8Array(4 * area).map((_, i) =>
+    i % 4 === 3 ? 255 : values[(i % 4) * area + Math.floor(i / 4)],
+  );
+  return new Uint32Array(bytes.buffer);
 }

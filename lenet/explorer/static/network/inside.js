@@ -1,59 +1,62 @@
 // The picked map from the inside: what it reads, through which kernels, and their gradients.
 
-import { $, element } from "../dom.js";
+import { $, element, write } from "../dom.js";
 import { gradientScale, valueScale } from "./colours.js";
 import { createTile } from "./mosaic.js";
 
+const MOST_TERMS = 16;
+
 export function createInside({ layers }) {
   let painters = [];
-
-  /** A captioned picture of one map of select(passes). Its colours are those of its whole layer. */
-  function figure(caption, shape, select, scaleOf, map) {
-    const { canvas, paint } = createTile(shape.slice(-2));
-    painters.push((passes, scales) => {
-      const tensor = select(passes);
-      if (!scales.has(tensor)) scales.set(tensor, scaleOf(tensor));
-      paint(tensor, scales.get(tensor), map);
-    });
-    return element("figure", {}, canvas, element("figcaption", {}, caption));
-  }
+  let kinds = {}; // the tensors on show, each with one scale for its whole layer
 
   function pick({ depth, map }, passes) {
     const [before, layer] = layers.slice(depth - 1);
     const of = (key) => (found) => found.layers[depth][key];
-    const x = (found) => found.layers[depth - 1].a;
     const sign = (text) => element("span.sign", {}, text);
     painters = [];
+    kinds = {
+      x: [layer.given, of("x"), valueScale],
+      w: [layer.w.shape, () => layer.w, valueScale],
+      dw: [layer.w.shape, of("dw"), gradientScale],
+      z: [layer.shape, of("z"), valueScale],
+      "δ at z": [layer.shape, of("δz"), gradientScale],
+    };
 
-    const terms = layer.reads[map].map((i, place) =>
-      element(
-        "div.term",
-        {},
-        sign(place ? "+" : ""),
-        figure(depth === 1 ? "input" : `${before.name} map ${i}`, before.shape, x, valueScale, i),
-        sign("⊗"),
-        figure("w", layer.w.shape, () => layer.w, valueScale, map * before.shape[0] + i),
-        figure("dw", layer.w.shape, of("dw"), gradientScale, map * before.shape[0] + i),
-      ),
-    );
-    const result = element(
-      "div.term.result",
-      {},
-      sign("→"),
-      figure("z", layer.shape, of("z"), valueScale, map),
-      figure("δ at z", layer.shape, of("δz"), gradientScale, map),
-      sign("→"),
-      figure(`${layer.activation}(z)`, layer.shape, of("a"), valueScale, map),
-      figure("δ", layer.shape, of("δ"), gradientScale, map),
-    );
+    const reads = layer.reads[map];
+    const terms = reads.slice(0, MOST_TERMS).map((i, place) => {
+      const kernel = map * layer.given[0] + i;
+      const x = figure("x", i, layer.given[0] > 1 ? `${before.name} map ${i}` : before.name);
+      const parts = [x, sign("⊗"), figure("w", kernel), figure("dw", kernel)];
+      return element("div.term", {}, sign(place ? "+" : ""), ...parts);
+    });
+    if (reads.length > MOST_TERMS) terms.push(sign(`+ ${reads.length - MOST_TERMS} more`));
+    const result = element("div.term", {}, sign("→"), figure("z", map), figure("δ at z", map));
+    if (layer.activation) {
+      kinds[layer.activation] = [layer.shape, of("a"), valueScale];
+      kinds.δ = [layer.shape, of("δ"), gradientScale];
+      result.append(sign("→"), figure(layer.activation, map), figure("δ", map));
+    }
     $("#inside h2").textContent = `Inside ${layer.name} map ${map}`;
     $("#inside .terms").replaceChildren(...terms, result);
     if (passes) show(passes);
   }
 
+  /** A captioned picture of one map of that kind. */
+  function figure(kind, map, caption = kind) {
+    const [shape, select] = kinds[kind];
+    const { canvas, paint } = createTile(shape.slice(-2), () => caption);
+    painters.push((passes, scales) => paint(select(passes), scales.get(kind), map));
+    return element("figure", {}, canvas, element("figcaption", {}, caption));
+  }
+
   function show(passes) {
-    const scales = new Map();
+    const scales = new Map(
+      Object.entries(kinds).map(([kind, [, select, scaleOf]]) => [kind, scaleOf(select(passes))]),
+    );
     for (const painter of painters) painter(passes, scales);
+    const labels = [...scales].map(([kind, { label }]) => `${kind} ${label}`);
+    write($("#scales"), `Scales: ${labels.join(" · ")}`);
   }
 
   return { show, pick };

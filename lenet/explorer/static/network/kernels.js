@@ -32,7 +32,9 @@ export function createKernels({ layers }, { pickMap }) {
 
 function createTable(name, layer, pickMap) {
   const [outputs, inputs, ...shape] = layer.w.shape;
-  const { canvas, paint, overlay } = createMosaic(shape, { across: outputs, down: inputs, gap: 1 });
+  const kernel = (i) => `${layer.name} ${name} from map ${i % inputs} to ${Math.floor(i / inputs)}`;
+  const layout = { across: outputs, down: inputs, gap: 1, name: kernel };
+  const { canvas, paint, overlay } = createMosaic(shape, layout);
   const tiles = layer.reads.flatMap((maps, o) => maps.map((i) => [o * inputs + i, o, i]));
   const [marker, scaleLabel] = [element("span.marker"), element("small")];
   canvas.onclick = ({ offsetX }) =>

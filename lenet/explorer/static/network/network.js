@@ -7,6 +7,7 @@ import { gradientScale, valueScale } from "./colours.js";
 import { createInside } from "./inside.js";
 import { createKernels } from "./kernels.js";
 import { createTile } from "./mosaic.js";
+import { createProbe } from "./probe.js";
 import { connectSources } from "./sources.js";
 
 export async function startNetwork() {
@@ -19,6 +20,7 @@ export async function startNetwork() {
   const actions = { pickMap, pickTarget };
   const [forward, backward] = ["forward", "backward"].map((id) => createBand(id, network, actions));
   const [inside, kernels] = [createInside(network), createKernels(network, actions)];
+  const probe = createProbe($("#network-view"));
   const update = updater($("#network-view"), request, show);
 
   async function request() {
@@ -34,6 +36,8 @@ export async function startNetwork() {
     for (const panel of [forward, backward, inside]) panel.show(passes);
     if (isLast) kernels.show(passes); // most of the numbers, and far from the pad: they can wait
     showReading(network, shown, passes);
+    showFaults(network, passes);
+    probe.show();
   }
 
   function pickMap(depth, map) {
@@ -46,6 +50,7 @@ export async function startNetwork() {
     const what = depth === 1 ? "the input" : read;
     $("#reads").textContent = `${layer.name} map ${map} reads ${what}. Pick another.`;
     for (const panel of [forward, backward, inside, kernels]) panel.pick(picked, passes);
+    probe.show();
   }
 
   function pickTarget(target) {
@@ -59,6 +64,7 @@ export async function startNetwork() {
   pickMap(picked.depth, picked.map);
   connectSources(network, (source) => {
     offered = source;
+    if (source.isLabelled) $("#target").value = "";
     update();
   });
 }
@@ -80,16 +86,28 @@ function introduce({ name, run, note, parameters, classes }) {
   }
 }
 
-function showReading({ classes, loss }, { origin }, passes) {
-  const { blank, label } = passes;
-  const [best, second] = passes.ranking;
-  let verdict = `Second: ${classes[second]}`;
-  if (label === best) verdict = "✓ Right";
-  else if (label !== null) verdict = `✗ Labelled ${classes[label]}`;
-  write($("#answer"), blank ? "–" : classes[best]);
-  $("#answer").classList.toggle("long", $("#answer").textContent.length > 2);
-  write($("#verdict"), blank ? "No ink" : verdict);
+function showReading({ classes, loss, constants }, { origin }, passes) {
+  const [answer, verdict] = readingOf(classes, passes);
+  write($("#answer"), answer);
+  $("#answer").classList.toggle("long", answer.length > 2);
+  write($("#verdict"), verdict);
   write($("#origin"), origin);
-  write($("#target option"), label === null ? "the answer" : "the label");
-  write($("#loss"), `${loss} for ${classes[passes.target]}: ${number(passes.loss)}`);
+  write($("#target option"), passes.label === null ? "the answer" : "the label");
+  const value = `${loss} for ${classes[passes.target]}: ${number(passes.loss.values[0])}`;
+  write($("#loss"), constants ? `${value} (${constants})` : value);
+}
+
+/** A test sample is right or wrong, as in the error rate. Other pictures may be rejected. */
+function readingOf(classes, { blank, label, doubt, ranking }) {
+  const [best, second] = ranking.map((i) => classes[i]);
+  if (label === ranking[0]) return [best, "✓ Right"];
+  if (label !== null) return [best, `✗ Labelled ${classes[label]}`];
+  if (blank) return ["–", "No ink"];
+  if (doubt === "no character") return ["?", "No character"];
+  return [best, doubt ? `Close call with ${second}` : `Second: ${second}`];
+}
+
+function showFaults({ wrong }, { error }) {
+  const slopes = wrong.length ? `Wrong by finite differences: ${wrong.join("; ")}.` : "";
+  write($("#fault"), `${error && `${error}.`} ${slopes}`.trim());
 }

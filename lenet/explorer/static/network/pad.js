@@ -1,7 +1,7 @@
 // The drawing pad, for mouse, finger and keyboard.
 
 import { $, ARROWS, clamp, element } from "../dom.js";
-import { valueScale } from "./colours.js";
+import { inColour, valueScale } from "./colours.js";
 import { createTile } from "./mosaic.js";
 
 const PEN_WIDTH = 20;
@@ -62,12 +62,16 @@ export function createPad(onDraw) {
     (event.shiftKey ? drawTo : moveTo)(point);
   });
 
-  /** Shows a picture that came from elsewhere. */
+  /** Shows a picture that came from elsewhere: (channels, rows, columns). */
   function show(picture) {
-    const { canvas: small, paint } = createTile(picture.shape);
-    paint(picture, valueScale(picture), 0);
+    const [channels, rows, columns] = picture.shape;
+    const { canvas: small, paint } = createTile([rows, columns]);
+    if (channels === 3) paint({ values: inColour(picture) }, { colour: (word) => word }, 0);
+    else paint(picture, valueScale(picture), 0);
+    const [width, height] = [columns, rows].map((n) => (n * side) / Math.max(rows, columns));
+    clear();
     context.imageSmoothingEnabled = false;
-    context.drawImage(small, 0, 0, side, side);
+    context.drawImage(small, (side - width) / 2, (side - height) / 2, width, height);
     borrowed = true;
   }
 

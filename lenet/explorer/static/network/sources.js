@@ -4,7 +4,7 @@ import { ask } from "../api.js";
 import { $, sentence } from "../dom.js";
 import { createPad } from "./pad.js";
 
-/** Calls `offer` with each new source: { origin, passes(query) }, which asks the server. */
+/** Calls `offer` with each new source: { origin, isLabelled, passes(query) }. */
 export function connectSources({ uploadLimit }, offer) {
   const pad = createPad(() => choose(drawing));
   const drawing = { origin: "Your drawing", passes: (query) => ask("drawing", query, pad.ink()) };
@@ -16,9 +16,10 @@ export function connectSources({ uploadLimit }, offer) {
   }
 
   /** A picture from elsewhere goes on the pad too, unless the user has moved on meanwhile. */
-  function borrow(origin, askFor) {
+  function borrow(origin, askFor, isLabelled = false) {
     const source = {
       origin,
+      isLabelled,
       async passes(query) {
         const answer = await askFor(query);
         if (newest === source) pad.show(answer.picture);
@@ -28,16 +29,29 @@ export function connectSources({ uploadLimit }, offer) {
     choose(source);
   }
 
-  function upload(file) {
-    borrow(file.name, (query) => {
-      if (file.size <= uploadLimit) return ask("picture", query, file);
-      throw new Error(`the file is larger than ${uploadLimit / 1e6} MB; choose a smaller one`);
+  function upload(file, isFolder = false) {
+    let bytes = null; // read once: the file may have moved by the next change of target
+    borrow(file.name, async (query) => {
+      if (isFolder) throw new Error(`“${file.name}” is a folder; drop one picture from it`);
+      if (file.size > uploadLimit)
+        throw new Error(`the file is larger than ${uploadLimit / 1e6} MB; choose a smaller one`);
+      if (!bytes) $("#progress").textContent = `Reading ${file.name}…`;
+      try {
+        bytes ??= await file.arrayBuffer().catch(() => {
+          throw new Error(
+            `“${file.name}” cannot be read; check that it is a file, and still there`,
+          );
+        });
+        return await ask("picture", query, bytes);
+      } finally {
+        $("#progress").textContent = "";
+      }
     });
   }
 
   function sample(index) {
     $("#index").value = index;
-    borrow(`Test sample ${index}`, (query) => ask("sample", { ...query, index }));
+    borrow(`Test sample ${index}`, (query) => ask("sample", { ...query, index }), true);
   }
 
   $("#clear").onclick = () => {
@@ -52,7 +66,11 @@ export function connectSources({ uploadLimit }, offer) {
   addEventListener("dragover", (event) => event.preventDefault());
   addEventListener("drop", (event) => {
     event.preventDefault();
-    if (event.dataTransfer.files.length) upload(event.dataTransfer.files[0]);
+    const { files, items } = event.dataTransfer;
+    const isFolder = [...items]
+      .find(({ kind }) => kind === "file")
+      ?.webkitGetAsEntry()?.isDirectory;
+    if (files.length) upload(files[0], isFolder);
   });
 
   offer(drawing);

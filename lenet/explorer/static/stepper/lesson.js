@@ -2,6 +2,7 @@
 //
 // `row` lists grids by their names in worked.py, with signs between them. In a step that `slides`,
 // the row's second grid moves over its first, that many places at a time, to make its third.
+// `makes` is the grid that the step answers for, and `towards` the gradient that it leads to.
 
 export const CAPTIONS = {
   paddedX: "pad(x, p)",
@@ -15,25 +16,11 @@ export const CAPTIONS = {
   dx: "dx",
   dw: "dw",
   db: "db",
-  dxTorch: "torch's dx",
-  dwTorch: "torch's dw",
-  dbTorch: "torch's db",
+  dwOver: "pad(x, p)",
+  dwKernel: "δ′",
 };
 
-export const TRAIL = [
-  "δ",
-  "→",
-  "unskipped",
-  "→",
-  "padded",
-  "⊗",
-  "rotated",
-  "=",
-  "full",
-  "→",
-  "dx",
-  "dxTorch",
-];
+export const TRAIL = "δ → unskipped → padded ⊗ rotated = full → dx".split(" ");
 
 const count = (n, thing) => `${n} ${thing}${n === 1 ? "" : "s"}`;
 
@@ -50,6 +37,7 @@ export function lesson({ size, kernel, stride, padding, appended }) {
       text: `The kernel moves ${count(stride, "place")} at a time. Each entry of z is one window
         times the kernel, summed. The bias is 0 here.`,
       row: ["paddedX", "⊗", "w", "=", "z"],
+      makes: "z",
       slides: stride,
     },
     {
@@ -68,6 +56,8 @@ export function lesson({ size, kernel, stride, padding, appended }) {
           : `A skipped window did nothing to the loss, so its δ is 0: put
              ${count(stride - 1, "zero")} between neighbours. ${ending}`,
       row: ["δ", "→", "unskipped"],
+      makes: "unskipped",
+      towards: "dx",
     },
     {
       name: "Pad",
@@ -75,6 +65,8 @@ export function lesson({ size, kernel, stride, padding, appended }) {
       text: `An input near the edge lies in fewer windows than one in the middle. A border of
         ${count(kernel - 1, "zero")} stands for the missing ones, so one rule serves every input.`,
       row: ["unskipped", "→", "padded"],
+      makes: "padded",
+      towards: "dx",
     },
     {
       name: "Rotate",
@@ -82,6 +74,8 @@ export function lesson({ size, kernel, stride, padding, appended }) {
       text: `As the window moves right and down, an input meets the kernel's entries from last to
         first. So the kernel is turned by half a turn.`,
       row: ["w", "→", "rotated"],
+      makes: "rotated",
+      towards: "dx",
     },
     {
       name: "Correlate",
@@ -89,6 +83,8 @@ export function lesson({ size, kernel, stride, padding, appended }) {
       text: `Each input collects the δ of every window that it lay in, times the weight that it met
         there. The kernel now moves one place at a time, whatever the stride.`,
       row: ["padded", "⊗", "rotated", "=", "full"],
+      makes: "full",
+      towards: "dx",
       slides: 1,
     },
     {
@@ -98,21 +94,49 @@ export function lesson({ size, kernel, stride, padding, appended }) {
         ? `The padding was no input, so its border of ${padding} is cut off. What is left goes back
            to the layer before.`
         : "There was no padding, so nothing is cut off. This goes back to the layer before.",
-      row: ["full", "→", "dx", "dxTorch"],
+      row: ["padded", "⊗", "rotated", "=", "full", "→", "dx"],
+      makes: "dx",
+      towards: "dx",
+      slides: 1,
     },
     {
       name: "dw",
       formula: "dw = pad(x, p) ⊗ δ′",
       text: `Each weight collects the δ of every window, times the input that it met there. This
         takes the padded x and the un-skipped δ, and nothing is rotated.`,
-      row: ["paddedX", "⊗", "unskipped", "=", "dw", "dwTorch"],
+      row: ["dwOver", "⊗", "dwKernel", "=", "dw"],
+      makes: "dw",
+      towards: "dw",
       slides: 1,
     },
     {
       name: "db",
       formula: "db = Σ δ",
       text: "The bias is added to every entry of z, so it collects every δ, each with its sign.",
-      row: ["δ", "→", "db", "dbTorch"],
+      row: ["δ", "→", "db"],
+      makes: "db",
     },
   ];
+}
+
+/** What is wrong with the code, if anything: the cause first, and then what came of it. */
+export function findingOf(example) {
+  const { error, blamed, differences, grids } = example;
+  const steps = lesson(example).filter(({ makes }) => makes in differences);
+  const told = error ? steps.filter(({ makes }) => grids[makes]) : steps; // the error explains gaps
+  const causes = told.filter(({ makes }) => blamed.includes(makes));
+  const effects = told.filter((step) => !causes.includes(step));
+  return [
+    ...(error ? [`The code fails: ${error}.`] : []),
+    ...causes.map(({ name, makes }) => `${name} goes wrong: ${differences[makes]}.`),
+    ...(effects.length ? [`So ${effects.map(({ makes }) => differences[makes]).join("; ")}.`] : []),
+  ].join(" ");
+}
+
+/** Says so if the grids on show are not the code's own, or are not quite the formula's. */
+export function routeOf({ towards }, { unseen, borders, padding }) {
+  if (unseen.includes(towards))
+    return `These stages are the rule's: the code made no such correlation for ${towards} here.`;
+  const saves = towards === "dx" && borders.full !== padding;
+  return saves ? "The code pads by s − 1 − p instead, which leaves nothing to crop." : "";
 }

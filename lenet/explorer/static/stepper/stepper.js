@@ -1,74 +1,82 @@
 // The view of one convolution: its settings, and the step on show.
 
 import { ask, updater } from "../api.js";
-import { $, clamp, element, moves, range } from "../dom.js";
+import { $, clamp, element, moves, range, write } from "../dom.js";
 import { showGrids } from "./grids.js";
-import { lesson, TRAIL } from "./lesson.js";
+import { findingOf, lesson, routeOf, TRAIL } from "./lesson.js";
+import { readPlace, START, writePlace } from "./place.js";
 import { followWindow } from "./window.js";
 
-// These leave a window over at the end, which is the case that is easy to get wrong.
-const START = { size: 4, kernel: 3, stride: 2, padding: 1 };
-
 export async function startStepper() {
-  const limits = await ask("convolution/limits");
-  const menus = Object.keys(START).map((name) => {
-    const [menu, [least, most]] = [$(`#settings [name=${name}]`), limits[name]];
-    menu.append(
-      ...range(most + 1)
-        .slice(least)
-        .map((value) => new Option(value)),
-    );
-    menu.value = START[name];
-    return menu;
-  });
-  let [seed, place, example] = [0, 0, null];
-
   const radios = lesson(START).map(({ name }, i) => {
     const radio = element("input", { type: "radio", name: "step" });
-    radio.onchange = () => show(i);
+    radio.onchange = () => go({ step: i + 1 });
     $("#steps").append(element("label", {}, radio, name));
     return radio;
   });
-
-  const view = $("#convolution-view");
-  const update = updater(view, request, (answer) => {
-    example = answer;
-    view.classList.remove("stale");
-    show(place);
-  });
+  const limits = { ...(await ask("convolution/limits")), step: [1, radios.length] };
+  const menus = [...document.querySelectorAll("#settings select")];
+  for (const menu of menus) {
+    const [least, most] = limits[menu.name];
+    menu.append(...range(most + 1 - least).map((i) => new Option(least + i)));
+    menu.onchange = () => go({ [menu.name]: Number(menu.value) });
+  }
+  let [place, example] = [START, null]; // no example while the settings are refused
+  const update = updater($("#convolution-view"), request, show, () => show(null));
 
   async function request() {
-    const settings = Object.fromEntries(menus.map(({ name, value }) => [name, Number(value)]));
-    view.classList.add("stale"); // if these settings are refused, the old numbers stay faded
-    return { ...settings, ...(await ask("convolution", { ...settings, seed })) };
+    const { step, ...settings } = place;
+    return { ...settings, ...(await ask("convolution", settings)) };
   }
 
-  function show(wanted) {
-    place = clamp(wanted, 0, radios.length - 1);
-    const { name, formula, text, row, slides } = lesson(example)[place];
-    radios[place].checked = true;
-    $("#back").ariaDisabled = place === 0;
-    $("#onward").ariaDisabled = place === radios.length - 1;
-    $("#formula").textContent = formula;
-    $("#explanation").textContent = text;
-    $("#sum").textContent = "";
-    const tables = showGrids($("#stage"), row, example);
-    if (slides) followWindow(tables, slides);
-    if (name === "Rotate" && moves()) turn(tables[1]);
-    showGrids($("#trail"), TRAIL, example);
-    for (const figure of $("#trail").querySelectorAll("figure")) {
-      figure.classList.toggle("current", row.includes(figure.dataset.grid));
-    }
+  function go(changes) {
+    place = { ...place, ...changes };
+    place.step = clamp(place.step, ...limits.step);
+    writePlace(place);
+    for (const menu of menus) menu.value = place[menu.name];
+    radios[place.step - 1].checked = true;
+    $("#back").ariaDisabled = place.step === 1;
+    $("#onward").ariaDisabled = place.step === radios.length;
+    if (Object.keys(changes).every((name) => name === "step")) show(example);
+    else update();
   }
 
-  $("#settings").onchange = update;
-  $("#reroll").onclick = () => {
-    seed += 1;
-    update();
-  };
-  $("#back").onclick = () => show(place - 1);
-  $("#onward").onclick = () => show(place + 1);
-  update();
+  function show(answer) {
+    example = answer;
+    const steps = example ? lesson(example) : [];
+    radios.forEach(({ parentNode: label }, i) => {
+      const isWrong = example?.blamed.includes(steps[i].makes) ?? false;
+      label.classList.toggle("wrong", isWrong);
+      label.title = isWrong ? "This step goes wrong" : "";
+    });
+    for (const part of ["#formula", "#explanation", "#route", "#sum", "#trail-sum"])
+      write($(part), "");
+    for (const part of ["#stage", "#trail"]) $(part).replaceChildren();
+    write($("#finding"), example ? findingOf(example) : "");
+    $("#glance").hidden = !example;
+    if (example) showStep(steps[place.step - 1], example);
+  }
+
+  $("#reroll").onclick = () => go({ seed: (place.seed + 1) % limits.seed[1] });
+  $("#back").onclick = () => go({ step: place.step - 1 });
+  $("#onward").onclick = () => go({ step: place.step + 1 });
+  addEventListener("hashchange", () => go(readPlace(limits, place)));
+  go(readPlace(limits, START));
+}
+
+function showStep(step, example) {
+  const { formula, text, row, makes, slides } = step;
+  write($("#formula"), formula);
+  write($("#explanation"), text);
+  write($("#route"), routeOf(step, example));
+  const tables = showGrids($("#stage"), row, example, makes);
+  if (slides) followWindow(tables, slides, example.borders.full, $("#sum"))?.begin();
+  if (makes === "rotated" && !example.differences.rotated && moves()) turn(tables[1]);
+  const trail = showGrids($("#trail"), TRAIL, example, "dx");
+  followWindow(trail.slice(2), 1, example.borders.full, $("#trail-sum"));
+  for (const figure of $("#trail").querySelectorAll("figure")) {
+    figure.classList.toggle("current", row.includes(figure.dataset.grid));
+  }
 }
 
 /** Turns the table into place, while its numbers turn the other way to stay upright. */
