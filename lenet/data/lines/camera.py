@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from lenet.data.lines.page import INK, UNIT
 
-FIELD = 256, 1024
+FIELD = 192, 2048  # larger than any picture
 
 
 def photographed(darkness: np.ndarray, pen: float, rng: Generator) -> Image.Image:
@@ -32,7 +32,7 @@ def photographed(darkness: np.ndarray, pen: float, rng: Generator) -> Image.Imag
         return _noise(scale, dark.shape, rng)
 
     strength = max(float(dark.max()), 0.5) if dark.max() < 1 else 1
-    dark *= np.exp(rng.uniform(0, 0.3) * noise(5) + rng.uniform(0, 0.18) * noise(1))  # pressure
+    dark *= np.exp(rng.uniform(0, 0.25) * noise(5) + rng.uniform(0, 0.18) * noise(1))  # pressure
     if rng.random() < 0.33:
         dark += strength * rng.uniform(0.05, 0.38) * _pattern(noise(30), digit, rng) * (dark < 0.7)
     dark += strength * (rng.uniform(0, 0.06) * noise(5) + rng.exponential(0.02) * noise(0.6))

@@ -3,6 +3,7 @@
 A glyph is (points, 2), x and then y. A digit reaches from y = 0 down to y = 1.
 """
 
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import TypeVar
@@ -29,7 +30,7 @@ FONTS = (
 T = TypeVar("T")
 
 
-def pick(options: "list[T] | tuple[T, ...]", rng: Generator) -> T:
+def pick(options: Sequence[T], rng: Generator) -> T:
     return options[int(rng.random() * len(options))]
 
 
@@ -51,11 +52,10 @@ def penned(character: str, rng: Generator) -> np.ndarray:
 
 def from_mnist(digit: str, rng: Generator, thinned: bool) -> np.ndarray:
     """One of MNIST's training digits: all its ink, or the line along the middle of its strokes."""
-    pictures = _mnist()[int(digit)]
-    number = int(rng.integers(len(pictures)))
+    number = pick(_places_of(digit), rng)
     if thinned:
-        return _bent(_skeleton(int(digit), number), rng)
-    return _points(_enlarged(pictures[number], 70) > rng.uniform(110, 190), 50)
+        return _bent(_skeleton(number), rng)
+    return _points(_enlarged(number, 70) > rng.uniform(110, 190), 50)
 
 
 @cache
@@ -74,7 +74,8 @@ def scribbled(rng: Generator) -> np.ndarray:
     if rng.random() < 0.6:
         corners[:, 0] = np.linspace(0, 1, count) + rng.normal(0, rng.uniform(0, 0.15), count)
         corners[:, 1] = 0.5 * corners[:, 1] + 0.6 * (np.arange(count) % 2)
-    return evenly(smoothed(corners * (width, 1)))
+    path = smoothed(corners * (width, 1))
+    return _resampled(path, path)
 
 
 def blot(rng: Generator) -> np.ndarray:
@@ -93,12 +94,8 @@ def broadened(glyph: np.ndarray, radius: float) -> np.ndarray:
     return (glyph[:, None] + radius * nib[np.hypot(*nib.T) < 1.2]).reshape(-1, 2)
 
 
-def evenly(path: np.ndarray) -> np.ndarray:
-    """Points at equal steps along a path."""
-    return _resampled(path, path)
-
-
 def _resampled(values: np.ndarray, path: np.ndarray) -> np.ndarray:
+    """The values at equal steps along the path."""
     along = np.concatenate([[0], np.hypot(*np.diff(path, axis=0).T).cumsum()])
     steps = np.linspace(0, along[-1], int(along[-1] * DENSITY) + 2)
     return np.stack([np.interp(steps, along, column) for column in values.T], 1)
@@ -133,20 +130,26 @@ def _bent(glyph: np.ndarray, rng: Generator) -> np.ndarray:
 
 
 @cache
-def _mnist() -> list[np.ndarray]:
+def mnist() -> tuple[np.ndarray, np.ndarray]:
+    """The pictures and labels of the training split."""
     samples = open_dataset("mnist").train
-    pictures, labels = samples.pictures.numpy().reshape(-1, 28, 28), samples.labels.numpy()
-    return [pictures[labels == digit] for digit in range(10)]
+    return samples.pictures.numpy().reshape(-1, 28, 28), samples.labels.numpy()
 
 
 @cache
-def _skeleton(digit: int, number: int) -> np.ndarray:
-    ink = _enlarged(_mnist()[digit][number], 64)
+def _places_of(digit: str) -> list[int]:
+    return np.flatnonzero(mnist()[1] == int(digit)).tolist()
+
+
+@cache
+def _skeleton(number: int) -> np.ndarray:
+    ink = _enlarged(number, 64)
     return _points(skeletonize(ink > 0.6 * ink.max()), 40).astype(np.float32)
 
 
-def _enlarged(picture: np.ndarray, side: int) -> np.ndarray:
-    return np.asarray(Image.fromarray(picture).resize((side, side), Image.Resampling.BICUBIC))
+def _enlarged(number: int, side: int) -> np.ndarray:
+    picture = Image.fromarray(mnist()[0][number])
+    return np.asarray(picture.resize((side, side), Image.Resampling.BICUBIC))
 
 
 def _points(ink: np.ndarray, height: int) -> np.ndarray:

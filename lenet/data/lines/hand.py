@@ -19,6 +19,7 @@ class Writing:
     """Lengths are in heights of a digit."""
 
     points: np.ndarray  # (points, 2): x and y
+    pressure: np.ndarray  # (points,): how dark the ink is there, about 1
     pen: float  # the width of the nib; 0 if the points are the ink itself
     pitch: float  # of the comb boxes that it was written in, the first from x = 0; else 0
 
@@ -26,7 +27,7 @@ class Writing:
 class Hand:
     def __init__(self, rng: Generator) -> None:
         self.rng = rng
-        self.source = glyphs.pick(("print",) * 2 + ("mnist",) * 8 + ("pen",) * 15, rng)
+        self.source = glyphs.pick(("print",) * 2 + ("mnist",) * 2 + ("pen",) * 18, rng)
         self.font = glyphs.pick(glyphs.FONTS, rng)
         self.unsteady = 0 if self.source == "print" else rng.uniform(0.4, 1.4)
         self.pen = 0.05 * np.exp(rng.uniform(0, 1.25)) if self.source == "pen" else 0
@@ -40,14 +41,14 @@ class Hand:
             self.pen = min(self.pen, 0.19 * self.width)  # a broader one would fill the loops
         elif self.source == "mnist":
             self.width, self.slant = rng.uniform(0.88, 1.12), rng.normal(0, 0.06)
-            self.gap = glyphs.pick((-0.04, -0.03, -0.01, 0.06, 0.15, 0.3), rng)
+            self.gap = glyphs.pick((-0.02, 0.06, 0.15, 0.3), rng)
             self.unsteady *= 0.7
         else:
             self.width, self.slant = rng.uniform(0.65, 1.15), rng.normal(0, 0.04)
             self.gap = rng.uniform(0.06, 0.3)
 
     def write(self, text: str) -> Writing:
-        rng, placed = self.rng, [np.empty((0, 2))]
+        rng, placed, pressures = self.rng, [np.empty((0, 2))], [1.0]
         reached, right, previous = np.full(LEVELS, -np.inf), 0.0, " "
         for place, character in enumerate(text):
             if character == " ":
@@ -62,14 +63,17 @@ class Hand:
                 x += self._advance(apart, touching, previous + character)
             np.maximum.at(reached, level, x)
             if self.joins and previous.isalnum() and character.isalnum():
-                placed += self._ligature(placed[-1], glyph, previous + character)
+                placed.append(self._ligature(placed[-1], glyph, previous + character))
+                pressures.append(rng.uniform(0.5, 1))
             placed.append(glyph)
+            lightest = 0.45 if character in ".," else 0.8
+            pressures.append(rng.uniform(lightest, 1.15) if self.pen else 1)
             right, previous = max(right, x.max()), character
         points = np.concatenate(placed)
         if not self.pitch:
             points[:, 0] += self.slant * (0.5 - points[:, 1])
             points[:, 1] += rng.normal(0, 0.06 / max(1, right / 2)) * (points[:, 0] - right / 2)
-        return Writing(points, self.pen, self.pitch)
+        return Writing(points, np.repeat(pressures, list(map(len, placed))), self.pen, self.pitch)
 
     def _shaped(self, character: str, previous: str, last: bool) -> np.ndarray:
         rng = self.rng
@@ -79,6 +83,8 @@ class Hand:
         if character == "0" and previous in "0123456789.," and self.zeros < 1:
             size, width = size * self.zeros, width * self.zeros**0.5
             drop += (1 - self.zeros) * rng.uniform(-0.1, 0.5)
+        elif character == "1" and self.pen and rng.random() < 0.2:  # a hasty one leans more
+            slant += rng.uniform(0, 0.3)
         elif character == "-" and last and self.unsteady:  # an amount's closing dash
             width, drop = width * rng.uniform(0.7, 2.5), rng.uniform(-0.15, 0.45)
         elif character in "79" and self.pen and rng.random() < 0.15:  # a tail below the line
@@ -106,13 +112,13 @@ class Hand:
             clear = max(touching, apart - rng.uniform(0, 0.2) * self.unsteady)
             if self.pen and rng.random() < 0.3:  # squeezed in
                 return clear + self.pen * rng.uniform(0.8, 2)
-            return clear + self.pen + max(gap, 0.04) + self.unsteady * rng.exponential(0.06)
+            return clear + self.pen + max(gap, 0.04) + self.unsteady * rng.exponential(0.09)
         if pair == "11":
             gap = max(gap, self.pen + 0.06)  # or they would be one stroke
         nested = min(1, rng.uniform(*NESTING[self.source]))
         return apart - nested * min(apart - touching, 0.6) + gap
 
-    def _ligature(self, before: np.ndarray, glyph: np.ndarray, pair: str) -> list[np.ndarray]:
+    def _ligature(self, before: np.ndarray, glyph: np.ndarray, pair: str) -> np.ndarray:
         """The pen stays down: from top to top into a zero, and else from the end to the start."""
         if pair[1] == "0" and pair[0] in "0568":
             start, end = before[before[:, 1].argmin()], glyph[glyph[:, 1].argmin()]
@@ -121,7 +127,7 @@ class Hand:
         elif pair.islower() or (pair[0] in "12" and self.rng.random() < 0.3):
             start, end = before[before.sum(1).argmax()], glyph[glyph[:, 0].argmin()]
         else:
-            return []
+            return np.empty((0, 2))
         share = np.linspace(0, 1, glyphs.DENSITY)[:, None]
-        sag = np.sin(np.pi * share) * (0, self.rng.uniform(-0.03, 0.15))
-        return [start + share * (end - start) + sag]
+        sag = np.sin(np.pi * share) * (0, self.rng.uniform(-0.08, 0.13))
+        return start + share * (end - start) + sag

@@ -33,7 +33,7 @@ class Page:
         self.draw = ImageDraw.Draw(self.picture)
 
     def inked(self, writing: Writing, shift: tuple[float, float] = (0, 0)) -> np.ndarray:
-        """1 where the pen has passed."""
+        """uint8, about INK where the pen has passed."""
         rim = UNIT // 4  # what falls outside the crop lands here
         rows, columns = self.height + 2 * rim, self.width + 2 * rim
         x, y = (writing.points * UNIT + (self.origin + shift + rim)).astype(np.intp).T
@@ -42,7 +42,8 @@ class Page:
         ink = np.zeros(rows * columns, np.uint8)
         sides = writing.pen * UNIT * self.rng.uniform(0.85, 1.15, 2)
         down, across = _nib(*(min(rim - 1, max(2, round(side))) for side in sides))
-        ink[places[:, None] + (down * columns + across)] = 1
+        levels = (INK * writing.pressure).astype(np.uint8)
+        ink[places[:, None] + (down * columns + across)] = levels[:, None]
         return ink.reshape(rows, columns)[rim:-rim, rim:-rim]
 
     def rule(self, x0: float, y0: float, x1: float, y1: float, level: int, width: int) -> None:

@@ -5,10 +5,14 @@ from numpy.random import Generator
 from PIL import Image
 
 from lenet.data.lines.camera import photographed
+from lenet.data.lines.composition import any_line
+from lenet.data.lines.glyphs import mnist
 from lenet.data.lines.hand import Hand
-from lenet.data.lines.page import INK, Page
+from lenet.data.lines.page import Page
 from lenet.data.lines.texts import any_text, label_of
 from lenet.pictures.strip import strip_of
+
+PLAIN = 0.38  # the share of lines that are MNIST's digits as they are, on clean paper
 
 
 def synthesise(count: int, seed: int) -> tuple[list[np.ndarray], list[str]]:
@@ -16,8 +20,14 @@ def synthesise(count: int, seed: int) -> tuple[list[np.ndarray], list[str]]:
     strips, labels = [], []
     for number in range(count):
         rng = np.random.default_rng([seed, number])
-        text = any_text(rng)
-        strips.append(strip_of(picture_of(text, rng)))
+        if rng.random() < PLAIN:
+            pictures, digits = mnist()
+            picture, chosen = any_line(pictures, rng)
+            text = "".join(map(str, digits[chosen]))
+        else:
+            text = any_text(rng)
+            picture = picture_of(text, rng)
+        strips.append(strip_of(picture))
         labels.append(label_of(text))
     return strips, labels
 
@@ -38,5 +48,5 @@ def picture_of(text: str, rng: Generator) -> Image.Image:
         page.add_specks()
     ink = page.inked(writing)
     if len(text) > 1 and page.room > 0.2 and rng.random() < 0.13:
-        ink = ink | page.stray(hand.write(str(rng.integers(100))))
-    return photographed(np.maximum(INK * ink, np.asarray(page.picture)), writing.pen, rng)
+        ink = np.maximum(ink, page.stray(hand.write(str(rng.integers(100)))))
+    return photographed(np.maximum(ink, np.asarray(page.picture)), writing.pen, rng)

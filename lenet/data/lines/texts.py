@@ -14,7 +14,17 @@ SCRIBBLE, BLOT = "~", "@"
 # digits; a is a word, A a word in capitals, and $ one letter or symbol that is like no digit.
 SHAPES = {
     **{"": 2, "9": 9, "99": 10, "999": 8, "NN": 13, "NNN": 2, "N0": 3, "N N": 2, "9 999": 1},
-    **{"N.9": 4, "N,9": 4, "9.N": 3, "9,N": 3, "99.N": 3, "99,N": 2, "N.0": 2, "9,90": 1.5},
+    **{
+        "N.9": 4,
+        "N,9": 4,
+        "9.N": 3,
+        "9,N": 3,
+        "99.N": 3,
+        "99,N": 2,
+        "N.0": 2,
+        "9,90": 1.5,
+        "N,0": 1,
+    },
     **{"9.999.N": 0.7, "9,999.99": 0.7, ".N": 0.3, "N-N": 2, "99-99-N": 0.5, "99.99.N": 0.5},
     **{"-N": 2.5, "-99.N": 1, "-9,N": 1, "+N": 1, "N+N": 0.7, "N+9=N": 0.7, "N=N": 0.3},
     **{"N/N": 1.5, "99/99/N": 1.2, "9/9/N": 0.3, "99:99": 1.3, "9:N": 0.7},
@@ -22,7 +32,7 @@ SHAPES = {
     **{"AN": 0.4, SCRIBBLE: 0.7, f"N{SCRIBBLE}": 0.3, f"{SCRIBBLE}N": 0.3, BLOT: 0.6},
 }
 ENDINGS = (".", ".", ".", ".-", ".-", "-", "-", ",-", "=", ".=", ",")
-UNLIKE_DIGITS = tuple("acdefhkmnprtuvwxyAAABCDEFHKKLMNRTUVWXY#$%€£*")
+UNLIKE_DIGITS = "acdefhkmnprtuvwxyABCDEFHKLMNRTUVWXY#$%€£*"
 _SHAPES = [shape for shape, weight in SHAPES.items() for _ in range(round(10 * weight))]
 
 
@@ -39,7 +49,7 @@ def label_of(text: str) -> str:
 def _filled(slot: str, rng: Generator) -> str:
     match slot:
         case "9":
-            return pick(tuple("001112345678923456789"), rng)
+            return pick("000111" + 2 * "23456789", rng)
         case "N":
             return "".join(_filled("9", rng) for _ in range(pick((1, 2, 2, 3, 3, 4), rng)))
         case "0":
@@ -47,10 +57,10 @@ def _filled(slot: str, rng: Generator) -> str:
         case "$":
             return pick(UNLIKE_DIGITS, rng)
         case "A":
-            rest = [pick(tuple(ascii_uppercase), rng) for _ in range(rng.integers(1, 4))]
-            return "".join(rng.permutation([pick(tuple("AEHKMNRTUW"), rng), *rest]))
+            rest = [pick(ascii_uppercase, rng) for _ in range(rng.integers(1, 4))]
+            return "".join(rng.permutation([pick("AEHKMNRTUW", rng), *rest]))
         case "a":
-            first = pick(tuple(ascii_uppercase), rng) if rng.random() < 0.3 else ""
-            rest = [pick(tuple(ascii_lowercase), rng) for _ in range(rng.integers(1, 6))]
-            return first + "".join(rng.permutation([pick(tuple("aemnrtu"), rng), *rest]))
+            first = pick(ascii_uppercase, rng) if rng.random() < 0.3 else ""
+            rest = [pick(ascii_lowercase, rng) for _ in range(rng.integers(1, 6))]
+            return first + "".join(rng.permutation([pick("aemnrtu", rng), *rest]))
     return slot
