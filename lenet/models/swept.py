@@ -25,7 +25,7 @@ class Swept(Network):
 
 
 class LineReader(Swept):
-    """The bundled reader of lines. Each position sees about 50 columns: three characters."""
+    """The bundled reader of lines. Each position sees 44 columns: about three characters."""
 
     retina = Retina(plane=32, box=32, background=0.0, ink=1.0)  # padding with zeros adds paper
 
@@ -37,7 +37,10 @@ class LineReader(Swept):
         self.c4 = _rectified(64, 128, (3, 3), (0, 1))  # 1
         self.c5 = _rectified(128, 128, (1, 3), (0, 1))
         self.c6 = _rectified(128, 128, (1, 3), (0, 1))
-        self.output = Sequential(nn.Conv2d(128, len(classes) + 1, 1), nn.Positions())
+        penalties = nn.Conv2d(128, len(classes) + 1, 1)
+        assert penalties.bias is not None
+        init.constant_(penalties.bias[-1:], -3)  # most positions are blank
+        self.output = Sequential(penalties, nn.Positions())
 
 
 class SweptLeNet5(Swept):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 from lenet.data.dataset import Samples
 from lenet.data.lines import compose, forms, glyphs, synthesise
@@ -44,13 +45,14 @@ def test_a_printed_digit_spans_the_line_and_a_point_lies_at_its_foot(font):
 
 
 def test_composed_lines_show_their_texts_in_order():
-    pictures = torch.zeros(2, 1, 28, 28, dtype=torch.uint8)
-    pictures[0, :, 4:24, 13:15] = 255
-    pictures[1, :, 4:24, 13:15] = 128
+    """Each character is a diamond, so neighbours can touch only at their tips."""
+    y, x = torch.meshgrid(torch.arange(28), torch.arange(28), indexing="ij")
+    diamond = (y - 14).abs() + (x - 14).abs() <= 11
+    pictures = torch.stack([255 * diamond, 128 * diamond])[:, None].byte()
     strips, texts = compose(Samples(pictures, torch.arange(2)), "ab", 30, seed=0)
     mixed = [(strip, text) for strip, text in zip(strips, texts, strict=True) if len({*text}) == 2]
     assert len(mixed) > 10
     for strip, text in mixed:
-        columns = strip.max(0)
-        bars = np.split(columns, np.flatnonzero(np.diff(columns > 20)) + 1)
-        assert "".join("a" if bar.max() > 190 else "b" for bar in bars if bar.max() > 20) == text
+        cores, count = ndimage.label(ndimage.minimum_filter(strip, 7) > 60)
+        found = sorted((np.nonzero(cores == n + 1)[1].mean(), n + 1) for n in range(count))
+        assert "".join("a" if strip[cores == n].mean() > 190 else "b" for _, n in found) == text
