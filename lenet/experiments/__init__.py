@@ -13,6 +13,7 @@ TABLE: dict[str, float | None] = {
     "default": None,
     "best": None,
     "modern": None,
+    "sprint": None,
     "characters": None,
     "swept": None,
 }

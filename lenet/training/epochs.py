@@ -14,12 +14,15 @@ from lenet.models import Network
 from lenet.models.objective import Objective
 from lenet.training.batches import Batch, Chunk, LineChunk, seed_for
 from lenet.training.loop import Learner, train_on
-from lenet.training.optimizers import OPTIMIZERS
+from lenet.training.muon import Muon
+from lenet.training.optimizers import SGD, AdamW, LevenbergMarquardt
 from lenet.training.recipe import Recipe
 from lenet.training.schedules import learning_rate
 from lenet.training.tasks import task_of
 from lenet.training.team import Team
 from lenet.wording import setting
+
+OPTIMIZERS = {"sgd": SGD, "adamw": AdamW, "muon": Muon, "levenberg_marquardt": LevenbergMarquardt}
 
 
 @dataclass(frozen=True)

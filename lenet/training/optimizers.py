@@ -60,10 +60,11 @@ class SGD:
 class AdamW(SGD):
     """Adam with decoupled weight decay; the same update as `torch.optim.AdamW`."""
 
-    β1, β2, ε = 0.9, 0.999, 1e-8
+    β2, ε = 0.999, 1e-8
 
     def __init__(self, parameters: dict[str, nn.Parameter], recipe: Recipe) -> None:
         super().__init__(parameters, recipe)
+        self.β1 = recipe.momentum
         self.state = {"m": torch.zeros_like(self.θ), "v": torch.zeros_like(self.θ)}
 
     def factors(self, rate: float, step: int, samples: int) -> list[float]:
@@ -113,6 +114,3 @@ class LevenbergMarquardt(SGD):
     def scalars(self, rate: float) -> dict[str, float]:
         smallest, largest = (rate * float(gain) for gain in self.gain.aminmax())
         return {"steps/smallest": smallest, "steps/largest": largest}
-
-
-OPTIMIZERS = {"sgd": SGD, "adamw": AdamW, "levenberg_marquardt": LevenbergMarquardt}

@@ -59,6 +59,7 @@ def paired(recipe: Recipe, network: Network, chosen: Set[str]) -> Recipe:
         rubbish=recipe.loss != "rbf_map" and f"the loss {recipe.loss} has no rubbish class",
         lines=no_lines,
         compose=no_lines,
+        momentum=recipe.optimizer not in ("adamw", "muon") and f"{recipe.optimizer} has none",
         fade=recipe.fade and not recipe.distortion and "there is no distortion to fade",
     )
     return recipe

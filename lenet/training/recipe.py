@@ -43,9 +43,10 @@ class Recipe:
     rubbish: float = 1.0  # j of the MAP loss
     l2: float = 0.0
 
-    optimizer: Literal["adamw", "sgd", "levenberg_marquardt"] = "adamw"
+    optimizer: Literal["adamw", "muon", "sgd", "levenberg_marquardt"] = "adamw"
     schedule: Literal["one_cycle", "paper", "constant"] = "one_cycle"
     lr: float = 0.01  # the schedule's peak
+    momentum: float = 0.9  # Muon's, and AdamW's β₁
     weight_decay: float = 0.0  # each step shrinks the weights by this, times the rate
     batch_size: int = 128
     epochs: int = 10  # for each net, when boosting

@@ -97,7 +97,17 @@ paper_distorted = replace(
     paper, name="paper-distorted", about="the 1998 recipe with its distortions", distortion=PAPER
 )
 best = replace(
-    default, name="best", about="LeNet-5 at its best", validation=0, distortion=STRONG, epochs=400
+    default,
+    name="best",
+    about="LeNet-5 at its best",
+    validation=0,
+    distortion=STRONG,
+    optimizer="muon",
+    lr=0.007,
+    momentum=0.95,
+    weight_decay=0.05,
+    batch_size=256,
+    epochs=60,
 )
 modern = replace(
     best,
@@ -107,8 +117,23 @@ modern = replace(
     weights="fan_in",
     temperature=1,
     loss="softmax_cross_entropy",
-    lr=0.004,
-    weight_decay=0.1,
+    lr=0.005,
+    weight_decay=0.15,
+    epochs=30,
+)
+sprint = Recipe(
+    "sprint",
+    "1% in about a second",
+    model="ModernLeNet",
+    limit=41_600,
+    distortion=MILD,
+    fade=1,
+    loss="squared_error",
+    optimizer="muon",
+    lr=0.02,
+    weight_decay=0.35,
+    batch_size=160,
+    epochs=1,
 )
 characters = replace(
     default, name="characters", about="LeNet-5 on 62 characters", data="emnist", epochs=20
@@ -132,6 +157,6 @@ RECIPES = {
     recipe.name: recipe
     for recipe in (
         *(default, perceptron, mlp, lecun89, lenet1, lenet4, boosted),
-        *(paper, paper_distorted, best, modern, characters, swept, reader, lines),
+        *(paper, paper_distorted, best, modern, sprint, characters, swept, reader, lines),
     )
 }

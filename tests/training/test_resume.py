@@ -43,6 +43,7 @@ def assert_same_run(a, b):
         ([], 3),
         (["--plain"], 2),
         (["--recipe", "paper-distorted"], 2),
+        (["--recipe", "best"], 2),
         (["--recipe", "boosted"], 4),
         (["--recipe", "boosted"], 8),
     ],
