@@ -17,7 +17,8 @@ VALIDATION_SHARE, VALIDATION_LINES = 0.15, 1000  # at most
 SETTINGS = {
     "distortion": Distortion(shift=2.5, scale=0.15, squeeze=0.15, shear=0.4, rotate=4, elastic=2.2),
     "fade": 0.5,
-    "lr": 0.003,
+    "optimizer": "muon",
+    "lr": 0.005,
     "weight_decay": 0.05,
     "batch_size": 32,
 }
