@@ -15,7 +15,7 @@ from lenet.models.network import Network, evaluating
 PIXELS_AT_ONCE = 512 * 32**2
 REJECTED_SHARE = 0.008  # of good characters, that each of the two thresholds may reject
 # Of the accepted lines, the share that may be wrong: as expected, and a standard deviation above.
-EXPECTED_WRONG, MOST_WRONG = 0.03, 0.05
+EXPECTED_WRONG, MOST_WRONG = 0.025, 0.05
 MOST_FITTED = 5000  # lines, which are plenty for two numbers
 LEAST, CAUTIOUS = 0.5, 0.99  # the threshold on confidence at its lowest, and where no lines tell
 
