@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lenet import functional, models, nn
+    from lenet import checking, exercises, functional, models, nn
     from lenet.data.distortion import Distortion
     from lenet.data.retina import present
     from lenet.data.sources import open_dataset
@@ -24,7 +24,9 @@ __all__ = [
     "LenetError",
     "Recipe",
     "accelerate",
+    "checking",
     "evaluate",
+    "exercises",
     "explain",
     "export_onnx",
     "exported_program",

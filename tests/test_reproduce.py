@@ -27,7 +27,7 @@ def test_everything_is_reported_and_nothing_is_trained_twice(cli, mnist, tmp_pat
     status, text, _ = cli("reproduce", *flags)
     assert status == 0
     saved = tmp_path / "out" / "results-epochs1-limit80-seeds1.md"  # never the full report's name
-    assert text == saved.read_text()
+    assert text == saved.read_text("utf-8")
     assert all(f"\n| {size} | " in text for size in (5, 10, 20, 40, 80))
     assert all(f"| `{name}` |" in text for name in [*TABLE, "O", "l"])
     assert text.count("\n## ") == 1 + len(CLAIMS)
@@ -38,7 +38,7 @@ def test_everything_is_reported_and_nothing_is_trained_twice(cli, mnist, tmp_pat
     status, again, _ = cli("reproduce", "lenet1", "pooling", *flags)
     assert status == 0
     assert set(again.splitlines()) <= set(text.splitlines())
-    assert text == saved.read_text()
+    assert text == saved.read_text("utf-8")
 
 
 def test_absent_data_costs_only_the_results_that_need_it(cli, mnist, tmp_path):

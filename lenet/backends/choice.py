@@ -44,11 +44,8 @@ def choose(learner: Learner, plain: bool) -> tuple[Backend, list[str]]:
 
 def _difference(learner: Learner, steps: tuple[Step, Step], seed: int) -> str | None:
     """The first part of a step in which the two differ. The layers have been compared already."""
-    rng, network, optimizer = (
-        torch.Generator().manual_seed(seed),
-        learner.network,
-        learner.optimizer,
-    )
+    network, optimizer = learner.network, learner.optimizer
+    rng = torch.Generator().manual_seed(seed)
     indices, warps = learner.inputs.draw(SAMPLES, EVERY_DISTORTION, rng)
     x, other = (step.inputs(indices, warps) for step in steps)
     if not kernels.agree(other, x, TOLERANCE):

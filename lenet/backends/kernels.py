@@ -42,7 +42,8 @@ class Kernels(Backend):
         network, loss = learner.network, fused_loss(learner.objective)
         if network not in self.reports:
             self.reports[network] = explain(network, network.example())
-        if loss is None or not all(row.fused for row in self.reports[network].layers):
+        batch, rows = learner.optimizer.recipe.batch_size, self.reports[network].layers
+        if loss is None or not all(row.fused and row.smallest_batch <= batch for row in rows):
             return None
         gradients = {p: p.grad for p in learner.optimizer.parameters.values()}
         return Direct.of(network, network.retina.shape, loss, gradients)

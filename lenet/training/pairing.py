@@ -12,11 +12,11 @@ from lenet.errors import LenetError
 from lenet.models import Network, Swept
 from lenet.models.wrapper import Wrapper, name_of
 from lenet.training.curvature import curvature
-from lenet.training.recipe import Recipe
+from lenet.training.recipe import Loss, Recipe
 from lenet.wording import setting
 
 # The losses that suit each kind of output. The first is the default.
-LOSSES = {
+LOSSES: dict[str, tuple[Loss, ...]] = {
     "distances": ("rbf_map", "rbf_mse"),
     "logits": ("softmax_cross_entropy", "sigmoid_cross_entropy", "squared_error", "margin"),
     "probabilities": ("log_likelihood",),

@@ -44,7 +44,8 @@ EDITS = {
 def test_an_edit_is_named_and_obeyed(train, monkeypatch, capsys, named):
     monkeypatch.setattr(*EDITS[named])
     run = train(limit=64, batch_size=32)
-    banner, *lines = capsys.readouterr().err.splitlines()
+    lines = capsys.readouterr().err.splitlines()
+    (banner,) = (line for line in lines if line.startswith("LeNet5"))
     assert len([line for line in lines if named in line and "differ" in line]) == 1
     assert banner.endswith("with the plain Functions")
     assert run.metrics["backend"] == "functions"
