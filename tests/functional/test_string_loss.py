@@ -97,3 +97,11 @@ def test_a_character_that_wins_no_single_position_is_read():
     texts, found = best_texts(-torch.tensor([[[0.4, 0.6]] * 3]).log())
     assert texts == [[0]]
     assert found.item() == pytest.approx(1 - 0.6**3 - 0.4 * 0.6 * 0.4)
+
+
+def test_a_large_offset_on_every_penalty_costs_the_gradient_no_precision():
+    y = (penalties(2, 60, 4, dtype=torch.float32).detach() + 1e5).requires_grad_()
+    exact = y.detach().double().requires_grad_()
+    for some in (y, exact):
+        LF.string_loss(some, [[0, 1, 2], [2, 2]]).backward()
+    assert_close(y.grad, exact.grad.float(), rtol=0, atol=1e-4)

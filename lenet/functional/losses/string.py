@@ -17,6 +17,7 @@ from torch import Tensor
 
 from lenet.functional._autocast import full_precision
 from lenet.functional._texts import checked_texts
+from lenet.functional.add import Add
 from lenet.functional.forward_penalty import ForwardPenalty, logadd
 
 
@@ -43,5 +44,9 @@ def string_loss(penalties: Tensor, texts: Tensor | Sequence[Sequence[int]]) -> T
     """penalties (N, positions, classes + 1) have the blank last. texts are N lists of class
     numbers, or an int64 tensor (N, longest) in which shorter texts end in -1s."""
     (penalties,) = full_precision(penalties)
-    f_text, _ = ForwardPenalty.apply(penalties, checked_texts("string_loss", penalties, texts))
+    texts = checked_texts("string_loss", penalties, texts)
+    # E ignores what a position's penalties have in common, so nothing keeps that small. Left in,
+    # it takes the digits that the shares need, and the wrong gradient makes it grow further.
+    penalties = Add.apply(penalties, -penalties.detach().amin(-1, True).expand_as(penalties))
+    f_text, _ = ForwardPenalty.apply(penalties, texts)
     return StringLoss.apply(f_text, penalties)
