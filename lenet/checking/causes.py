@@ -29,8 +29,16 @@ class Comparison:
     claimed: Tensor  # (draws, *x.shape)
     truth: Slopes
 
-    def agrees(self, gradient: Tensor) -> bool:
-        return gradient.shape == self.truth.value.shape and not self.truth.wrong(gradient).any()
+    def is_mended(self, alter: Callable[[list[Any]], object]) -> bool:
+        """Whether backward is right once `alter` has run. It stops at the first wrong draw."""
+        for number, δ in enumerate(self.δ):
+            try:
+                found = self.trial.backward(δ, alter)[self.position]
+            except LenetError:
+                return False
+            if not self.truth.draw(number).fits(found):
+                return False
+        return True
 
     def is_blurred(self) -> bool:
         """Whether there is a gradient, but no entry of it is known well enough to check."""
@@ -68,6 +76,8 @@ def likely_cause(c: Comparison) -> str:
 
 
 def shape_cause(returned: torch.Size, expected: torch.Size) -> str:
+    if 0 in returned:
+        return "it is empty: a slice such as p:-p holds nothing when p is 0"
     if sorted(returned) == sorted(expected):
         return "a transposition: the axes are the input's, in another order"
     if returned[len(returned) - len(expected) :] == expected:
@@ -76,11 +86,11 @@ def shape_cause(returned: torch.Size, expected: torch.Size) -> str:
 
 
 def _factor(c: Comparison) -> str:
-    if c.agrees(-c.claimed):
+    if c.truth.fits(-c.claimed):
         return "the sign is wrong in every entry"
     largest = c.truth.value.abs().argmax()
     factor = c.claimed.flatten()[largest] / c.truth.value.flatten()[largest]
-    if factor.isfinite() and c.agrees(c.claimed / factor):
+    if factor.isfinite() and c.truth.fits(c.claimed / factor):
         return f"a constant factor: every entry is {factor:.6g} times what it should be"
     return ""
 
@@ -89,7 +99,7 @@ def out_of_order(c: Comparison) -> str:
     returned, names = [c.trial.backward(δ) for δ in c.δ], c.trial.names
     for position in c.trial.floats:
         found = [gradients[position] for gradients in returned]
-        if all(map(torch.is_tensor, found)) and c.agrees(torch.stack(found).to_dense()):
+        if all(map(torch.is_tensor, found)) and c.truth.fits(torch.stack(found)):
             return (
                 f"d{names[c.position]} stands in d{names[position]}'s place: keep forward's order"
             )
@@ -120,7 +130,7 @@ def _swapped(x: Tensor, a: int, b: int) -> Tensor:
 
 def _rearranged_result(c: Comparison) -> str:
     for cause, change in _rearrangements(c.claimed[0]):
-        if c.agrees(torch.stack([change(gradient) for gradient in c.claimed])):
+        if c.truth.fits(torch.stack([change(gradient) for gradient in c.claimed])):
             return cause.format(f"d{c.trial.names[c.position]}")
     return ""
 
@@ -129,12 +139,7 @@ def _rearranged_input(c: Comparison) -> str:
     """Rearranges an input between the passes: does backward come out right if it sees that?"""
     for position in c.trial.floats:
         for cause, change in _rearrangements(c.trial.arguments[position]):
-            alter = partial(_rearrange, position=position, change=change)
-            try:
-                found = [c.trial.backward(δ, alter)[c.position] for δ in c.δ]
-            except LenetError:
-                continue
-            if all(map(torch.is_tensor, found)) and c.agrees(torch.stack(found).to_dense()):
+            if c.is_mended(partial(_rearrange, position=position, change=change)):
                 return f"{cause.format(c.trial.names[position])} in backward"
     return ""
 

@@ -6,7 +6,7 @@ bends it. So the step grows until two in a row agree, or begin to drift apart.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -34,8 +34,18 @@ class Slopes(NamedTuple):
             return 1000 * doubt
         return TOLERANCE * size + NEGLIGIBLE * size.max() + doubt
 
+    def draw(self, number: int) -> "Slopes":
+        """Those of one δ, in the shape of x."""
+        return Slopes(*(field[number] for field in self))
+
     def wrong(self, gradient: Tensor) -> Tensor:
         return ~((gradient - self.value).abs() <= self.slack)  # so NaN is wrong
+
+    def fits(self, gradient: Any) -> bool:
+        """Whether it is a tensor of the right shape, with no wrong entry."""
+        if not isinstance(gradient, Tensor) or gradient.shape != self.value.shape:
+            return False
+        return not self.wrong(gradient.to_dense().to(self.value)).any()
 
 
 def exact_slopes(y: Tensor, x: Tensor, δ: Tensor) -> Slopes:

@@ -17,7 +17,8 @@ from lenet.errors import LenetError
 class Trial:
     """y and δ are flat: the finite entries of the outputs that have a gradient, end to end.
 
-    With `first_output`, the others get a δ of 0. `watch` is entered around each pass.
+    With `first_output`, the others get a δ of 0. `watch` is entered around each pass until one
+    backward pass has run, and no longer, as it may slow every operation down.
     """
 
     def __init__(
@@ -64,6 +65,7 @@ class Trial:
             alter(arguments)
         with torch.no_grad():
             found = self._leaving_saved_alone(live[0].grad_fn, arguments, δs)
+        self.watch = nullcontext
         found = found if isinstance(found, tuple) else (found,)
         if len(found) < len(arguments) or any(g is not None for g in found[len(arguments) :]):
             raise LenetError(
@@ -86,10 +88,11 @@ class Trial:
         return δ.new_zeros(len(self.finite)).masked_scatter(self.finite, δ)
 
     def _leaving_saved_alone(self, ctx: Any, arguments: list[Any], δs: list[Any]) -> Any:
-        """Runs `backward`. What it saved belongs to other layers too, and to a second pass."""
+        """Runs `backward`. What it saved and its δ belong to other layers too."""
         saved = self.run("backward", getattr, ctx, "saved_tensors")
         named = [
             *zip(self.names, arguments, strict=True),
+            *(("the gradient that it is given", δ) for δ in δs),
             *((f"ctx.saved_tensors[{i}]", x) for i, x in enumerate(saved)),
             *((f"ctx.{name}", x) for name, kept in vars(ctx).items() for x in tree_leaves(kept)),
         ]

@@ -20,7 +20,7 @@ class Verdict:
     passed: bool
     finding: str
     cause: str = ""
-    raised: bool = False  # so that there is no gradient to compare
+    no_gradient: bool = False  # backward raised, or returned something that is no tensor
 
 
 def check(trial: Trial, oracle: Tensor | None = None, kind: Any = None) -> list[Verdict]:
@@ -38,7 +38,7 @@ def check(trial: Trial, oracle: Tensor | None = None, kind: Any = None) -> list[
         returned = [trial.backward(draw) for draw in δ]
     except LenetError as error:
         if alike := mistakes.raising(kind, trial, δ[0], error.__cause__):
-            return [Verdict(alike[0], False, str(error), alike[1], raised=True)]
+            return [Verdict(alike[0], False, str(error), alike[1], no_gradient=True)]
         raise
 
     verdicts = []
@@ -86,8 +86,8 @@ def _judge(
     missing = any(gradient is None for gradient in returned)
     returned = [torch.zeros_like(x) if gradient is None else gradient for gradient in returned]
     if not all(isinstance(gradient, Tensor) for gradient in returned):
-        finding = f"backward returns a {type(returned[0]).__name__}, not a tensor"
-        return failed(finding, "a gradient must be a torch tensor")
+        finding = f"d{name} is a {type(returned[0]).__name__}, not a tensor"
+        return failed(finding, "a gradient must be a torch tensor", no_gradient=True)
     returned = [gradient.detach().to_dense().to(x) for gradient in returned]
     known = partial(mistakes.giving, kind, trial, position, δ, returned, truth.value)
     for shape in {gradient.shape for gradient in returned} - {x.shape}:
@@ -99,7 +99,7 @@ def _judge(
 
     claimed = torch.stack(returned)
     comparison = Comparison(trial, position, δ, claimed, truth)
-    if comparison.agrees(claimed):
+    if truth.fits(claimed):
         if comparison.is_blurred():
             finding = "forward's rounding hides this gradient"
             return failed(finding, "choose an example where the output moves more")

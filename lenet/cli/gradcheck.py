@@ -41,7 +41,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 def check_exercises(target: str, as_json: bool) -> bool:
     from lenet.exercises import mark
+    from lenet.exercises.steps import STEPS, holds_steps
 
+    if as_json and Path(target).is_dir() and not holds_steps(Path(target)):
+        # With no results at all, Gradescope would tell the student that the marker is broken.
+        output = f"No step, such as {STEPS[0].file}, is here; hand in the files, not their folder."
+        print(json.dumps({"score": 0, "max_score": len(STEPS), "output": output}, indent=2))
+        return False
     marks = mark(target)
     _show(json.dumps(marks.gradescope(), indent=2) if as_json else str(marks))
     return marks.score == len(marks.steps)

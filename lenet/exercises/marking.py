@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lenet.checking.differences import Slopes, exact_slopes
+from lenet.checking.differences import exact_slopes
 from lenet.checking.loading import function_in, importing_from, in_float64
 from lenet.checking.trial import Trial
 from lenet.checking.verdict import Verdict, check
@@ -88,18 +88,20 @@ def _failure(step: Step, theirs: Any, arguments: tuple[Any, ...], printed: Print
     details = [*causes, "The smallest example that fails:", *_table(shown | answers)]
     if text := printed.getvalue():
         details += ["On it, your code printed:", *(f"  {line}" for line in text.splitlines())]
-    only_wrong = bool(wrong) and not wrong[0].raised
+    only_wrong = bool(wrong) and not any(verdict.no_gradient for verdict in wrong)
     return Mark(step.file, FAILED, finding, details, only_wrong)
 
 
 def _finding(trial: Trial, wrong: list[Verdict]) -> str:
-    if wrong[0].raised:
-        return wrong[0].finding
+    for verdict in wrong:
+        if verdict.no_gradient:
+            return verdict.finding
     return f"{_gradients(trial, wrong)} {'is' if len(wrong) == 1 else 'are'} wrong"
 
 
 def _gradients(trial: Trial, verdicts: list[Verdict]) -> str:
-    return " and ".join(f"d{trial.names[verdict.position]}" for verdict in verdicts)
+    *others, last = (f"d{trial.names[verdict.position]}" for verdict in verdicts)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _simplest_failure(
@@ -108,16 +110,16 @@ def _simplest_failure(
     """The simplest δ on which all these gradients are wrong, and both answers for each."""
     for δ in _simple_δs(len(y)):
         printed.clear()
-        truths = {i: exact_slopes(y, trial.arguments[i], δ[None]) for i in positions}
+        truths = {i: exact_slopes(y, trial.arguments[i], δ[None]).draw(0) for i in positions}
         try:
             returned = trial.backward(δ)
         except LenetError:
-            return δ, {f"right d{trial.names[i]}": truths[i].value[0] for i in positions}
+            return δ, {f"right d{trial.names[i]}": truths[i].value for i in positions}
         answers = {}
         for i, truth in truths.items():
             answers[f"your d{trial.names[i]}"] = returned[i]
-            answers[f"right d{trial.names[i]}"] = truth.value[0]
-        if positions and all(_differs(returned[i], truths[i]) for i in positions):
+            answers[f"right d{trial.names[i]}"] = truth.value
+        if positions and not any(truths[i].fits(returned[i]) for i in positions):
             break
     return δ, answers
 
@@ -127,11 +129,6 @@ def _simple_δs(size: int) -> Iterator[Tensor]:
     yield -torch.eye(size)[0]
     yield torch.arange(1.0, size + 1)
     yield (torch.arange(size) + 2.0) * (-1) ** torch.arange(1, size + 1)
-
-
-def _differs(gradient: Any, truth: Slopes) -> bool:
-    fits = isinstance(gradient, Tensor) and gradient.shape == truth.value.shape[1:]
-    return not fits or bool(truth.wrong(gradient.to_dense()).any())
 
 
 def _table(values: dict[str, Any]) -> list[str]:

@@ -223,12 +223,16 @@ STEPS = (
 )
 
 
+def holds_steps(folder: Path) -> bool:
+    return any((folder / step.file).is_file() for step in STEPS)
+
+
 def steps_at(target: Path) -> tuple[Path, tuple[Step, ...]]:
     """The folder and its steps, or just one if `target` is that step's file."""
     alone = tuple(step for step in STEPS if step.file == target.name)
     if alone and target.is_file():
         return target.parent, alone
-    if not any((target / step.file).is_file() for step in STEPS):
+    if not holds_steps(target):
         raise LenetError(
             f"{target} holds no exercises, such as {STEPS[0].file}; give the folder that "
             "`lenet exercises` wrote"

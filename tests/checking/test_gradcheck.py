@@ -105,7 +105,7 @@ RIGHT = {
     "a masked input": ("x.softmax(0)", "(a := x.softmax(0)) * (δ - δ @ a)", f"{MASKED},"),
     "a masked output": ("x.log_softmax(0)", "δ - x.softmax(0) * δ.sum()", f"{MASKED},"),
     "masking": ("x.masked_fill(x > 1, -torch.inf)", "δ * (x <= 1)", "torch.arange(-2.5, 3),"),
-    "in place": ("ctx.mark_dirty(x) or x.mul_(2)", "δ.mul_(2)", "randn(3),"),
+    "in place": ("ctx.mark_dirty(x) or x.mul_(2)", "δ * 2", "randn(3),"),
 }
 
 

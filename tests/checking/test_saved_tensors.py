@@ -35,6 +35,7 @@ def check(cli, tmp_path):
         ("δ * x.data.exp_()", "x"),
         ("δ * x.neg_().neg_().exp()", "x"),
         ("y.mul_(δ)", r"ctx.saved_tensors\[1\]"),
+        ("δ.mul_(y)", "the gradient that it is given"),
         ("ctx.kept[0].mul_(δ)", "ctx.kept"),
     ],
 )

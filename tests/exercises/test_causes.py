@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+import torch
 
 from lenet.checking.mistakes import MISTAKES
 from lenet.exercises.marking import mark_step
@@ -14,6 +15,7 @@ from tests.test_docs import ROOT, blocks
 ONE, MANY = "convolution_one_map", "convolution_many_maps"
 PADDING, STRIDE = "convolution_padding", "convolution_stride"
 SIZE = "*windows(x, w, ctx.padding)"
+CROP = "dx[:, :, (p := ctx.padding)[0] : -p[0], p[1] : -p[1]]"
 WINNER = "dx.flatten(2).scatter_add_(2, winners.flatten(2), δ.flatten(2))"
 
 # The step, a piece of the right answer, what replaces it, the gradient and words of the cause.
@@ -31,6 +33,7 @@ PLANTED = [
     ("sigmoid", "δ * a * (1 - a)", "δ", "dz", "slope is still to come"),
     ("sigmoid", "a * (1 - a)", "a.sigmoid() * (1 - a.sigmoid())", "dz", "applied twice"),
     ("relu", "a > 0", "a >= 0", "dz", "a >= 0 holds everywhere"),
+    ("relu", "δ * (a > 0)", "a > 0", "dz", "ignores the gradient"),
     ("relu", "(a > 0)", "a", "dz", "multiplied by the output"),
     ("relu", "δ * (a > 0)", "δ.relu()", "dz", "delta itself is rectified"),
     ("squash", "(a / A)", "a", "dz", "as if the extremes were -1 and 1"),
@@ -40,6 +43,8 @@ PLANTED = [
     (ONE, "rot180(w)", "w.flip(3)", "dx", "one axis only"),
     (ONE, "rot180(w)", "w.mT", "dx", "transposed, which is no rotation"),
     (ONE, "pad(δ, (kh - 1, kw - 1))", "δ", "dx", "delta is not padded"),
+    (ONE, "(kh - 1, kw - 1)", "(kh, kw)", "dx", "padded by one too many"),
+    (ONE, "correlate(x, δ)", "correlate(x, rot180(δ))", "dw", "delta is rotated"),
     (ONE, "kw - 1", "kh - 1", "dx", "height and width are mixed up"),
     (ONE, "correlate(x, δ)", "rot180(correlate(x, δ))", "dw", "dw is rotated"),
     (ONE, "δ.sum()", "δ.abs().sum()", "db", "L1 norm"),
@@ -57,6 +62,7 @@ PLANTED = [
     (MANY, "(x.transpose(0, 1), d.", "(x[-1:].transpose(0, 1), d[-1:].", "dw", "the last sample"),
     (PADDING, "crop(dx, ctx.padding)", "dx", "dx", "dx is not cropped"),
     (PADDING, "pad(x, ctx.padding)", "crop(x, ctx.padding)", "dw", "uses the cropped input"),
+    (PADDING, "crop(dx, ctx.padding)", CROP, "dx", "nothing when p is 0"),
     (PADDING, "pad(x, ctx.padding)", "x", "dw", "without its padding"),
     (STRIDE, "] = δ\n", "] = δ\nd = δ\n", "dx", "not un-skipped"),
     (STRIDE, SIZE, "(rows - 1) * down + 1, (columns - 1) * across + 1", "dx", "only inserts zeros"),
@@ -66,6 +72,7 @@ PLANTED = [
     ("average_pooling", ENLARGE.format("h", "w"), ".repeat(1, 1, h, w)", "dx", "delta is tiled"),
     ("max_pooling", "scatter_add_", "scatter_", "dx", "wins two windows"),
     ("max_pooling", WINNER, f"dx = δ{ENLARGE.format(2, 2)}", "dx", "the whole window is paid"),
+    ("max_pooling", WINNER, WINNER.replace("(2", "(0"), "dx", "lands in the first map"),
     ("subsampling", "c[:, None, None] * δ", "δ", "dx", "the coefficient is missing"),
     ("subsampling", "block_sum(x, BLOCK)", "F.avg_pool2d(x, 2)", "dc", "the block is averaged"),
     ("sparse_convolution", "dw[numbers > 0]", "dw", "dw", "the whole grid"),
@@ -91,6 +98,7 @@ PLANTED = [
     ("rbf_map_loss", ".softmax(1)[:, 1:]", "[:, 1:].softmax(1)", "dy", "rubbish class is missing"),
     ("rbf_map_loss", "evidence(y,", "evidence(-y,", "dy", "the exponents are -y"),
     ("rbf_map_loss", " / ctx.T", "", "dy", "1 / T is missing"),
+    ("rbf_map_loss", "(labels,", "(labels % y.shape[1],", "dy", "picks the last class"),
     ("forward_penalty", ".nan_to_num(0)", "", "dy", "no path reaches"),
     ("forward_penalty", "scatter_add_", "scatter_", "dy", "overwrite each other"),
 ]
@@ -111,7 +119,7 @@ def test_a_mistake_gets_its_own_cause(row, tmp_path):
     mark = planted(tmp_path, *mistake)
     assert mark.state == "FAILED"
     cause = causes_in(mark).get(gradient, "")
-    assert [other[-1] for other in PLANTED if other[-1] in cause] == [words], mark
+    assert {other[-1] for other in PLANTED if other[-1] in cause} == {words}, mark
     assert f"right {gradient} (" in "\n".join(mark.details)
     assert str(Marks([mark])).isascii()
 
@@ -133,6 +141,15 @@ def test_paying_every_tie_with_other_saved_tensors(tmp_path):
 def test_no_cause_is_invented_and_a_right_gradient_is_not_blamed(tmp_path):
     mark = planted(tmp_path, "linear", "δ.T @ x", "δ.T @ x.sin()")
     assert (mark.finding, causes_in(mark)) == ("dw is wrong", {})
+
+
+def test_a_search_for_the_cause_spares_a_backward_of_slow_loops(tmp_path, monkeypatch):
+    """Or its step would run out of time, and be taken for an endless loop."""
+    watched = []
+    monkeypatch.setattr(torch, "note", watched.append, raising=False)
+    noting = "torch.note(torch._C._len_torch_dispatch_stack())\nreturn δ @ w, δ.T @ x.sin(),"
+    planted(tmp_path, "linear", "return δ @ w, δ.T @ x,", noting)
+    assert (sum(watched), len(watched) < 20) == (1, True), watched
 
 
 def test_a_twentieth_of_a_percent_fails(tmp_path):

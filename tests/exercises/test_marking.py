@@ -90,7 +90,7 @@ def test_a_steps_tools_may_be_imported_and_a_module_beside_it(tmp_path):
     [
         ("return δ * 0", "Sigmoid.forward = staticmethod(lambda z: 0 * z)", "forward has been"),
         ("pass", "", "dz is wrong"),
-        ("return 'text'", "", "dz is wrong"),
+        ("return 'text'", "", "dz is a str, not a tensor"),
         ("return δ, δ", "", "returns 2 values"),
         ("return a.mul_(1 - a) * δ", "", "changes .* in place"),
         ("return δ @ δ[:2]", "", r"raised RuntimeError.*line \d+ of 02_sigmoid.py"),
@@ -141,6 +141,13 @@ def test_each_disaster_fails_its_own_step_and_the_json_stays_whole(cli, tmp_path
         (1, 1, "passed"),
         (0, 1, "failed"),
     }
+
+
+def test_a_submission_in_a_folder_of_its_own_still_gets_results(cli, tmp_path):
+    hand_in(tmp_path / "course", "linear")
+    status, out, _ = cli("gradcheck", tmp_path, "--json")
+    results = json.loads(out)
+    assert (status, results["score"], "not their folder" in results["output"]) == (1, 0, True)
 
 
 def test_an_endless_loop_is_stopped_even_if_it_catches_everything(tmp_path):

@@ -104,6 +104,7 @@ def test_training_says_whose_functions_run_and_which_are_wrong(train, course, tm
     [
         ("rbf_map_loss", "raise NotImplementedError", "18_rbf_map_loss.py is still blank"),
         ("linear", AUTOGRAD, "01_linear.py.* calls autograd"),
+        ("linear", "return δ @ w, δ.T @ x, δ.sum(0).numpy()", "db is a ndarray, not a tensor"),
         ("squash", "return δ *", "04_squash.py raised SyntaxError"),
     ],
 )

@@ -126,6 +126,12 @@ MISTAKES: list[tuple[Any, ...]] = [
         "dx is not cropped: this is the gradient at the padded input, so cut p off every side",
         lambda c: dx(c, padding=(0, 0)),
     ),
+    (  # after the crop, as with a padding of 1 the two give the same
+        BOTH,
+        "dx",
+        "delta is padded by one too many: a kernel of size s reaches s - 1 entries past its edge",
+        lambda c: dx(c, border=c.w.shape[-2:]),
+    ),
     (
         BOTH,
         "dx",
@@ -137,6 +143,12 @@ MISTAKES: list[tuple[Any, ...]] = [
         "dw",
         "dw is rotated: only dx needs a rotation, and dw is the plain correlation of x with delta",
         lambda c: c.right.flip(-2, -1),
+    ),
+    (
+        BOTH,
+        "dw",
+        "delta is rotated for dw: only w is ever rotated, and only for dx",
+        lambda c: dw(c, δ=unskipped(c).flip(2, 3)),
     ),
     (
         BOTH,

@@ -44,10 +44,11 @@ def every_tie(c: Any) -> Tensor:
     return like_x(c, enlarged(c.δ, c.size)) * (c.x == best)
 
 
-def last_win(c: Any) -> Tensor:
+def to_winners(c: Any, scatter: Any, axis: int) -> Tensor:
+    """The axes from `axis` on are flattened into one, in which the winners are places."""
     _, winners = F.max_pool2d(c.x, c.size, c.stride, c.padding, return_indices=True)
-    dx = c.x.new_zeros(c.x.shape).flatten(2)
-    return dx.scatter(2, winners.flatten(2), c.δ.flatten(2)).view(c.x.shape)
+    dx = c.x.new_zeros(c.x.shape).flatten(axis)
+    return scatter(dx, axis, winners.flatten(axis), c.δ.flatten(axis)).view(c.x.shape)
 
 
 MISTAKES: list[tuple[Any, ...]] = [
@@ -183,7 +184,14 @@ MISTAKES: list[tuple[Any, ...]] = [
         (MaxPool2d,),
         "dx",
         "an entry that wins two windows keeps only one delta: add them up, as scatter_add does",
-        last_win,
+        lambda c: to_winners(c, torch.scatter, 2),
+    ),
+    (
+        (MaxPool2d,),
+        "dx",
+        "every delta lands in the first map: a winner is a place in its own map, so flatten "
+        "only the rows and columns",
+        lambda c: to_winners(c, torch.scatter_add, 0),
     ),
     (
         (Subsample,),

@@ -132,6 +132,12 @@ MISTAKES: list[tuple[Any, ...]] = [
         lambda c: c.right * c.T,
     ),
     (
+        (RBFMAPLoss,),
+        "dy",
+        "the label -1 picks the last class, as an index does: it means that no class is correct",
+        lambda c: c.right + mean(c, one_hot(c.labels + c.y.shape[1], c.y)) / c.T,
+    ),
+    (
         (ForwardPenalty,),
         "dy",
         "a node that no path reaches gives exp(inf - inf), which is NaN: its shares must be 0",
