@@ -41,30 +41,34 @@ def wrong_gradients(columns: list[Column], objective: Objective) -> list[str]:
             if call.layer is None or not type(call.layer).__module__.startswith("lenet.nn"):
                 continue
             with TRACING:
-                layer = copy.deepcopy(call.layer).double().eval()
-            x = torch.randn(call.x.shape, dtype=torch.float64, generator=generator)
+                layer = copy.deepcopy(call.layer).eval()
+            x = torch.randn(call.x.shape, generator=generator)
             inputs = {"x": x, **dict(layer.named_parameters())}
             if wrong := _wrong(partial(_apply, layer), inputs, generator):
                 found.append(f"{wrong} of {type(layer).__name__} in {column.name}")
-    scores = torch.rand(columns[-1].output.shape, dtype=torch.float64, generator=generator)
+    scores = torch.rand(columns[-1].output.shape, generator=generator)
     if _wrong(lambda x: objective(x, torch.tensor([0])), {"x": scores}, generator):
         found.append("δ of the loss")
     return found
 
 
 def _apply(layer: Module, x: Tensor, **parameters: Tensor) -> Tensor:
-    return torch.func.functional_call(layer, parameters, x.clone())  # it may work in place
+    given = x.clone()  # it may work in place
+    return torch.func.functional_call(layer.to(x.dtype), parameters, given)
 
 
 def _wrong(
     forward: Callable[..., Tensor], inputs: dict[str, Tensor], generator: torch.Generator
 ) -> str:
-    """Compares each gradient with a finite difference along a random direction."""
+    """Compares each gradient with a finite difference along a random direction.
+
+    The backward pass runs in float32, as it does on the page, and only the difference in float64.
+    """
 
     def noise(like: Tensor) -> Tensor:
         return torch.randn(like.shape, dtype=like.dtype, generator=generator)
 
-    inputs = {name: value.detach().requires_grad_() for name, value in inputs.items()}
+    inputs = {name: value.detach().clone().requires_grad_() for name, value in inputs.items()}
     y = forward(**inputs)
     δ, wrong = noise(y), []
     try:
@@ -72,6 +76,7 @@ def _wrong(
     except Exception:  # every pass raises it too, and shows it
         return ""
     with torch.no_grad():
+        inputs = {name: value.double() for name, value in inputs.items()}
         for (name, value), gradient in zip(inputs.items(), gradients, strict=True):
             direction = noise(value)
             up, down = (forward(**inputs | {name: value + s * direction}) for s in (STEP, -STEP))

@@ -87,9 +87,9 @@ class _Watcher(TorchFunctionMode):
             self.correlations.append(self._operands(*args, **(kwargs or {})))
         result = func(*args, **(kwargs or {}))
         if func is F.conv2d:
-            self.correlations[-1].result = result.clone()
+            self.correlations[-1].result = _as_maps(result)
         elif func is F.pad:
-            self.paddings.append((args[0].clone(), result))
+            self.paddings.append((_as_maps(args[0]), result))
         return result
 
     def _operands(
@@ -103,11 +103,20 @@ class _Watcher(TorchFunctionMode):
         groups: int = 1,
     ) -> Correlation:
         """Takes conv2d's arguments, and writes out the zeros that they stand for."""
-        kernel = spread(weight, pair("conv2d", "dilation", dilation, 1))
-        rows, columns = (
-            (0, 0) if isinstance(padding, str) else pair("conv2d", "padding", padding, 0)
-        )
-        if rows or columns:
-            return Correlation(F.pad(input, (columns, columns, rows, rows)), kernel, input.clone())
+        over = _as_maps(input)
+        kernel = spread(_as_maps(weight), pair("conv2d", "dilation", dilation, 1))
+        if padding == "same":
+            rows, columns = kernel.shape[-2:]
+            sides = (columns - 1) // 2, columns // 2, (rows - 1) // 2, rows // 2
+        else:
+            rows, columns = pair("conv2d", "padding", 0 if padding == "valid" else padding, 0)
+            sides = columns, columns, rows, rows
+        if any(sides):
+            return Correlation(F.pad(over, sides), kernel, over)
         sources = (old for old, new in self.paddings if new.data_ptr() == input.data_ptr())
-        return Correlation(input.clone(), kernel, next(sources, None))
+        return Correlation(over, kernel, next(sources, None))
+
+
+def _as_maps(grid: Tensor) -> Tensor:
+    """A copy with four axes, since code for one map may leave out the first two."""
+    return grid[(None,) * (4 - grid.dim())].clone()

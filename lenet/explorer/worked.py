@@ -50,7 +50,7 @@ def worked(size: int, kernel: int, stride: int, padding: int, seed: int) -> dict
         used = _stages(for_dx, for_dw)
         rule, cut = _each_from_the_last(used, grids, padding)
         wrong = {name: rule[name] for name in STAGES if not _same(used[name], rule[name])}
-        if wrong and (watched.error or _same(grids["dx"], rule["dx"])):
+        if wrong and _same(grids["dx"], rule["dx"]):
             blamed.remove("dx")
         blamed += wrong
         grids, right = grids | used, right | wrong
@@ -62,6 +62,8 @@ def worked(size: int, kernel: int, stride: int, padding: int, seed: int) -> dict
             blamed.remove("dw")
     elif not _made(for_dw, grids["dwOver"], grids["dwKernel"]):
         unseen.append("dw")
+    if watched.error:  # what it never came to is not at fault, if something before that is
+        blamed = [name for name in blamed if grids[name] is not None] or blamed
 
     differences = {name: _difference(name, grids[name], right[name]) for name in right}
     margin = (grids["padded"].shape[-1] - grids["unskipped"].shape[-1]) // 2
@@ -150,6 +152,6 @@ def _numbers(side: int, generator: torch.Generator) -> Tensor:
 
     The numbers do not repeat until they run out, so that the eye can follow one.
     """
-    pool = torch.tensor([-4, -3, -2, -1, 1, 2, 3, 4, 5], dtype=torch.float64)
+    pool = torch.tensor([-4.0, -3, -2, -1, 1, 2, 3, 4, 5])  # of the dtype that torch.zeros gives
     order = torch.randperm(max(side * side, len(pool)), generator=generator)[: side * side]
     return pool[order % len(pool)].view(1, 1, side, side)

@@ -88,8 +88,9 @@ def test_δ_comes_from_the_hand_written_backward(monkeypatch, picture):
     assert torch.equal(wrong[0]["δ"], 2**squashes * right[0]["δ"])
 
 
-def test_a_wrong_gradient_is_named_with_its_layer(edit, monkeypatch):
-    edit("rotated = rot180(w)", "rotated = w")
+@pytest.mark.parametrize("mistake", ["w", "torch.zeros(w.shape).copy_(w)"])
+def test_a_wrong_gradient_is_named_with_its_layer(edit, monkeypatch, mistake):
+    edit("rotated = rot180(w)", f"rotated = {mistake}")
     backward = RBFMAPLoss.backward
     monkeypatch.setattr(RBFMAPLoss, "backward", lambda ctx, δ: backward(ctx, -δ))
     assert describe(open_subject(None))["wrong"] == ["dx of Conv2d in C1", "δ of the loss"]

@@ -80,17 +80,45 @@ STUDENT = """
         dx = F.conv2d(δ2, KERNEL, padding=1)
         dw = F.conv2d(pad(x, ctx.padding), δ, dilation=2)[..., :3, :3]
         return dx, dw, δ.sum((0, 2, 3)), None, None"""
+ROTATED = STUDENT.replace("KERNEL", "w.flip(2, 3)")
+HABITS = {
+    "zeros of torch's default dtype": (
+        ROTATED.replace("δ.new_zeros", "torch.zeros"),
+        [],
+        ["dx", "dw"],
+        "",
+    ),
+    "padding by name": (
+        STUDENT.replace("KERNEL, padding=1", "w, padding='same'"),
+        ["rotated"],
+        ["dw"],
+        "",
+    ),
+    "a map as a matrix": (
+        STUDENT.replace("δ2, KERNEL, padding=1", "F.pad(δ2[0, 0], (1,) * 4)[None, None], w"),
+        ["rotated"],
+        ["dw"],
+        "",
+    ),
+    "raises before dw": (
+        ROTATED.replace("δ2, w.flip(2, 3), padding=1", "F.pad(δ2, (0, 0, -1, -1)), w.flip(2, 3)"),
+        ["padded"],
+        ["dw"],
+        "Kernel size",
+    ),
+}
 
 
 @pytest.mark.parametrize(
     ("code", "blamed", "unseen", "error"),
     [
-        (STUDENT.replace("KERNEL", "w.flip(2, 3)"), [], ["dx", "dw"], ""),
+        (ROTATED, [], ["dx", "dw"], ""),
         (STUDENT.replace("KERNEL", "w"), ["rotated"], ["dw"], ""),
         ("raise NotImplementedError", ["dx", "dw", "db"], ["dx", "dw"], "is still blank"),
         ("return 1 / 0", ["dx", "dw", "db"], ["dx", "dw"], "ZeroDivisionError"),
+        *HABITS.values(),
     ],
-    ids=["right by another route", "wrong by another route", "blank", "raises"],
+    ids=["right by another route", "wrong by another route", "blank", "raises", *HABITS],
 )
 def test_a_students_own_backward_is_shown_as_it_is(tmp_path, code, blamed, unseen, error):
     [file] = [path for path in exercises.write(tmp_path) if "stride" in path.name]
