@@ -49,6 +49,8 @@ class Direct:
         shared = len(set(tensors)) < len(tensors)  # each use would overwrite the other's gradient
         if shared or not set(gradients) <= set(tensors) or any(map(in_module, model.modules())):
             return None
+        if any(t._backward_hooks or t._post_accumulate_grad_hooks for t in gradients):
+            return None  # only autograd calls those
         return Direct(plan, loss, gradients)
 
     def __call__(self, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
