@@ -7,6 +7,7 @@ the tables here are ever built, so a blueprint cannot make anything be imported 
 import inspect
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module, Sequential
@@ -74,16 +75,31 @@ def difference(saved: Blueprint, given: Blueprint, path: str = "") -> str | None
     return next(filter(None, found), None)
 
 
+def outline(blueprint: Blueprint) -> Blueprint:
+    """Only the kinds of the layers, without their sizes and other arguments."""
+    children = blueprint["children"] and {n: outline(c) for n, c in blueprint["children"].items()}
+    return {"type": blueprint["type"], "arguments": {}, "children": children}
+
+
+def without_numpy(value: Any) -> Any:
+    """With Python's numbers and strings for NumPy's, which a checkpoint cannot hold."""
+    if isinstance(value, dict):
+        return {name: without_numpy(entry) for name, entry in value.items()}
+    if isinstance(value, tuple | list):
+        return (list if isinstance(value, list) else tuple)(map(without_numpy, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def _arguments(layer: Module) -> dict[str, Any]:
     """A layer keeps each argument of its constructor as the attribute of the same name.
 
     Defaults are left out, so that a torch with fewer options can build the layer too.
     """
     if isinstance(layer, Network):
-        return {"classes": list(layer.classes), **layer.options}
+        return without_numpy({"classes": list(layer.classes), **layer.options})
     arguments = {}
     for name, parameter in inspect.signature(type(layer)).parameters.items():
-        value = getattr(layer, name, parameter.default)
+        value = without_numpy(getattr(layer, name, parameter.default))
         if name == "bias" and value is not parameter.default:
             value = value is not None
         if isinstance(value, Tensor):

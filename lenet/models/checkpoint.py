@@ -19,7 +19,7 @@ from torch.nn import Module
 
 from lenet.errors import LenetError, one_line, printable
 from lenet.files import write_atomically
-from lenet.models.blueprint import NeedsCode, blueprint_of, build, difference
+from lenet.models.blueprint import NeedsCode, blueprint_of, build, difference, without_numpy
 from lenet.models.construction import construct
 from lenet.models.migration import from_format_1
 from lenet.models.network import Network
@@ -46,7 +46,7 @@ def save(folder: Path, model: Module, training: dict[str, Any]) -> None:
     network = trained(model)
     model = unwrapped(network)
     description = {
-        **record_of(network),
+        **without_numpy(record_of(network)),
         "layers": blueprint_of(model),
         "weights": {name: t.to("cpu", copy=True) for name, t in model.state_dict().items()},
         "frozen": [name for name, p in model.named_parameters() if not p.requires_grad],
@@ -152,7 +152,8 @@ def _beyond_the_blueprint(description: dict[str, Any], network: Network) -> str:
 
 @torch.no_grad()
 def _outputs(network: Network) -> Tensor:
-    return network.trial().cpu()
+    """As penalties, so that two networks also differ if only their winners do."""
+    return network.penalties(network.trial()).cpu()
 
 
 def _answers_alike(network: Network, outputs: Tensor | None) -> bool:

@@ -1,6 +1,7 @@
 """From a model's name, or FILE.py:Class, to a fresh model."""
 
 import importlib.util
+import inspect
 import sys
 import traceback
 from collections.abc import Sequence
@@ -15,12 +16,11 @@ from lenet.wording import setting
 
 
 def construct(model: str, classes: Sequence[str], options: dict[str, Any]) -> Module:
-    """`options` go to the constructor, and so do the classes if it is that of a Network."""
+    """`options` go to the constructor, and so do the classes if a Network's takes them."""
     file, _, name = model.rpartition(":")
     try:
         maker = NETWORKS[model] if model in NETWORKS else _defined_in(file, name)
-        is_network = isinstance(maker, type) and issubclass(maker, Network)
-        made = maker(classes, **options) if is_network else maker(**options)
+        made = maker(classes=classes, **options) if _takes_classes(maker) else maker(**options)
     except LenetError:
         raise
     except Exception as error:  # the user's file may raise anything
@@ -32,6 +32,13 @@ def construct(model: str, classes: Sequence[str], options: dict[str, Any]) -> Mo
     if not isinstance(made, Module):
         raise LenetError(f"{model} makes a {type(made).__name__}; name a subclass of nn.Module")
     return made
+
+
+def _takes_classes(maker: Any) -> bool:
+    if not (isinstance(maker, type) and issubclass(maker, Network)):
+        return False
+    parameters = inspect.signature(maker).parameters.values()
+    return any(p.name == "classes" or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
 def _defined_in(file: str, name: str) -> Any:

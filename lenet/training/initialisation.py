@@ -8,6 +8,7 @@ from torch import Tensor
 from lenet import nn
 from lenet.errors import LenetError
 from lenet.models import Network, Swept, checkpoint
+from lenet.models.blueprint import blueprint_of, difference, outline
 from lenet.models.wrapper import name_of, unwrapped
 from lenet.training.recipe import Recipe
 from lenet.wording import setting
@@ -70,6 +71,11 @@ def _take_weights(network: Network, earlier: dict[str, Any]) -> None:
         raise LenetError(
             f"{setting('init')} holds a {kind} whose layers are not those of this run's "
             f"{name_of(network)}; choose the recipe or the model that it was trained with"
+        )
+    if problem := difference(outline(earlier["layers"]), outline(blueprint_of(model))):
+        raise LenetError(
+            f"{setting('init')} holds another network: {problem}; choose the model that it was "
+            "trained with, or pass what lenet.load returns to lenet.train"
         )
     model.load_state_dict(theirs)
     network.provenance = earlier["provenance"]

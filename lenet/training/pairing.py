@@ -13,6 +13,8 @@ from lenet.models import Network, Swept
 from lenet.models.wrapper import Wrapper, name_of
 from lenet.training.curvature import curvature
 from lenet.training.recipe import Loss, Recipe
+from lenet.training.recipes import RECIPES
+from lenet.training.settings import nearest
 from lenet.wording import setting
 
 # The losses that suit each kind of output. The first is the default.
@@ -36,13 +38,15 @@ def paired(recipe: Recipe, network: Network, chosen: Set[str]) -> Recipe:
     """The recipe as it will run. `chosen` names the settings that the user made."""
     output = kind_of_output(network)
     following: dict[str, object] = {}
-    if recipe.loss not in LOSSES[output]:
-        if "loss" in chosen:
-            raise LenetError(
-                f"{name_of(network)} gives {output}, which the loss {recipe.loss} cannot train; "
-                f"leave the loss out, or choose {' or '.join(LOSSES[output])}"
-            )
-        loss = LOSSES[output][0]
+    if recipe.loss not in LOSSES[output] and "loss" in chosen:
+        raise LenetError(
+            f"{name_of(network)} gives {output}, which the loss {recipe.loss} cannot train; "
+            f"leave the loss out, or choose {' or '.join(LOSSES[output])}"
+        )
+    loss, base = LOSSES[output][0], nearest(recipe)
+    # Asking for the loss that would be taken anyway gives the same run as leaving it out.
+    unasked = base.loss if recipe.loss == loss and base in RECIPES.values() else recipe.loss
+    if unasked not in LOSSES[output]:
         following = {"loss": loss, **WITH_THE_LOSS.get(loss, {})}
         if output != "distances" and recipe.optimizer == "adamw":
             following["lr"] = RATE_FOR_LOGITS
@@ -86,6 +90,10 @@ def refuse_ignored(chosen: Set[str], **reasons: object) -> None:
 def _refuse_what_cannot_work(recipe: Recipe, network: Network) -> None:
     if not any(parameter.requires_grad for parameter in network.parameters()):
         raise LenetError(f"{name_of(network)} has no parameter to train; unfreeze some")
+    kinds = {parameter.dtype for parameter in network.parameters() if parameter.requires_grad}
+    if kinds not in ({torch.float32}, {torch.float64}):
+        found = " and ".join(sorted(map(str, kinds)))
+        raise LenetError(f"{name_of(network)} has parameters of {found}; call its float() first")
     if recipe.non_characters and recipe.loss != "rbf_map":
         raise LenetError(
             f"the loss {recipe.loss} has no class for non-characters, as rbf_map has; "

@@ -135,11 +135,15 @@ def _retinas(network: Network, dataset: Dataset) -> Iterator[Retina]:
     """The ways to show the data to the network, the best first."""
     channels, rows, columns = dataset.train.pictures.shape[1:]
     own = getattr(network.body, "retina", None) if isinstance(network, Wrapper) else network.retina
-    if isinstance(own, Retina):
-        retinas = [own if dataset.characters else replace(own, box=own.plane)]
-    else:
+    retinas = []
+    if isinstance(own, Retina) or network.classes:  # one that was trained keeps what it learnt on
+        known = own if isinstance(own, Retina) else network.retina
+        if isinstance(network, Wrapper) and dataset.levels != (0, 1):  # a torch Dataset's values
+            known = replace(known, background=dataset.levels[0], ink=dataset.levels[1])
+        retinas.append(known if dataset.characters else replace(known, box=known.plane))
+    if not isinstance(own, Retina):
         size = rows if rows == columns else (rows, columns)
-        retinas = [Retina(size, size, *dataset.levels)]
+        retinas.append(Retina(size, size, *dataset.levels))
         for side in USUAL_SIDES:
             box = min(side, 28) if dataset.characters else side  # MNIST is padded to 32, as ever
             retinas.append(Retina(side, box, *dataset.levels))

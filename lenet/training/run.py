@@ -105,6 +105,12 @@ class Run:
         """The user's own Module, if one was given."""
         return unwrapped(self.network)
 
+    def __fspath__(self) -> str:
+        """A run stands for its folder, as in `lenet.load(run)` and `init=run`."""
+        if self.folder is None:
+            raise LenetError("this run has no folder yet; call its train() first")
+        return str(self.folder)
+
     def __repr__(self) -> str:
         error = f", test error {self.metrics['test_error']:.2%}" if self.metrics else ""
         return f"<Run of {name_of(self.network)} in {self.folder}{error}>"

@@ -1,5 +1,6 @@
 """A run from its first epoch to its test error."""
 
+import copy
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -80,6 +81,7 @@ class Trainer:
                     tensor.copy_(state.optimizer[name])
 
             for epoch in range(first, self.recipe.epochs):
+                self.last_good = copy.deepcopy(self.network.state_dict())
                 started, samples, loss, mistakes = clock.now(), 0, 0.0, 0
                 chunks = self.procedure.chunks(net, len(state.history), self.backend, step)
                 for progress in self.epochs.train(epoch, chunks, learner, step):
@@ -107,6 +109,7 @@ class Trainer:
 
     def _require(self, finite: object) -> None:
         if not finite:
+            self.network.load_state_dict(self.last_good)  # it may be the user's own Module
             done = len(self.state.history)
             raise LenetError(
                 f"the loss is not finite in epoch {done + 1}; the run keeps the checkpoint of "
