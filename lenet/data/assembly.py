@@ -10,6 +10,7 @@ from lenet.data.labels import in_order
 from lenet.data.limits import MOST_CLASSES
 from lenet.data.part import Part, some
 from lenet.errors import LenetError, printable
+from lenet.wording import setting
 
 TEST_SHARE = 1 / 5
 
@@ -26,13 +27,13 @@ def assemble(source: str, parts: Sequence[Part], characters: bool) -> Dataset:
     if len(classes) > MOST_CLASSES:
         raise LenetError(
             f"{source} has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}; "
-            "if the labels are row numbers, give --label-column"
+            f"if the labels are row numbers, give {setting('label_column')}"
         )
     is_table = len(parts) == 1 and parts[0].label_column
     if is_table and len(set(parts[0].labels or ())) > max(20, 0.9 * len(parts[0])):
         raise LenetError(
             f"nearly every sample of {source} has a label of its own, as if those were row numbers "
-            "or names; add a column of classes, or say which it is with --label-column"
+            f"or names; add a column of classes, or say which it is with {setting('label_column')}"
         )
     first = parts[0].split or "train"
     splits = {

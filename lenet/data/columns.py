@@ -10,8 +10,9 @@ import numpy as np
 
 from lenet.data.arrays import SMALLEST, are_bytes, as_pictures, is_picture
 from lenet.data.labels import as_written, class_names
-from lenet.data.part import NoSamples, Part, by_split, some, split_of
+from lenet.data.part import NoSamples, Part, by_split, split_of
 from lenet.errors import LenetError
+from lenet.wording import setting
 
 LABEL = re.compile(r"(label|class|target|category|digit)(s|es|id|name)?|y")
 ROW_NUMBER = re.compile(r"|(image|img|sample|row)?id|index(level0)?|row|unnamed\d+|no|nr")
@@ -85,17 +86,21 @@ def beside(
     if wanted is not None:
         label = _named(names, wanted)
         if label is None and (free or len(taken) == len(names) > 1):
-            choice = some([repr(names[c]) for c in free]) if free else "first or last"
-            raise LenetError(f"{origin} has no column {wanted!r}; give --label-column {choice}")
+            choices = [names[c][:40] for c in free[:3]] or ["first", "last"]
+            raise LenetError(f"{origin} has no column {wanted!r}; give {_one_of(choices)}")
         return Columns(names, label=label, split=None if split == label else split)
     labels = [c for c in free if LABEL.fullmatch(others[c])] or free
     if len(labels) > 1:
         first, second = (names[column][:40] for column in labels[:2])
         raise LenetError(
             f"{origin}: both {first!r} and {second!r} could be the label; "
-            "say which with --label-column"
+            f"say which with {setting('label_column')}"
         )
     return Columns(names, label=labels[0] if labels else None, split=split)
+
+
+def _one_of(columns: Sequence[str]) -> str:
+    return " or ".join(setting("label_column", column) for column in columns)
 
 
 def _named(names: Sequence[str], wanted: str) -> int | None:
@@ -179,7 +184,7 @@ def _label_and_pixel(
         return first, last
     raise LenetError(
         f"{origin}: the label could be in the first column or in the last; "
-        "give --label-column first or --label-column last"
+        f"give {_one_of(['first', 'last'])}"
     )
 
 

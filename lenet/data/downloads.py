@@ -18,6 +18,7 @@ from torchvision import datasets
 from lenet.data.layout import read_folder
 from lenet.data.part import Part, Request
 from lenet.errors import LenetError
+from lenet.wording import setting
 
 PATIENCE = 6.0  # seconds without a new byte
 
@@ -89,7 +90,7 @@ def _fetch(download: Download, target: Path) -> None:
     except (OSError, ValueError) as error:  # from the network or the disk, or a wrong checksum
         raise LenetError(
             f"{damaged}could not download {download.url} ({_cause(error)}); try again, or put that "
-            f"file in {target.parent}, or give --data the folder of a copy that you have"
+            f"file in {target.parent}, or give {setting('data')} the folder of a copy that you have"
         ) from error
 
 

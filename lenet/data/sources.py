@@ -17,6 +17,7 @@ from lenet.data.layout import read_path
 from lenet.data.part import SPLITS, Part, Request
 from lenet.data.preparation import prepared
 from lenet.errors import LenetError, printable
+from lenet.wording import setting
 
 MNIST = Path(__file__).parent / "mnist"
 NAMES = ("mnist", "fashion-mnist", "kmnist", "emnist", "qmnist", "usps", "cifar10", "svhn")
@@ -135,4 +136,6 @@ def _labelled(parts: list[Part]) -> list[Part]:
 
 def _check_used(label_column: str | None, parts: list[Part], source: str) -> None:
     if label_column is not None and not any(part.label_column for part in parts):
-        raise LenetError(f"{source} has no columns to choose from; leave out --label-column")
+        raise LenetError(
+            f"{source} has no columns to choose from; leave out {setting('label_column')}"
+        )

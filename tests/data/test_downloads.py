@@ -147,7 +147,7 @@ def test_a_server_that_is_out_of_reach_says_how_to_go_on(server, refusal):
     server.server_close()
     message = refusal("fashion-mnist")
     assert "refused" in message
-    assert "give --data the folder of a copy" in message
+    assert "give data=... the folder of a copy" in message
 
 
 def test_a_missing_file_says_how_to_go_on(server, refusal, tmp_path):

@@ -104,7 +104,7 @@ def test_two_levels(tmp_path, digits, write_pictures, holds, refusal, pattern, n
     for name, samples in zip(names, (digits[:20], digits[20:]), strict=True):
         write_pictures(tmp_path, samples, pattern.replace("WHO", name) + "/{number}.png")
     assert holds(open_dataset(tmp_path, label_column=level, find_ink=False), digits)
-    assert not level or "--label-column folder or --label-column subfolder" in refusal(tmp_path)
+    assert not level or "label_column='folder' or label_column='subfolder'" in refusal(tmp_path)
 
 
 def test_a_file_in_another_format_is_named(folder):

@@ -69,7 +69,7 @@ def test_colour_arrays_keep_their_channels_and_their_classes_order(tmp_path):
     [
         ({"y": np.array([{}, {}])}, "Python objects"),
         ({"y": [1, 2, 3]}, "2 pictures but 3 labels"),
-        ({"a": [1, 2], "b": [3, 4]}, "could be a or b; say which with --label-column"),
+        ({"a": [1, 2], "b": [3, 4]}, "could be a or b; say which with label_column="),
         ({"y": [1, np.nan]}, "row 2: the label is missing"),
         ({"y": [1, 2], "z": np.zeros((2, 4, 4))}, "both 'x' and 'z'"),
     ],

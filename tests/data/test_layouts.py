@@ -92,7 +92,7 @@ def test_a_list_that_contradicts_the_folders(tmp_path, digits, write_pictures, h
     names = write_pictures(tmp_path, digits)
     pens = "".join(f"{name},{'ab'[n % 2]}\n" for n, name in enumerate(names))
     (tmp_path / "pens.csv").write_text("file,pen\n" + pens)
-    assert "give --label-column pen or --label-column folder" in refusal(tmp_path)
+    assert "give label_column='pen' or label_column='folder'" in refusal(tmp_path)
     assert holds(open_dataset(tmp_path, label_column="folder", find_ink=False), digits)
     assert open_dataset(tmp_path, label_column="pen", find_ink=False).classes == ("a", "b")
 

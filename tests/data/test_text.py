@@ -198,7 +198,7 @@ def test_the_label_is_told_from_a_noisy_corner(tmp_path, mnist, last):
 def test_a_label_that_looks_like_the_corner_has_to_be_named(tmp_path, refusal):
     values = torch.randint(4, (100, 17))
     path = save(tmp_path / "a.csv", values)
-    assert "give --label-column first or --label-column last" in refusal(path)
+    assert "give label_column='first' or label_column='last'" in refusal(path)
     for wanted, column in (("first", 0), ("last", 16), ("5", 4)):
         assert read_table(path, wanted).labels == list(map(str, values[:, column].tolist()))
 
@@ -208,8 +208,8 @@ def test_a_label_column_is_chosen_by_name(tmp_path, digits, holds, refusal):
     columns = torch.arange(40) % 2, digits.labels, digits.pictures.flatten(1)
     path = save(tmp_path / "a.csv", *columns, header=header)
     assert holds(open_dataset(path, label_column="what"), digits)
-    assert "no column 'wat'; give --label-column 'who'" in refusal(path, label_column="wat")
-    assert "leave out --label-column" in refusal("mnist", label_column="what")
+    assert "no column 'wat'; give label_column='who'" in refusal(path, label_column="wat")
+    assert "leave out label_column=" in refusal("mnist", label_column="what")
 
 
 def test_a_column_of_splits_is_obeyed(tmp_path, digits, holds):

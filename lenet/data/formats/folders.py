@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lenet.data.part import SPLITS, Encoded, Part, some, split_of
 from lenet.errors import LenetError
+from lenet.wording import setting
 
 LEVELS = ("folder", "subfolder")  # the values of label_column that choose among nested folders
 NO_CLASS = re.compile(
@@ -80,7 +81,9 @@ def _part(root: Path, split: str, tree: Tree, level: str | None) -> Part:
         for file in files
     )
     if not samples:
-        raise LenetError(f"the folders in {root} have no subfolders; give --label-column folder")
+        raise LenetError(
+            f"the folders in {root} have no subfolders; give {setting('label_column', 'folder')}"
+        )
     files, labels = zip(*samples, strict=True)
     pictures = [Encoded(str(file), file) for file in files]
     origin = f"the {split} folder of {root}" if split else str(root)
@@ -100,5 +103,5 @@ def _depth_of_classes(root: Path, tree: Tree) -> int:
             return 0
     raise LenetError(
         f"the classes in {root} could be the folders ({some(outer)}) or their subfolders "
-        f"({some(inner)}); give --label-column folder or --label-column subfolder"
+        f"({some(inner)}); give {' or '.join(setting('label_column', n) for n in LEVELS)}"
     )

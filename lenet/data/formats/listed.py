@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 from lenet.data.columns import LABEL, beside, labelled_parts, plain
 from lenet.data.part import Encoded, Part, Request, by_split, split_of
 from lenet.errors import LenetError
+from lenet.wording import setting
 from lenet.pictures import SUFFIXES, pictures_in
 
 
@@ -106,5 +107,5 @@ def _check_against_folders(origin: str, name: str, labels: list, files: list[Pat
     if 1 < len(folders) < len(pairs) and not LABEL.fullmatch(plain(name)):
         raise LenetError(
             f"the classes could be column {name} of {origin}, or the pictures' folders; "
-            f"give --label-column {name} or --label-column folder"
+            f"give {setting('label_column', name)} or {setting('label_column', 'folder')}"
         )

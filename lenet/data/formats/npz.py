@@ -14,6 +14,7 @@ from lenet.data.columns import LABEL
 from lenet.data.labels import as_written, class_names
 from lenet.data.part import NoSamples, Part, Request, split_of
 from lenet.errors import LenetError
+from lenet.wording import setting
 
 CLASS_NAMES = re.compile(r"(?i)classes|(class|label|target)_?names")
 PARTNERS = {
@@ -127,5 +128,7 @@ def _label_array(names: list[str], wanted: str | None, path: Path) -> str:
         found = [name for name in names if words(name) == words(wanted)]
     if len(found) != 1:
         choice = " or ".join((found or names)[:4])
-        raise LenetError(f"the labels of {path} could be {choice}; say which with --label-column")
+        raise LenetError(
+            f"the labels of {path} could be {choice}; say which with {setting('label_column')}"
+        )
     return found[0]
