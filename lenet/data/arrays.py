@@ -11,6 +11,7 @@ from lenet.errors import LenetError
 
 SMALLEST = 4  # pixels along a side
 WHITES = (1, 16, 255)  # scikit-learn's digits have 16
+FAINTEST = 1 / 100  # of the pictures that run from 0 to 1
 BLOCK = 1 << 22  # values converted at a time
 
 
@@ -60,12 +61,17 @@ def levels_of(part: Part) -> tuple[float, float]:
     low = np.quantile(lows[shown], 0.25, method="higher") if shown.any() else 0
     high = np.quantile(highs[shown], 0.75, method="lower") if shown.any() else 255
     white = next((w for w in WHITES if -w / 1000 <= low and high <= w * 1.001), None)
-    if white is None:  # standardised, or of 16 bits
+    if white is None or high < FAINTEST:  # standardised, of 16 bits, or divided by 255 twice
         _check_range(part, lows, highs, low - (high - low), high + (high - low))
         return float(lows.min()), float(highs.max())
     if part.array.dtype == np.uint8 and part.columns is None and highs.max() > white:
         return 0, 255  # dim pictures among the bytes of a binary file
     _check_range(part, lows, highs, 0, white)
+    if white == 255 and part.array.dtype.kind == "f" and (faint := shown & (highs <= 1)).any():
+        raise LenetError(
+            f"{part.place(int(faint.argmax()))}: its pixels run from 0 to 1, and those of other "
+            "rows to 255; save all on one scale"
+        )
     return 0, white
 
 

@@ -36,6 +36,7 @@ def assemble(source: str, parts: Sequence[Part], characters: bool) -> Dataset:
             f"or names; add a column of classes, or say which it is with {setting('label_column')}"
         )
     first = parts[0].split or "train"
+    _check_shared_classes(parts)
     splits = {
         name: samples_of(own, classes)
         for name in ("train", "validation", "test")
@@ -57,6 +58,17 @@ def assemble(source: str, parts: Sequence[Part], characters: bool) -> Dataset:
     )
 
 
+def _check_shared_classes(parts: Sequence[Part]) -> None:
+    known = {name for part in parts if part.split == parts[0].split for name in part.labels or ()}
+    for part in parts:
+        strange = [name for name in part.labels or () if name not in known]
+        if len(strange) > len(part) / 2:
+            raise LenetError(
+                f"most labels of {part.origin}, such as {strange[0][:40]!r}, are not among those "
+                f"of {parts[0].origin}; name the classes alike, or move it away if it has no labels"
+            )
+
+
 def classes_of(parts: Sequence[Part]) -> list[str]:
     """In the order that the files give, and otherwise in that of their names."""
     listed = dict.fromkeys(name for part in parts for name in part.classes)
@@ -68,7 +80,8 @@ def samples_of(parts: Sequence[Part], classes: Sequence[str]) -> Samples:
     numbers, found = {name: number for number, name in enumerate(classes)}, []
     for part in parts:
         labels = np.array([numbers[name] for name in part.labels or ()], np.int64)
-        samples = Samples(torch.from_numpy(part.array), torch.from_numpy(labels))
+        originals = None if part.originals is None else torch.tensor(part.originals)
+        samples = Samples(torch.from_numpy(part.array), torch.from_numpy(labels), originals)
         if len(part.blank) == len(part):
             raise LenetError(f"no picture in {part.origin} shows ink; give other pictures")
         inked = ~torch.isin(torch.arange(len(part)), torch.tensor(part.blank, dtype=torch.int64))

@@ -17,6 +17,7 @@ from lenet.wording import setting
 LABEL = re.compile(r"(label|class|target|category|digit)(s|es|id|name)?|y")
 ROW_NUMBER = re.compile(r"|(image|img|sample|row)?id|index(level0)?|row|unnamed\d+|no|nr")
 SPLIT = re.compile(r"split|set|subset|usage|partition|phase")
+COLUMN_FIRST = re.compile(r"[^#]*(x|c|col|column)[\W_]*#[\W_]*(y|r|row)[\W_]*#")  # such as x3_y0
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,10 @@ def find_columns(names: Sequence[str], wanted: str | None, origin: object) -> Co
     common = {pattern for pattern, n in Counter(patterns).items() if n >= SMALLEST**2} - {""}
     pixels = [column for column, pattern in enumerate(patterns) if pattern in common]
     places = {column: [int(n) for n in re.findall(r"\d{1,9}", names[column])] for column in pixels}
-    if len(common) == 1:
+    if any(map(COLUMN_FIRST.fullmatch, common)):
+        places = {column: place[::-1] for column, place in places.items()}
+    # pandas calls a label column 0, even beside a pixel column 0.
+    if len(common) == 1 and len({names[column] for column in pixels}) == len(pixels):
         pixels.sort(key=places.__getitem__)
     if not common:  # such as A, B, C
         special = (LABEL, ROW_NUMBER, SPLIT)

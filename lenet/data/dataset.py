@@ -10,6 +10,9 @@ from torch import Tensor
 class Samples:
     pictures: Tensor  # uint8 (N, 1 or 3 channels, rows, columns), upright; ink is light on black
     labels: Tensor  # int64 (N,), numbering the data set's classes
+    # int64 (N,): a digest of each picture as it was stored. Its bytes here may depend on the other
+    # samples, through their common scale or size, and on the format.
+    originals: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -18,10 +21,14 @@ class Samples:
         if isinstance(which, Tensor) and which.dtype == torch.bool:
             # Indexing with a mask would copy pixel by pixel; this copies picture by picture.
             rows = which.nonzero()[:, 0].to(self.pictures.device)
-            return Samples(self.pictures.index_select(0, rows), self.labels[which])
-        return Samples(self.pictures[which], self.labels[which])
+            pictures = self.pictures.index_select(0, rows)
+        else:
+            pictures = self.pictures[which]
+        originals = None if self.originals is None else self.originals[which]
+        return Samples(pictures, self.labels[which], originals)
 
     def to(self, device: torch.device) -> "Samples":
+        """Without the originals, which no network needs."""
         return Samples(self.pictures.to(device), self.labels.to(device))
 
 
@@ -39,7 +46,9 @@ class Dataset:
 
 
 def joined(*parts: Samples) -> Samples:
-    return Samples(torch.cat([p.pictures for p in parts]), torch.cat([p.labels for p in parts]))
+    pictures, labels = torch.cat([p.pictures for p in parts]), torch.cat([p.labels for p in parts])
+    known = [p.originals for p in parts if p.originals is not None]
+    return Samples(pictures, labels, torch.cat(known) if len(known) == len(parts) else None)
 
 
 def ink_extent(pictures: Tensor) -> float:

@@ -17,6 +17,7 @@ from tqdm import tqdm
 from lenet.data import limits
 from lenet.data.part import Encoded, Part, some
 from lenet.data.polarity import THUMBNAIL, is_writing, spread
+from lenet.data.seen import digest
 from lenet.pictures import Page, character, open_picture, pages_of, pixels_of
 from lenet.pictures.normalise import SIDE
 
@@ -41,8 +42,10 @@ def decoded(parts: list[Part], find_ink: bool | None, keep_size: bool) -> tuple[
     with tqdm(None, "Reading pictures", len(sheets), leave=False, disable=None) as progress:
         for part, own in paged:
             pictures, blank = np.zeros((len(own), *shape), np.uint8), []
+            originals = []
             for index, (file, page) in enumerate(own):
                 picture = open_picture(file.content, page.number, file.name)
+                originals.append(digest(np.asarray(picture.convert("L"))))
                 pixels = search(picture) if find_ink else pixels_of(picture, shape)
                 if pixels is None:
                     blank.append(index)
@@ -51,8 +54,8 @@ def decoded(parts: list[Part], find_ink: bool | None, keep_size: bool) -> tuple[
                 progress.update()
             names = [own[index][0].name for index in blank]
             lost = (f"Left out for want of ink: {some(names)}",) if blank else ()
-            notes_ = (*part.notes, *notes, *lost)
-            results.append(replace(part, pictures=pictures, blank=tuple(blank), notes=notes_))
+            part = replace(part, pictures=pictures, blank=tuple(blank), originals=originals)
+            results.append(replace(part, notes=(*part.notes, *notes, *lost)))
     return results, bool(find_ink)
 
 
@@ -71,9 +74,10 @@ def common_shape(
 
 
 def _character(picture: Image.Image) -> np.ndarray | None:
-    """A picture that is in MNIST's form already keeps its bytes, and needs no search."""
-    if picture.size == (SIDE, SIDE) and picture.mode == "L":
-        pixels = np.asarray(picture)
+    """A picture that is in MNIST's form already keeps its bytes, even if saved dark on white."""
+    if picture.size == (SIDE, SIDE):
+        pixels = np.asarray(picture.convert("L"))
+        pixels = 255 - pixels if pixels[0, 0] == 255 else pixels
         masses = pixels.sum(0), pixels.sum(1)
         span = max(np.ptp(np.flatnonzero(mass)) + 1 for mass in masses) if pixels.any() else 0
         centres = (mass @ np.arange(SIDE) / mass.sum() for mass in masses)

@@ -18,7 +18,6 @@ class KnownSet:
     openings: tuple[str, ...] = ()  # the first labels of its training set and of its test set
     transposed: bool = False
     first_label: int = 0
-    characters: bool = True
 
     def upright_and_named(self, part: Part) -> Part:
         if self.transposed:
@@ -59,7 +58,6 @@ KNOWN_SETS = (
         r"fashion.?mnist|\bfmnist|^fashion$",
         CLOTHES,
         ("9003027255095579", "9211614657457341"),
-        characters=False,
     ),
     KnownSet("KMNIST", r"\bkmnist|kuzushiji.?mnist", HIRAGANA),
 )

@@ -73,6 +73,8 @@ def _problems(counts: Counter[str]) -> dict[str, str]:
     highest = max((int(name) for name, n in numbers.items() if n > rare), default=None)
     usual = {_gist(name): name for name, _ in reversed(counts.most_common())}
     problems = {}
+    if len(numbers) == len(counts) - 1 > 2 and "-1" in counts:  # -1, 0 and 1 are three classes
+        problems["-1"] = "is missing ('-1')"
     for name, count in counts.items():
         is_only_word = name not in numbers and len(numbers) == len(counts) - 1 > 1
         if MISSING.fullmatch(name) or (is_only_word and PLACEHOLDER.fullmatch(name)):

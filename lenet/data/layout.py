@@ -10,7 +10,9 @@ from lenet.data.formats import format_of, idx, read_file
 from lenet.data.part import NoSamples, Part, Request, some, split_of
 from lenet.errors import LenetError
 
-LITTER = re.compile(r"(?i)(readme|licen[cs]e|citation|~\$).*|thumbs\.db|desktop\.ini|.*\.md")
+LITTER = re.compile(
+    r"(?i)(readme|licen[cs]e|citation)(\.\w+)?|~\$.*|thumbs\.db|desktop\.ini|.*\.md"
+)
 SHARD = re.compile(r"\d+-of-(\d+)(-\w+)?|^(part[-_.]?)?\d+(-[-\w]+)?(?=\.)")
 MOST_TEXTS = 10  # more .txt files than that are notes on single pictures
 

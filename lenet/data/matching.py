@@ -21,6 +21,8 @@ def matched(samples: Samples, dataset: Dataset, model: Network) -> tuple[Samples
         values = torch.linspace(*dataset.levels, 256)
         table = 255 * (values - retina.background) / (retina.ink - retina.background)
         pictures = torch.from_numpy(table.round().clamp(0, 255).byte().numpy()[pictures.numpy()])
+    if model.extent and not dataset.characters:
+        notes.append("The model knows characters, but these pictures are shown to it as they are")
     zoom = model.extent / ink_extent(dataset.train.pictures) if model.extent else 1
     if dataset.characters and abs(zoom - 1) > 0.1:  # beyond what measuring a few pictures can tell
         notes.append(f"Scaling the characters by {zoom:.2f}, to the size that the model knows")
@@ -45,7 +47,7 @@ def renumbered(samples: Samples, dataset: Dataset, classes: Sequence[str]) -> Sa
             "train a model on that data, or give its classes the model's names"
         )
     table = torch.tensor([numbers.get(name, -1) for name in dataset.classes])
-    return Samples(samples.pictures, table[samples.labels])
+    return replace(samples, labels=table[samples.labels])
 
 
 def zoomed(pictures: Tensor, zoom: float, retina: Retina) -> Tensor:

@@ -11,10 +11,19 @@ import numpy as np
 
 from lenet.errors import LenetError
 
-SPLITS = {"train": "train(ing)?", "validation": "val(id|idation)?|dev", "test": "test(ing)?|t10k"}
+SPLITS = {
+    "train": "train(ing)?",
+    "validation": "val(id|idation)?|dev|eval(uation)?",
+    "test": "test(ing)?|t10k",
+}
 SPLIT_WORDS = {
     split: re.compile(rf"(?<![a-z])[xy]?({words})(set|data|images|labels|[xy])?(?![a-z])")
     for split, words in SPLITS.items()
+}
+PARTNERS = {  # a word in the name of a file of pictures, and what its labels have in that place
+    r"ima?ge?s?|pictures|data|features": ("labels", "label", "targets", "Labels"),
+    r"(?<![a-z])x|x(?![a-z])": ("y", "Y"),
+    r"(?=\.)": ("_labels", "-labels", "Labels"),
 }
 
 
@@ -46,6 +55,7 @@ class Part:
     blank: tuple[int, ...] = ()  # the samples in which a search found no ink
     notes: tuple[str, ...] = ()
     written: list[str] | None = None  # the labels as texts, where 7.0 is not 7
+    originals: list[int] | None = None  # as in Samples; set when the pictures are prepared
 
     def __len__(self) -> int:
         return len(self.pictures)
@@ -91,6 +101,17 @@ def split_of(name: str | PurePath) -> str:
         if len(found) == 1 or found == ["train", "validation"]:  # "trainval" is trained on
             return found[0]
     return ""
+
+
+def labels_beside(path: Path) -> Path | None:
+    """y_train.csv for X_train.csv, or train-labels.npz for train-imgs.npz."""
+    names = (
+        path.name[: found.start()] + word + path.name[found.end() :]
+        for pattern, words in PARTNERS.items()
+        for found in re.finditer(pattern, path.name, re.IGNORECASE)
+        for word in words
+    )
+    return next((other for name in names if (other := path.with_name(name)).is_file()), None)
 
 
 def by_split(part: Part, splits: Sequence[str]) -> Iterator[Part]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -22,15 +23,26 @@ def is_writing(pictures: Sequence[Tensor]) -> bool:
     """Whether most of these grey (rows, columns) pictures are strokes on paper, and not things.
 
     Of the samples of MNIST, USPS and EMNIST, at least 90% pass; of Fashion-MNIST about a third, and
-    of CIFAR-10 about a tenth.
+    of CIFAR-10 about a tenth. Judged as cropped, two thirds of Fashion-MNIST pass.
     """
     shown = [picture.float()[None] for picture in pictures if picture.min() < picture.max()]
-    passed = sum(_has_strokes(picture) or _has_strokes(-picture) for picture in shown)
-    return passed >= 0.6 * len(shown)
+
+    def passed(cropped: bool) -> int:
+        return sum(_has_strokes(p, cropped) or _has_strokes(-p, cropped) for p in shown)
+
+    return passed(cropped=False) >= 0.6 * len(shown) or passed(cropped=True) >= 0.9 * len(shown)
 
 
-def _has_strokes(picture: Tensor) -> bool:
-    """Wiping out all that is light and narrow leaves the paper, which has few of the edges."""
+def is_on_black(pictures: np.ndarray) -> bool:
+    """Whether the top row of these (N, channels, rows, columns) bytes is mostly black."""
+    return bool(np.median(pictures[:BLOCK, :, 0]) <= GRAIN)
+
+
+def _has_strokes(picture: Tensor, cropped: bool) -> bool:
+    """Wiping out all that is light and narrow leaves the paper, which has few of the edges.
+
+    What touches the frame is taken to go on beyond it, unless the picture is `cropped` to its ink.
+    """
     if (step := max(picture.shape) // THUMBNAIL) > 1:
         picture = F.avg_pool2d(picture, step, ceil_mode=True)
     reach = max(3, round(max(picture.shape) / 7))
@@ -42,7 +54,8 @@ def _has_strokes(picture: Tensor) -> bool:
     def edges(values: Tensor) -> float:
         return sum(float(values.diff(dim=axis).square().sum()) for axis in (1, 2))
 
-    paper = widened(-widened(-F.pad(picture, (2 * reach,) * 4, "replicate")))
+    mode, level = ("constant", float(picture.min())) if cropped else ("replicate", None)
+    paper = widened(-widened(-F.pad(picture, (2 * reach,) * 4, mode, level)))
     ink = picture - paper
     left, bare = edges(paper) / (edges(picture) or 1), (ink < 0.15 * ink.max()).float().mean()
     return bool((left < 0.05 and bare > 0.35) or (left < 0.3 and bare > 0.88))

@@ -10,11 +10,21 @@ from lenet.data.dataset import Samples
 from lenet.data.strips import Strips
 
 
+def digest(picture: np.ndarray) -> int:
+    values = np.ascontiguousarray(picture, np.uint8 if picture.dtype == np.uint8 else np.float32)
+    return int.from_bytes(sha256(values.data).digest()[:8], "little", signed=True)
+
+
 def digests(pictures: Tensor | Strips) -> Tensor:
     """int64 (N,): equal for equal pictures, whatever their labels."""
     arrays = pictures if isinstance(pictures, Strips) else pictures.cpu().contiguous().numpy()
-    found = b"".join(sha256(picture.data).digest()[:8] for picture in arrays)
-    return torch.from_numpy(np.frombuffer(found, "<i8").astype(np.int64))
+    return torch.from_numpy(np.fromiter(map(digest, arrays), np.int64))
+
+
+def identities(samples: Samples) -> Tensor:
+    """int64 (1 or 2, N): a sample is known by its picture, and by its original if it has one."""
+    own = digests(samples.pictures)
+    return own[None] if samples.originals is None else torch.stack([own, samples.originals])
 
 
 def digest_of_all(samples: Samples) -> int:
@@ -22,5 +32,5 @@ def digest_of_all(samples: Samples) -> int:
 
 
 def unseen(samples: Samples, seen: Tensor) -> Samples:
-    repeats = torch.isin(digests(samples.pictures), seen)
+    repeats = torch.isin(identities(samples), seen).any(0)
     return samples[~repeats] if repeats.any() else samples

@@ -56,6 +56,8 @@ def open_rows(path: Path, label_column: str | None, find_ink: bool | None) -> li
     with reading(path, label_column) as request:
         path.stat()  # a missing file is called that, whatever its reader would call it
         parts = read_file(path, request)
+        if find_ink and isinstance(parts[0].pictures, list):
+            find_ink = None  # files of things, such as clothes, are taken whole
         return prepared(parts, find_ink, keep_size=False)[0]
 
 

@@ -11,7 +11,7 @@ import torch
 from lenet.data.dataset import Dataset, Samples, joined
 from lenet.data.format1 import format1_splits
 from lenet.data.matching import conversions
-from lenet.data.seen import digest_of_all, digests, unseen
+from lenet.data.seen import digest_of_all, digests, identities, unseen
 from lenet.data.sources import NAMES
 from lenet.data.splits import Splits, fingerprint, split
 from lenet.data.summary import summary
@@ -42,7 +42,7 @@ class Scorable:
 
 def material_of(dataset: Dataset, recipe: Recipe, network: Network) -> Material:
     splits = split(dataset, recipe.limit, recipe.validation)
-    seen = torch.cat([seen_by(network), digests(splits.train.pictures)]).unique()
+    seen = torch.cat([seen_by(network), identities(splits.train).flatten()]).unique()
     shape, test = tuple(splits.train.pictures.shape[1:]), digest_of_all(dataset.test)
     provenance = Provenance(
         source=dataset.source,

@@ -154,7 +154,7 @@ def test_a_missing_file_says_how_to_go_on(server, refusal, tmp_path):
     (tmp_path / "served/usps.bz2").unlink()
     err = refusal("usps")
     assert "could not download" in err
-    assert f"put that file in {downloads.cache_folder('usps')}, or give --data" in err
+    assert f"put that file in {downloads.cache_folder('usps')}, or give data=" in err
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from pathlib import Path, PurePath
 from lenet.data.columns import LABEL, beside, labelled_parts, plain
 from lenet.data.part import Encoded, Part, Request, by_split, split_of
 from lenet.errors import LenetError
-from lenet.wording import setting
 from lenet.pictures import SUFFIXES, pictures_in
+from lenet.wording import setting
 
 
 class Pictures:
@@ -25,7 +25,8 @@ class Pictures:
         for path in pictures_in(self.root):
             index[path.name.lower()].append(path)
             index[path.stem.lower()].append(path)
-        return dict(index)
+        # A spreadsheet turns the id 007 into 7.
+        return {name.lstrip("0") or "0": index[name] for name in index if name.isdecimal()} | index
 
     def is_named(self, cell: str) -> bool:
         return cell.lower().endswith(SUFFIXES) or len(self.find(cell)) == 1

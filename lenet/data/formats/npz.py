@@ -12,22 +12,18 @@ from lenet.data import limits
 from lenet.data.arrays import as_pictures, is_picture
 from lenet.data.columns import LABEL
 from lenet.data.labels import as_written, class_names
-from lenet.data.part import NoSamples, Part, Request, split_of
+from lenet.data.part import NoSamples, Part, Request, labels_beside, split_of
 from lenet.errors import LenetError
 from lenet.wording import setting
 
 CLASS_NAMES = re.compile(r"(?i)classes|(class|label|target)_?names")
-PARTNERS = {
-    r"ima?ge?s?|pictures|data|features": ("labels", "label", "targets"),
-    r"(?<![a-z])x|x(?![a-z])": ("y", "Y"),
-}
 
 
 def read(path: Path, request: Request) -> list[Part]:
     arrays, files = _arrays(path), [path]
     classes = next((class_names(a.ravel()) for n, a in arrays.items() if CLASS_NAMES.match(n)), [])
     arrays = {name: array for name, array in arrays.items() if not CLASS_NAMES.match(name)}
-    if len(arrays) == 1 and (partner := _partner(path)):
+    if len(arrays) == 1 and (partner := labels_beside(path)):
         arrays |= dict(zip(["labels"], _arrays(partner).values(), strict=False))
         files.append(partner)
     parts, splits = [], dict.fromkeys(map(split_of, arrays))
@@ -45,7 +41,7 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
     try:
         if not zipfile.is_zipfile(path):
             limits.check_size(path, path.stat().st_size)
-            return {"pictures": np.load(path)}
+            return {"an array": np.load(path)}
         with np.load(path) as archive:
             limits.check_size(path, sum(member.file_size for member in archive.zip.infolist()))
             return {n: a for n, a in archive.items() if isinstance(a, np.ndarray) and a.ndim}
@@ -53,17 +49,6 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
         if "Object arrays" in str(error):  # loading them could run any code
             raise LenetError(f"{path} holds Python objects; save numbers and strings") from None
         raise LenetError(f"{path} is damaged or is not NumPy's; get a new copy") from None
-
-
-def _partner(path: Path) -> Path | None:
-    """y_train.npy for x_train.npy, or train-labels.npz for train-imgs.npz."""
-    stems = (
-        path.stem[: found.start()] + word + path.stem[found.end() :]
-        for pattern, words in PARTNERS.items()
-        for found in re.finditer(pattern, path.stem, re.IGNORECASE)
-        for word in words
-    )
-    return next((other for stem in stems if (other := path.with_stem(stem)).is_file()), None)
 
 
 def _part(

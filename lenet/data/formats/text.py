@@ -18,7 +18,8 @@ from lenet.data import limits
 from lenet.data.arrays import SMALLEST, piled
 from lenet.data.cells import DELIMITERS, Parser, Row, cells_of, delimiter_of
 from lenet.data.columns import LABEL, Columns, find_columns, number, numbered, pixel_parts, plain
-from lenet.data.part import NoSamples, Part, Request
+from lenet.data.labels import class_names
+from lenet.data.part import NoSamples, Part, Request, labels_beside
 from lenet.errors import LenetError
 
 HEAD = 30  # rows within which the table must begin
@@ -29,11 +30,40 @@ STRIDE = 1 << 20  # characters between two looks at the size
 def read(path: Path, request: Request) -> list[Part]:
     try:
         parts = read_rows(_rows(path), str(path), path, request)
+        if len(parts) == 1 and not parts[0].labels and (partner := labels_beside(path)):
+            parts = [_with_labels(parts[0], partner)]
     except UnicodeDecodeError:
         raise NoSamples(f"{path} is not a table in UTF-8 text; save it as CSV UTF-8") from None
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise LenetError(f"{path} is truncated or damaged; get a new copy") from None
     return [replace(part, hints=(path.name,)) for part in parts]
+
+
+def _with_labels(part: Part, path: Path) -> Part:
+    """From a file with one label in each row. pandas may have put its index in front of them."""
+    rows = [row for row in _rows(path) if row[1].strip()]
+    first = rows[0] if rows else (1, "")
+    delimiter = delimiter_of(first[1]) if first[1].startswith(tuple(DELIMITERS)) else ","
+    header = cells_of(first, delimiter, str(path)) or [""]
+    has_index = len(header) == 2 and not header[0]
+    if len(header) > 1 + has_index:
+        return part
+    has_header = len(rows) == len(part) + 1 and (
+        header[-1] == "0" or math.isnan(number(header[-1]))
+    )
+    rows = rows[has_header:]
+    if len(rows) != len(part):
+        raise LenetError(
+            f"{part.origin} has {len(part):,} pictures but {path.name} has {len(rows):,} labels; "
+            "use files that belong together"
+        )
+    parser = Parser(str(path), delimiter, Columns(header), [len(header) - 1])
+    for block in _blocks(iter(rows)):
+        parser.parse(block)
+    (labels,) = parser.cells.values()
+    note = f"The labels of {part.origin} are in {path.name}"
+    files, notes = (*part.files, path), (*part.notes, note)
+    return replace(part, labels=class_names(labels), files=files, notes=notes)
 
 
 def _rows(path: Path) -> Iterator[Row]:

@@ -17,7 +17,8 @@ from lenet.data.dataset import Dataset
 from lenet.data.decoding import common_shape
 from lenet.data.labels import class_names
 from lenet.data.part import Part
-from lenet.data.preparation import made_light_on_black, shows_writing
+from lenet.data.preparation import made_light_on_black, shows_characters
+from lenet.data.seen import digest
 from lenet.errors import LenetError
 from lenet.pictures import pixels_of
 
@@ -37,12 +38,13 @@ def read_torch_dataset(data: Any, find_ink: bool | None, keep_size: bool) -> Dat
     if not np.isfinite([low, high]).all():
         raise LenetError(f"{source} has pixels that are not finite; replace them with numbers")
     levels, in_bytes = _levels(float(low), float(high)), pictures[0].dtype == np.uint8
+    originals = list(map(digest, pictures))
     pictures = [as_bytes(p[None], *((0, 255) if in_bytes else levels))[0] for p in pictures]
     stack, notes = _stacked(pictures)
     names, classes = _named(labels, _classes(data), keep_size)
-    part = Part(source, stack, names, classes=classes, notes=notes)
+    part = Part(source, stack, names, classes=classes, notes=notes, originals=originals)
     may_invert = find_ink is not False and not keep_size
-    characters = shows_writing(part) and made_light_on_black([part], may_change=may_invert)
+    characters = shows_characters(part) and made_light_on_black([part], may_change=may_invert)
     dataset = assemble(source, [part], characters)
     return dataset if in_bytes else replace(dataset, levels=levels)
 
