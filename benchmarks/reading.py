@@ -1,17 +1,21 @@
 """How well `lenet predict` reads and rejects.
 
-    python benchmarks/reading.py [--run RUN] [--pictures DIR]... [--fashion DIR] [--validation]
-    python benchmarks/reading.py --time
+    python benchmarks/reading.py [--run RUN] [--lines DIR]... [--pictures DIR]... [--fashion DIR]
+    python benchmarks/reading.py --time [--lines DIR]...
 
-A folder of pictures needs a labels.csv with the columns file and label. Everything else is made
-from MNIST's test digits, or, for tuning, from the validation digits of the bundled weights.
+Each folder needs a labels.csv with the columns file and label. --pictures compares exactly, and
+lists the mistakes. --lines compares as loosely as real sets are labelled: on the digits alone if no
+label has a sign, and otherwise with . and , as one and without a closing point. Everything else is
+made from MNIST's test digits; --count 0 leaves that out.
 """
 
 import argparse
 import csv
 import io
+import re
 import statistics
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +28,7 @@ from lenet.data.seen import unseen
 from lenet.data.sources import open_dataset
 from lenet.models import Network
 from lenet.pictures.marks import bounds
+from lenet.reading import Reading
 from lenet.reading.reader import read_samples
 from lenet.training.material import seen_by
 
@@ -44,9 +49,38 @@ def compose(
     return Image.fromarray(page), "".join(str(int(label)) for label in digits.labels[chosen])
 
 
-def pictures(folder: Path, model: Network) -> None:
+def labelled(folder: Path) -> list[dict[str, str]]:
     with (folder / "labels.csv").open() as file:
-        rows = list(csv.DictReader(file))
+        return list(csv.DictReader(file))
+
+
+def report(name: str, right: Sequence[bool], readings: Sequence[Reading]) -> None:
+    accepted = [good for good, read in zip(right, readings, strict=True) if not read.rejected]
+    print(
+        f"{len(right):,} {name}: {np.mean(right):.1%} right; {len(accepted) / len(right):.1%} "
+        f"accepted, {accepted.count(False) / max(1, len(accepted)):.1%} of those wrong; "
+        f"{sum(accepted) / max(1, sum(right)):.1%} of the right ones accepted"
+    )
+
+
+def lines(folder: Path, model: Network | None, every: int) -> None:
+    rows = labelled(folder)[::every]
+    signed = not all(row["label"].isdigit() for row in rows)
+
+    def loosely(text: str) -> str:
+        kept = re.sub(" " if signed else r"\D", "", text)
+        return kept.replace(",", ".").removesuffix(".")
+
+    for integers in (True, False):
+        if some := [row for row in rows if row["label"].isdigit() == integers]:
+            readings = [read(folder / row["file"], model) for row in some]
+            pairs = zip(readings, some, strict=True)
+            right = [loosely(reading.text) == loosely(row["label"]) for reading, row in pairs]
+            report(f"{'integers' if integers else 'with signs'} in {folder}", right, readings)
+
+
+def pictures(folder: Path, model: Network | None) -> None:
+    rows = labelled(folder)
     results = [(row, read(folder / row["file"], model)) for row in rows]
     right = [reading for row, reading in results if reading.text == row["label"]]
     rejected = sum(reading.rejected for reading in right)
@@ -56,19 +90,17 @@ def pictures(folder: Path, model: Network) -> None:
             print(f"  {row['file']}: {row['label']} read as {reading.text!r}, {reading.reason}")
 
 
-def strings(digits: Samples, model: Network, count: int, touching: float) -> None:
+def strings(digits: Samples, model: Network | None, count: int, touching: float) -> None:
     rng = np.random.default_rng(0)
     made = (compose(digits, 5, touching, rng) for _ in range(count))
     results = [(read(picture, model), text) for picture, text in made]
-    right = np.array([reading.text == text for reading, text in results])
-    accepted = np.array([not reading.rejected for reading, _ in results])
-    print(
-        f"{count:,} five-digit strings, {touching:.0%} of neighbours touching: {right.mean():.1%} "
-        f"right; {accepted.mean():.1%} accepted, {right[accepted].mean():.1%} of those right"
-    )
+    name = f"five-digit strings, {touching:.0%} of neighbours touching"
+    report(name, [read.text == text for read, text in results], [read for read, _ in results])
 
 
-def rejection(name: str, samples: Samples, model: Network, count: int, labelled: bool) -> None:
+def rejection(
+    name: str, samples: Samples, model: Network | None, count: int, labelled: bool
+) -> None:
     rows = samples.pictures.numpy()
     ways = {
         "rows of a table": read_samples(rows, model),
@@ -83,7 +115,7 @@ def rejection(name: str, samples: Samples, model: Network, count: int, labelled:
         print(line)
 
 
-def photo_time(digits: Samples, model: Network) -> None:
+def photo_time(digits: Samples, model: Network | None) -> None:
     """A 4000x3000 JPEG of three lines of eight digits, with grain and uneven light."""
     rng, page = np.random.default_rng(0), Image.new("L", (4000, 3000), 255)
     for row in range(3):
@@ -97,14 +129,18 @@ def photo_time(digits: Samples, model: Network) -> None:
     Image.fromarray(light.clip(0, 255).astype(np.uint8)).convert("RGB").save(
         file, "JPEG", quality=90
     )
-    seconds = []
-    for _ in range(5):
+    timed("12-megapixel photo", [file.getvalue()] * 5, model)
+
+
+def timed(name: str, files: Sequence[bytes], model: Network | None) -> None:
+    found, seconds = len(read(files[0], model).characters), []  # and the start-up is over
+    for file in files:
         started = time.perf_counter()
-        reading = read(file.getvalue(), model)
+        read(file, model)
         seconds.append(time.perf_counter() - started)
     print(
-        f"12-megapixel photo, {len(reading.characters)} characters found: "
-        f"median {statistics.median(seconds):.2f} s, at most {max(seconds):.2f} s"
+        f"{name}, {found} characters found in the first: median "
+        f"{1000 * statistics.median(seconds):,.0f} ms, at most {1000 * max(seconds):,.0f} ms"
     )
 
 
@@ -114,20 +150,29 @@ def main() -> None:
     )
     parser.add_argument("--run", help="default: the bundled weights")
     parser.add_argument("--pictures", type=Path, action="append", default=[], metavar="DIR")
+    parser.add_argument("--lines", type=Path, action="append", default=[], metavar="DIR")
+    parser.add_argument("--every", type=int, default=1, help="read every Nth of the --lines")
     parser.add_argument("--fashion", metavar="NAME|DIR", help="Fashion-MNIST, as for --data")
     parser.add_argument(
         "--count", type=int, default=1000, help="strings, and pictures of each kind"
     )
     parser.add_argument("--validation", action="store_true", help="leave the test digits alone")
-    parser.add_argument("--time", action="store_true", help="time a 12-megapixel photo, and stop")
+    parser.add_argument("--time", action="store_true", help="time a large photo, and --lines")
     arguments = parser.parse_args()
-    model, mnist = load(arguments.run), open_dataset("mnist")
-    digits = unseen(mnist.train, seen_by(model)) if arguments.validation else mnist.test
+    model, mnist = load(arguments.run) if arguments.run else None, open_dataset("mnist")
+    digits = unseen(mnist.train, seen_by(load())) if arguments.validation else mnist.test
     if arguments.time:
         photo_time(digits, model)
+        for folder in arguments.lines:
+            files = [(folder / row["file"]).read_bytes() for row in labelled(folder)[:100]]
+            timed(str(folder), files, model)
         return
+    for folder in arguments.lines:
+        lines(folder, model, arguments.every)
     for folder in arguments.pictures:
         pictures(folder, model)
+    if not arguments.count:
+        return
     strings(digits, model, arguments.count, touching=1 / 3)
     for touching in (0, 1):
         strings(digits, model, arguments.count // 5, touching)

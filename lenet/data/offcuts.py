@@ -1,11 +1,11 @@
-"""The pieces that a reader meets when it cuts up a line of touching characters."""
+"""The pieces into which a line of touching characters can be cut: good ones, and non-characters."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from lenet.pictures.cuts import between, cuts_of
+from lenet.data.cuts import between, cuts_of
 from lenet.pictures.marks import cropped, stroke_width
 
 

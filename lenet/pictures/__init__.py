@@ -1,13 +1,14 @@
-"""From a file to characters as MNIST would show them. Nothing here knows about networks.
+"""From a file to what a network is shown. Nothing here knows about networks.
 
 files       any format → an upright, opaque picture
 paper       → grey with dark ink, and how much darker than its surroundings each pixel is
 rules       ruled and squared paper → plain paper
 marks       measures of a patch of ink
 clutter     which marks are specks, frames or the edges of things
+margins     a page with its edges in the picture → without them
 ink         → the strokes, without those
-cuts        a line of them → the places where one character might end and the next begin
 normalise   strokes → 28x28
+strip       a line of writing, paper and all → what a swept network reads
 """
 
 from lenet.pictures.files import (

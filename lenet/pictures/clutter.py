@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
-from lenet.pictures.marks import EIGHT_WAYS, Shape, bounds, size_of, stroke_width
+from lenet.pictures.marks import EIGHT_WAYS, bounds, size_of, stroke_width, thickness
 
 MOST_FRAMES = 40
 
@@ -135,7 +135,7 @@ def _written_at_the_edge(
     def may_stand_alone(label: int) -> bool:
         """A shadow is broad and pale, and a crease runs straight from one edge to another."""
         mark, (height, pen, darkest) = labels == label, measures(label)
-        straight = Shape(*np.nonzero(mark)).sides[0] < 2 * pen
+        straight = thickness(mark) < 2 * pen
         crease = straight and ndimage.label(mark & rim, EIGHT_WAYS)[1] > 1
         return not crease and (darkest > 0.6 or pen < height / 6)
 

@@ -8,6 +8,7 @@ from PIL import Image
 from scipy import ndimage
 
 from lenet.pictures.clutter import intruders, specks, without_frames
+from lenet.pictures.margins import without_margins
 from lenet.pictures.marks import EIGHT_WAYS, Box, bounds, size_of, stroke_width
 from lenet.pictures.paper import darkness, flat_level, grey_of, ink_is_light, sheet_of, thumbnail
 from lenet.pictures.rules import without_rules
@@ -33,16 +34,19 @@ class Ink:
         return self.left + left, self.top + top, self.left + right, self.top + bottom
 
 
-def find_ink(picture: Image.Image) -> Ink | None:
-    """None for a blank page. `picture` comes from `open_picture`."""
-    ink = _ink_within(picture, (0, 0, *picture.size))
+def find_ink(picture: Image.Image, margins: bool = False) -> Ink | None:
+    """None for a blank page. `picture` comes from `open_picture`.
+
+    `margins` says that it may be part of a page, with the page's edge in it.
+    """
+    ink = _ink_within(picture, (0, 0, *picture.size), margins)
     if ink and (panel := _panel(ink.cover)):
-        return _ink_within(picture, ink.in_picture(panel)) or ink
+        return _ink_within(picture, ink.in_picture(panel), margins) or ink
     if ink and ink.scale > 1 and max(ink.cover.shape) < 120:  # small writing on a large page
         height, width = ink.cover.shape
         left, top, right, bottom = ink.in_picture((-60, -60, width + 60, height + 60))
         box = max(0, left), max(0, top), min(picture.width, right), min(picture.height, bottom)
-        return _ink_within(picture, box) or ink
+        return _ink_within(picture, box, margins) or ink
     return ink
 
 
@@ -61,7 +65,7 @@ def _panel(cover: np.ndarray) -> Box | None:
     return columns.start + 2, rows.start + 2, columns.stop - 2, rows.stop - 2
 
 
-def _ink_within(picture: Image.Image, box: Box) -> Ink | None:
+def _ink_within(picture: Image.Image, box: Box, margins: bool) -> Ink | None:
     left, top, right, bottom = box
     scale = math.ceil(math.sqrt((right - left) * (bottom - top) / WORKING_PIXELS))
     grey = grey_of(picture.reduce(scale, box))
@@ -73,6 +77,8 @@ def _ink_within(picture: Image.Image, box: Box) -> Ink | None:
         grey, sheet = grey[rows, columns], sheet[rows, columns]
         left, top = left + scale * columns.start, top + scale * rows.start
     dark, page = _contrast(grey, sheet), np.ones(grey.shape, bool) if sheet is None else sheet
+    if margins:
+        dark = without_margins(dark, 2 * _faint(dark))
     cover = _cover(dark, page)
     if sheet is None and cover.any() and flat_level(grey) is None:
         lost = _strokes_along_the_edge(grey, dark, cover)

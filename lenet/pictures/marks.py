@@ -1,8 +1,5 @@
 """Measuring marks: connected patches of ink."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
 EIGHT_WAYS = np.ones((3, 3), bool)
@@ -32,43 +29,7 @@ def size_of(box: tuple[slice, slice]) -> int:
     return max(side.stop - side.start for side in box)
 
 
-@dataclass(frozen=True)
-class Shape:
-    """The pixels of some ink, measured by their moments."""
-
-    rows: np.ndarray
-    columns: np.ndarray
-
-    @staticmethod
-    def of(mask: np.ndarray, place: tuple[slice, slice]) -> "Shape":
-        rows, columns = np.nonzero(mask)
-        return Shape(rows + place[0].start, columns + place[1].start)
-
-    @property
-    def box(self) -> Box:
-        x, y = self.columns, self.rows
-        return int(x.min()), int(y.min()), int(x.max()) + 1, int(y.max()) + 1
-
-    @property
-    def height(self) -> int:
-        return int(np.ptp(self.rows)) + 1
-
-    @cached_property
-    def spread(self) -> np.ndarray:
-        return np.cov(self.columns, self.rows, bias=True) + np.eye(2) / 12  # and a pixel's own
-
-    @property
-    def sides(self) -> np.ndarray:
-        """The thickness and the length of a bar with the same spread."""
-        return np.sqrt(12 * np.linalg.eigvalsh(self.spread))
-
-    @property
-    def angle(self) -> float:
-        """Of that bar, in radians clockwise from level."""
-        (across, both), (_, down) = self.spread
-        return float(np.arctan2(2 * both, across - down) / 2)
-
-    @property
-    def slant(self) -> float:
-        """Columns to the right for each row up."""
-        return float(-self.spread[0, 1] / self.spread[1, 1])
+def thickness(mask: np.ndarray) -> float:
+    """Of a straight bar whose pixels have the same spread."""
+    spread = np.cov(np.nonzero(mask), bias=True) + np.eye(2) / 12  # and a pixel's own
+    return float(np.sqrt(12 * np.linalg.eigvalsh(spread)[0]))

@@ -1,16 +1,16 @@
-"""Reading handwriting, as the paper's reader does: cut too often, and let the network choose.
+"""Reading handwriting, as the paper's graph transformer does: no cuts, and the likeliest path wins.
 
-tilt        ink that runs uphill → level ink
-lines       ink → lines of writing
-scoring     a piece of ink → what the network reads there, and what that reading costs
-graph       a line's pieces, between its cuts → the cheapest path from its start to its end
-punctuation a line that has been read → the points, dashes and slashes that it lacks
-reader      a picture → its text, or the reason to reject it
+layout      a picture → a field, or the lines of writing on a page
+crops       a line → the pictures of it that a network is shown
+search      penalties along a line, and a pattern → the likeliest texts
+sweeping    a swept network's reading of a picture
+separate    the reading of a network that knows single characters
+reader      which of the two reads
 results     what the caller gets
 annotation  a picture of all that
 """
 
 from lenet.reading.reader import read
-from lenet.reading.results import Character, Reading
+from lenet.reading.results import Character, Line, Reading
 
-__all__ = ["Character", "Reading", "read"]
+__all__ = ["Character", "Line", "Reading", "read"]

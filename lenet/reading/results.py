@@ -1,6 +1,6 @@
 """What reading a picture gives."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,19 +9,31 @@ import numpy as np
 from lenet.pictures.marks import Box
 
 NO_INK, UNRECOGNISED, CLOSE_CALL = "no ink", "no character", "close call"
-PUNCTUATION = "punctuation"
+PUNCTUATION, NO_FIT = "punctuation", "pattern"
+BY_GRAVITY = NO_INK, UNRECOGNISED, PUNCTUATION, NO_FIT, CLOSE_CALL
+CANDIDATES = 3  # classes for a character, and texts for a line
+
+
+def gravest(*reasons: str | None) -> str | None:
+    return next((reason for reason in BY_GRAVITY if reason in reasons), None)
+
+
+def spaced(names: list[str], gaps: np.ndarray) -> str:
+    """With a space where a gap, in heights of the line, is wide and much wider than the others."""
+    narrow = np.sort(gaps)[: len(gaps) // 2]
+    wide = max(1.2, 3.5 * np.median(narrow)) if len(narrow) else 3
+    return "".join(
+        " " * int(gap > wide) + name for gap, name in zip([0, *gaps], names, strict=False)
+    )
 
 
 @dataclass(frozen=True)
 class Character:
+    text: str
     candidates: tuple[tuple[str, float], ...]  # the best classes and their penalties, best first
     reason: str | None  # why it is rejected, if it is
     box: Box  # in the upright picture
     seen: np.ndarray = field(repr=False, compare=False)  # uint8: what the network was shown
-
-    @property
-    def text(self) -> str:
-        return self.candidates[0][0]
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -33,20 +45,24 @@ class Character:
 
 
 @dataclass(frozen=True)
-class Reading:
-    text: str  # the best reading even when it is rejected, with a line for each line of writing
-    characters: tuple[Character, ...] = field(repr=False)
-    reason: str | None  # the gravest of the reasons to reject it
-    punctuation: tuple[Box, ...] = field(default=(), repr=False)  # signs that `text` lacks
+class Sweep:
+    """What a swept network saw of a line, and its outputs along it."""
 
-    @staticmethod
-    def of(text: str, characters: list[Character], punctuation: Sequence[Box] = ()) -> "Reading":
-        reasons = {character.reason for character in characters} or {NO_INK}
-        if punctuation:
-            reasons.add(PUNCTUATION)
-        by_gravity = NO_INK, UNRECOGNISED, PUNCTUATION, CLOSE_CALL
-        gravest = next((reason for reason in by_gravity if reason in reasons), None)
-        return Reading(text, tuple(characters), gravest, tuple(punctuation))
+    strip: np.ndarray  # uint8 (32, width)
+    probabilities: np.ndarray  # (positions, classes + 1), with the blank last
+    classes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str  # the best reading, even when it is rejected
+    confidence: float  # its probability
+    reason: str | None
+    box: Box
+    characters: tuple[Character, ...] = field(repr=False)
+    others: tuple[tuple[str, float], ...] = field(repr=False)  # the next texts, with probabilities
+    punctuation: tuple[Box, ...] = field(default=(), repr=False)  # signs that `text` lacks
+    sweep: Sweep | None = field(default=None, repr=False, compare=False)
 
     @property
     def rejected(self) -> bool:
@@ -54,20 +70,69 @@ class Reading:
 
     @property
     def runners_up(self) -> list[str]:
-        """The two next best texts that differ from the best in one character."""
-        others, end = [], 0
-        for character in self.characters:
-            start = self.text.index(character.text, end)
-            end, ((_, best), *rest) = start + len(character.text), character.candidates
-            others += [(p - best, self.text[:start] + t + self.text[end:]) for t, p in rest]
-        return [text for _, text in sorted(others)[:2]]
+        return [text for text, _ in self.others]
 
     def as_dict(self) -> dict[str, Any]:
-        return {
-            "text": self.text,
-            "rejected": self.rejected,
-            "reason": self.reason,
-            "runners_up": self.runners_up,
+        return _verdict(self) | {"box": list(self.box)}
+
+
+@dataclass(frozen=True, repr=False)
+class Reading:
+    lines: tuple[Line, ...]  # from top to bottom; none on a blank page
+
+    @property
+    def text(self) -> str:
+        return "\n".join(line.text for line in self.lines)
+
+    @property
+    def confidence(self) -> float:
+        """The probability that every line is right."""
+        return math.prod(line.confidence for line in self.lines) if self.lines else 0.0
+
+    @property
+    def reason(self) -> str | None:
+        return gravest(*(line.reason for line in self.lines)) if self.lines else NO_INK
+
+    @property
+    def rejected(self) -> bool:
+        return self.reason is not None
+
+    @property
+    def characters(self) -> tuple[Character, ...]:
+        return tuple(character for line in self.lines for character in line.characters)
+
+    @property
+    def punctuation(self) -> tuple[Box, ...]:
+        return tuple(box for line in self.lines for box in line.punctuation)
+
+    @property
+    def runners_up(self) -> list[str]:
+        """The two next likeliest texts that differ from the best in one line."""
+        texts = [line.text for line in self.lines]
+        changes = [
+            (-probability / (line.confidence or 1), n, text)
+            for n, line in enumerate(self.lines)
+            for text, probability in line.others
+        ]
+        likeliest = sorted(changes, key=lambda change: change[0])[: CANDIDATES - 1]
+        return ["\n".join([*texts[:n], text, *texts[n + 1 :]]) for _, n, text in likeliest]
+
+    def as_dict(self) -> dict[str, Any]:
+        return _verdict(self) | {
             "characters": [character.as_dict() for character in self.characters],
             "punctuation": [list(box) for box in self.punctuation],
+            "lines": [line.as_dict() for line in self.lines],
         }
+
+    def __repr__(self) -> str:
+        return f"Reading({self.text!r}, confidence={self.confidence:.3f}, reason={self.reason!r})"
+
+
+def _verdict(read: Line | Reading) -> dict[str, Any]:
+    return {
+        "text": read.text,
+        "rejected": read.rejected,
+        "reason": read.reason,
+        "confidence": round(read.confidence, 4),
+        "runners_up": read.runners_up,
+    }

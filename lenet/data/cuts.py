@@ -11,34 +11,30 @@ import numpy as np
 # Ways to cut: the toll for each step aside, where a pixel of ink costs 1, and the columns per row
 # that count as straight on. The supple one finds gaps; stiff ones part strokes that run together.
 WAYS = ((0.04, 0.0), (0.8, 0.0), (0.8, 0.4))
-RIGID = ((3.0, 0.0), (3.0, 0.2), (3.0, 0.45))  # these part a 1 from what it leans on
 ALIKE = 0.2  # two cuts with less ink between them than this share of a 1 are the same
 SPECK = 0.02  # or this share, if both pass clear of the ink
 CLEAR = 0.15  # a cut that crosses fewer strokes than this is a gap
-MOST_STROKES, MOST_IF_THOROUGH = 5, 8  # that a cut may cross
+MOST_STROKES = 5  # that a cut may cross
 SHARED = 0.3  # pen widths beyond a cut that both sides keep, as touching strokes overlap
 
 
 @dataclass(frozen=True)
 class Cut:
     columns: np.ndarray  # the first to its right, in each row
-    behind: np.ndarray  # the ink to its left, in each row
     overlap: np.ndarray  # how far the pieces on either side reach past it, in each row
-    strokes: float  # how many it crosses
 
 
-def cuts_of(cover: np.ndarray, height: float, pen: float, thorough: bool = False) -> list[Cut]:
+def cuts_of(cover: np.ndarray, height: float, pen: float) -> list[Cut]:
     """From left to right. The first has no ink before it, and the last has none after it."""
-    ways, most = (WAYS + RIGID, MOST_IF_THOROUGH) if thorough else (WAYS, MOST_STROKES)
     ends = np.array([0, cover.shape[1]]).repeat(len(cover)).reshape(2, -1)
     anchors = _anchor_rows(cover, height)
-    every = np.vstack([ends, *(cuts for way in ways for cuts in _seams(cover, anchors, *way))])
+    every = np.vstack([ends, *(cuts for way in WAYS for cuts in _seams(cover, anchors, *way))])
     behind = np.pad(cover.cumsum(1), ((0, 0), (1, 0)))[np.arange(len(cover)), every]
     wounds = _severed(cover, every)
     strokes, mass = wounds.sum(1) / pen, behind.sum(1)
 
     # Of the cuts that part the ink alike, keep the one that severs least.
-    kept, waiting = [], strokes < most
+    kept, waiting = [], strokes < MOST_STROKES
     reach = height * pen * np.where(strokes < CLEAR, SPECK, ALIKE)
     for index in np.argsort(strokes, kind="stable"):
         if waiting[index] or index < len(ends):
@@ -46,10 +42,7 @@ def cuts_of(cover: np.ndarray, height: float, pen: float, thorough: bool = False
             near = np.flatnonzero(waiting & (abs(mass - mass[index]) < reach))
             waiting[near] = abs(behind[near] - behind[index]).sum(1) >= reach[near]
     kept.sort(key=lambda index: (index == 1, mass[index]))
-    return [
-        Cut(every[i], behind[i], SHARED * pen * wounds[i].clip(0, 1), float(strokes[i]))
-        for i in kept
-    ]
+    return [Cut(every[i], SHARED * pen * wounds[i].clip(0, 1)) for i in kept]
 
 
 def between(cover: np.ndarray, a: Cut, b: Cut) -> tuple[np.ndarray, int]:

@@ -1,59 +1,46 @@
-"""Cutting and joining, and the synthetic samples and thresholds that make them work."""
+"""Networks of single characters, and the synthetic samples and thresholds that they reject by."""
 
 import numpy as np
 import pytest
 import torch
-from scipy import ndimage
 
 import lenet
-from benchmarks.reading import compose
 from lenet.data.non_characters import synthesise
-from lenet.data.offcuts import side_by_side
 from lenet.functional import NO_CHARACTER
 from lenet.models import checkpoint
-from lenet.pictures.marks import EIGHT_WAYS, cropped
-from lenet.reading.graph import Graph
-from lenet.reading.lines import lines_of
 from lenet.reading.reader import read_samples
 from lenet.scoring import calibrate
 from tests.reading.pages import writing
 
 
-def marks(ink):
-    return ndimage.label(ink > 0.5, EIGHT_WAYS)[1]
+@pytest.fixture(scope="module")
+def lenet5():
+    return lenet.load()
 
 
-def joined(text):
-    inks = [cropped(writing(digit, height=60)) for digit in text]
-    return np.pad(side_by_side(inks, [-2] * (len(text) - 1), [0] * len(text)).max(0), 20)
-
-
-@pytest.mark.parametrize("text", ["00", "358", "2604"])
-def test_touching_digits_are_cut_apart(text):
-    assert marks(joined(text)) == 1
-    assert lenet.read(joined(text)).text == text
+def test_separated_characters_are_read_line_by_line(lenet5):
+    reading = lenet.read(writing("204     68\n953", height=60), lenet5)
+    assert (reading.text, reading.rejected) == ("204 68\n953", False)
+    assert 0.5 < reading.confidence < reading.lines[0].confidence <= 1
 
 
 @pytest.mark.parametrize("gap", [np.s_[178:182], np.s_[:, 238:242]], ids=["across", "down"])
-@pytest.mark.parametrize("digit", "08")
-def test_broken_strokes_are_joined(digit, gap):
-    ink = writing(digit)
+def test_a_broken_character_is_read_whole(gap, lenet5):
+    ink = writing("8")
     ink[gap] = 0
-    assert marks(ink) > 1
-    assert lenet.read(ink).text == digit
+    assert lenet.read(ink, lenet5).text == "8"
 
 
-def test_strings_of_handwritten_digits(mnist):
-    rng = np.random.default_rng(1)
-    made = [compose(mnist.test, 5, 1 / 3, rng) for _ in range(30)]
-    assert sum(lenet.read(picture).text == text for picture, text in made) >= 26
+@pytest.mark.parametrize(("text", "signs"), [("3.2", 1), ("-20,5", 2), (".5", 1)])
+def test_a_sign_that_the_network_lacks_rejects_the_line(text, signs, lenet5):
+    reading = lenet.read(writing(text), lenet5)
+    assert reading.text == "".join(filter(str.isdigit, text))
+    assert (reading.reason, len(reading.punctuation)) == ("punctuation", signs)
 
 
-def test_a_search_that_runs_out_of_effort_still_ends_in_a_reading():
-    (line,) = lines_of(joined("2604"))
-    lazy, keen = Graph(line, lenet.load()), Graph(line, lenet.load())
-    assert len(lazy.reading(effort=0)) < len(keen.reading(effort=10_000)) == 4
-    assert lazy.scored < keen.scored / 4
+def test_a_pattern_checks_the_line(lenet5):
+    reasons = [lenet.read(writing("20"), lenet5, pattern=p).reason for p in (r"\d\d", r"\d")]
+    assert reasons == [None, "pattern"]
 
 
 def test_the_bundled_weights_accept_digits_and_reject_their_pieces(mnist):

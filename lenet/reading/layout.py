@@ -1,0 +1,147 @@
+"""Where the writing is: all over a field, or in lines on a page.
+
+A point of the picture is the complex number column + row·i, so dividing by `turn` levels it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+from scipy.sparse.csgraph import connected_components
+
+from lenet.pictures import Ink
+from lenet.pictures.marks import EIGHT_WAYS, Box
+
+MOST_MARKS = 2000  # with more, the picture is a texture or a scene, not writing
+MOST_TILT = 35  # degrees
+VOTERS = 100  # the tallest marks, which settle the tilt
+
+
+@dataclass(frozen=True)
+class Region:
+    """The ink of one line."""
+
+    points: np.ndarray  # the middles of its pixels, in the picture
+    turn: complex  # the direction of writing, of length 1
+
+    @cached_property
+    def level_box(self) -> Box:
+        return box_round(self.points / self.turn)
+
+    @property
+    def height(self) -> int:
+        return self.level_box[3] - self.level_box[1]
+
+    @property
+    def width(self) -> int:
+        return self.level_box[2] - self.level_box[0]
+
+
+def box_round(points: np.ndarray) -> Box:
+    x, y = np.floor(points.real), np.floor(points.imag)
+    return int(x.min()), int(y.min()), int(x.max()) + 1, int(y.max()) + 1
+
+
+def filled_share(picture: Image.Image) -> float:
+    """How much of the picture's height its one band of writing takes. 0 unless it has just one.
+
+    This is far quicker than finding the ink. Writing changes along a row, and a rule does not.
+    """
+    rows = min(picture.height, 64)
+    size = max(3, min(1024, picture.width * rows // picture.height)), rows
+    grey = np.asarray(picture.convert("L").resize(size, reducing_gap=2), np.float32)
+    change = abs(grey[:, 2:] - grey[:, :-2])
+    edges = np.sort(ndimage.maximum_filter1d(change, 3), axis=0)[rows // 8]  # and a frame's sides
+    change = (change - edges).max(1)
+    bands = ndimage.find_objects(ndimage.label(change > max(0.25 * change.max(), 2))[0])
+    tallest = max((band.stop - band.start for (band,) in bands), default=0)
+    lines = [
+        band
+        for (band,) in bands  # a low band at the edge is a scrap of the next field
+        if band.stop - band.start > tallest * (0.3 if 0 < band.start < band.stop < rows else 0.7)
+    ]
+    return tallest / rows if len(lines) == 1 else 0
+
+
+def lines_of(ink: Ink) -> list[Region]:
+    """From top to bottom. Empty if the ink is not laid out as writing."""
+    labels, count = ndimage.label(ink.cover > 0, EIGHT_WAYS)
+    if count > MOST_MARKS:
+        return []
+    rows, columns = np.nonzero(labels)
+    order = np.argsort(labels[rows, columns], kind="stable")
+    points = complex(ink.left, ink.top) + ink.scale * (columns + 0.5 + 1j * (rows + 0.5))[order]
+    mass = np.bincount(labels[rows, columns])[1:]
+    marks = np.split(points, mass.cumsum()[:-1])
+    turn = _tilt(np.array([box_round(mark) for mark in marks]))
+    boxes = np.array([box_round(mark / turn) for mark in marks])
+    line_of = _with_fragments(boxes, _chained(boxes), mass).repeat(mass)
+    lines = [points[line_of == number] for number in np.unique(line_of[line_of >= 0])]
+    lines.sort(key=lambda line: (line / turn).imag.mean())
+    return [Region(line, _straightest(line, turn)) for line in lines]
+
+
+def _tilt(boxes: np.ndarray) -> complex:
+    """The direction along which the marks' middles line up best, if it is plainly the best."""
+    heights = boxes[:, 3] - boxes[:, 1]
+    large = np.argsort(-heights)[: min(VOTERS, (heights > 0.5 * heights.max()).sum())]
+    if len(large) < 3:
+        return 1
+    middles = (boxes[large, :2] + boxes[large, 2:]) @ [0.5, 0.5j]
+    first, second = np.triu_indices(len(large), 1)
+    turns = np.exp(1j * np.radians(np.arange(-MOST_TILT, MOST_TILT + 1)))
+    off = ((middles[first] - middles[second]) / turns[:, None]).imag
+    votes = np.exp(-((off / (0.3 * np.median(heights[large]))) ** 2)).sum(1)
+    plain = votes.max() > max(0.7 * len(large), 1.4 * votes[MOST_TILT])
+    return complex(turns[votes.argmax()]) if plain else 1
+
+
+def _straightest(points: np.ndarray, turn: complex) -> complex:
+    """A line may slope against the page. It is turned further where that makes it clearly lower."""
+    turns = turn * np.exp(1j * np.radians(np.arange(-8, 9)))
+    some = points[:: 1 + len(points) // 2000]
+    heights = np.ptp((some / turns[:, None]).imag, axis=1)
+    return complex(turns[heights.argmin()]) if heights.min() < 0.85 * heights[8] else turn
+
+
+def _gaps(boxes: np.ndarray) -> np.ndarray:
+    """The horizontal and the vertical gap between every two boxes; negative where they overlap."""
+    starts, stops = boxes.T.astype(np.int32).reshape(2, 2, -1)
+    return np.maximum(starts[:, None], starts[..., None]) - np.minimum(
+        stops[:, None], stops[..., None]
+    )
+
+
+def _chained(boxes: np.ndarray) -> np.ndarray:
+    """Link each mark to the nearest one level with it on either side, so that a line may bend."""
+    across, down = _gaps(boxes)
+    heights, middles = boxes[:, 3] - boxes[:, 1], boxes[:, 0] + boxes[:, 2]
+    level = -down > 0.35 * np.minimum(heights, heights[:, None])
+    np.fill_diagonal(level, False)
+    links = level & (across < 0)
+    for side in (middles < middles[:, None], middles > middles[:, None]):
+        fits = level & side & (heights > 0.5 * heights[:, None])
+        nearest = np.where(fits, across, np.inf).argmin(1)
+        links[np.arange(len(boxes)), nearest] |= fits.any(1)
+    return connected_components(links, directed=False)[1]
+
+
+def _with_fragments(boxes: np.ndarray, line_of: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """A low line beside a tall one is a loose stroke of it, like a 5's bar; or else dirt, -1."""
+    across, down = _gaps(boxes)
+    widths, heights = (boxes[:, 2:] - boxes[:, :2]).T
+    tallest = np.zeros(line_of.max() + 1)
+    np.maximum.at(tallest, line_of, heights)
+    height = tallest[line_of]
+    distance = np.hypot(across.clip(0), down.clip(0))
+    owns = (height[:, None] < 0.45 * height) & (distance < 0.35 * height)
+    beneath = (widths > 5 * heights)[:, None] & (boxes[:, 1, None] > boxes[:, 3] + 0.1 * height)
+    owns &= ~beneath & (widths[:, None] < 1.3 * height)  # such strokes underline
+    owner = np.where(owns, distance, np.inf).argmin(1)
+    weight = np.bincount(line_of, mass)[line_of]
+    dirt = (height < 0.3 * height.max()) & ((weight < 0.3 * mass.max()) | (widths > 4 * heights))
+    dirt |= (widths > 6 * heights) & (height < 0.6 * height.max())
+    alone = np.where(dirt, -1, line_of)
+    return np.where(owns.any(1), alone[owner], alone)

@@ -1,0 +1,106 @@
+"""The likeliest texts in a line's graph, and its composition with a grammar.
+
+The composed graph is never built. As in the paper's section VIII, a beam search makes its nodes as
+it reaches them: each is the beginning of a text, and the grammar is asked whether that beginning
+can still be completed. So no pattern makes the graph large.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import regex
+
+from lenet.errors import LenetError
+from lenet.reading.results import CANDIDATES
+
+BEAM = 12  # beginnings kept at each position, so none with a probability above 1/12 is lost
+NEGLIGIBLE = 1e-4  # a class that is less probable at a position is not followed
+FAR_FETCHED = 1e-3  # a text that fits a pattern but is less probable than this is no reading
+LARGEST_REPEAT, PATIENCE = 1000, 0.5  # seconds for a pattern to judge one text
+
+Spelling = tuple[int, ...]  # class numbers
+
+
+@dataclass(frozen=True)
+class Text:
+    spelling: Spelling
+    probability: float
+    positions: tuple[int, ...]  # where each character most likely begins
+
+
+class Grammar:
+    """A regular expression that the whole of a line must match."""
+
+    def __init__(self, pattern: str) -> None:
+        repeats = [int(n) for n in regex.findall(r"[{,]\s*(\d{1,9})", pattern)]
+        if np.prod([float(max(n, 1)) for n in repeats]) > LARGEST_REPEAT**2:
+            raise LenetError(f"the pattern {pattern!r} repeats too often; use + or *")
+        try:
+            self.expression = regex.compile(pattern)
+        except (regex.error, RecursionError) as error:
+            raise LenetError(
+                f"the pattern {pattern!r} is no regular expression ({error}); "
+                r"give one such as '\d{5}'"
+            ) from error
+
+    def fits(self, text: str, partial: bool = False) -> bool:
+        """With `partial`, whether a text that begins so may fit."""
+        try:
+            return bool(self.expression.fullmatch(text, partial=partial, timeout=PATIENCE))
+        except TimeoutError as error:
+            cause = f"the pattern {self.expression.pattern!r} takes too long to match"
+            raise LenetError(f"{cause}; write it without one repeat inside another") from error
+
+
+def spelled(spelling: Spelling, classes: Sequence[str]) -> str:
+    return "".join(classes[c] for c in spelling)
+
+
+def texts_of(
+    probabilities: np.ndarray, classes: Sequence[str], grammar: Grammar | None
+) -> list[Text]:
+    """The reading, and then the likeliest other texts. `probabilities` is (positions, classes + 1).
+
+    With a grammar, the reading is the likeliest text that fits, unless that is far-fetched. Its
+    probability stays what it is among all texts, so a pattern cannot make a guess look sure.
+    """
+    texts = _beam_search(probabilities, lambda spelling: True)
+    if grammar and not grammar.fits(spelled(texts[0].spelling, classes)):
+        may_fit = cache(lambda spelling: grammar.fits(spelled(spelling, classes), partial=True))
+        for text in _beam_search(probabilities, may_fit):
+            if text.probability > FAR_FETCHED and grammar.fits(spelled(text.spelling, classes)):
+                others = [other for other in texts if other.spelling != text.spelling]
+                return [text, *others][:CANDIDATES]
+    return texts[:CANDIDATES]
+
+
+def _beam_search(probabilities: np.ndarray, may_fit: Callable[[Spelling], bool]) -> list[Text]:
+    """The likeliest first. Paths that spell the same are added up, as in the forward penalty."""
+    blank = probabilities.shape[1] - 1
+    ranked = np.argsort(-probabilities[:, :blank], axis=1)[:, :BEAM].tolist()
+    beam: dict[Spelling, list[float]] = {(): [1.0, 0.0]}  # of paths that end in a blank, and not
+    entered: dict[Spelling, tuple[float, int]] = {}  # the likeliest way into each, and its position
+    for position, (p, order) in enumerate(zip(probabilities.tolist(), ranked, strict=True)):
+        least = CANDIDATES if p[blank] < 0.5 else 0  # even a plain character has runners-up
+        followed = [c for rank, c in enumerate(order) if rank < least or p[c] > NEGLIGIBLE]
+        if not followed and not any(held for _, held in beam.values()):  # most positions are so
+            beam = {spelling: [ways[0] * p[blank], 0.0] for spelling, ways in beam.items()}
+            continue
+        after: dict[Spelling, list[float]] = defaultdict(lambda: [0.0, 0.0])
+        for spelling, (closed, held) in beam.items():
+            after[spelling][0] += (closed + held) * p[blank]
+            for c in followed:
+                if repeat := spelling[-1:] == (c,):
+                    after[spelling][1] += held * p[c]
+                if may_fit(longer := (*spelling, c)):
+                    step = p[c] * (closed if repeat else closed + held)
+                    after[longer][1] += step
+                    entered[longer] = max(entered.get(longer, (0.0, 0)), (step, position))
+        beam = dict(sorted(after.items(), key=lambda item: -sum(item[1]))[:BEAM])
+    return [
+        Text(s, min(1.0, sum(ways)), tuple(sorted(entered[s[: n + 1]][1] for n in range(len(s)))))
+        for s, ways in beam.items()
+    ]

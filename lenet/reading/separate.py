@@ -1,0 +1,126 @@
+"""Reading with a network that knows single characters. Each must stand apart from the next."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from lenet.models import Network
+from lenet.pictures import Ink, normalised
+from lenet.pictures.marks import EIGHT_WAYS, Box, stroke_width
+from lenet.reading.crops import as_ink
+from lenet.reading.layout import Region, lines_of
+from lenet.reading.results import (
+    CANDIDATES,
+    CLOSE_CALL,
+    NO_INK,
+    PUNCTUATION,
+    UNRECOGNISED,
+    Character,
+    Line,
+    gravest,
+    spaced,
+)
+from lenet.scoring import penalties_of
+
+RBF_TEMPERATURE = 16  # the recipes divide distances by this before they take a softmax
+
+
+def each_alone(network: Network, pictures: np.ndarray, boxes: Sequence[Box]) -> list[Line]:
+    """A line of one character for each uint8 picture. Without thresholds, only blanks reject."""
+    penalties = penalties_of(network, torch.from_numpy(pictures))
+    chances = (-penalties / (RBF_TEMPERATURE if network.smallest_wins else 1)).softmax(1)
+    values, indices = penalties.topk(min(CANDIDATES, len(network.classes)), largest=False)
+    ranked = values.tolist(), indices.tolist(), chances.gather(1, indices).tolist()
+    limits, lines = network.thresholds, []
+    for seen, box, best, classes, chance in zip(pictures, boxes, *ranked, strict=True):
+        reason = gravest(
+            NO_INK if seen.min() == seen.max() else None,
+            UNRECOGNISED if best[0] > limits.get("distance", math.inf) else None,
+            CLOSE_CALL if best[1] - best[0] < limits.get("gap", 0.0) else None,
+        )
+        names = [network.classes[c] for c in classes]
+        seen = seen if seen.ndim == 2 else seen[0] if len(seen) == 1 else seen.transpose(1, 2, 0)
+        character = Character(names[0], tuple(zip(names, best, strict=True)), reason, box, seen)
+        others = tuple(zip(names[1:], chance[1:], strict=True))
+        lines.append(Line(names[0], chance[0], reason, box, (character,), others))
+    return lines
+
+
+def as_one(network: Network, ink: Ink, extent: float) -> Line:
+    """All the ink as one character."""
+    box = ink.in_picture((0, 0, *ink.cover.shape[::-1]))
+    return each_alone(network, normalised(ink.cover, extent)[None], [box])[0]
+
+
+def lines_in(network: Network, ink: Ink, extent: float) -> list[Line]:
+    whole = as_one(network, ink, extent)
+    found = (_line_in(network, ink, region, extent) for region in lines_of(ink))
+    lines = [line for line in found if line]
+    pieces = [character for line in lines for character in line.characters]
+    # A character of several parts, such as ÷ or a broken 8, may look better than its pieces. But a
+    # column of digits shrinks to a fine 1, so only a squarish whole counts.
+    height, width = ink.cover.shape
+    if len(pieces) > 1 and height / 2 < width < 1.3 * height:
+        worst = max(piece.candidates[0][1] for piece in pieces)
+        if whole.characters[0].candidates[0][1] < worst and (len(lines) > 1 or lines[0].rejected):
+            return [whole]
+    return lines if len(pieces) > 1 or (lines and lines[0].punctuation) else [whole]
+
+
+def _line_in(network: Network, ink: Ink, region: Region, extent: float) -> Line | None:
+    crop = as_ink(ink, region)
+    cover, height = 1 - np.asarray(crop.picture) / np.float32(255), region.height / abs(crop.step)
+    pieces, boxes, signs, sides = [], [], [], []
+    knows_signs = not all(name.isalnum() for name in network.classes)
+    for piece, (rows, columns) in _pieces(cover, height):
+        box = crop.box(columns.start, columns.stop)
+        if knows_signs or rows.stop - rows.start > 0.35 * height:
+            pieces.append(normalised(piece, extent))
+            boxes.append(box)
+            sides.append((columns.start, columns.stop))
+        else:  # 3.14 is not 314
+            signs.append(box)
+    if not pieces:
+        return None
+    alone = each_alone(network, np.stack(pieces), boxes)
+    gaps = (np.array(sides)[1:, 0] - np.array(sides)[:-1, 1]) / height
+    names, confidence = [one.text for one in alone], math.prod(one.confidence for one in alone)
+    others = [
+        (spaced([*names[:n], name, *names[n + 1 :]], gaps), confidence * chance / one.confidence)
+        for n, one in enumerate(alone)
+        for name, chance in one.others
+    ]
+    return Line(
+        text=spaced(names, gaps),
+        confidence=confidence,
+        reason=gravest(*(one.reason for one in alone), PUNCTUATION if signs else None),
+        box=crop.box(0, crop.picture.width),
+        characters=tuple(one.characters[0] for one in alone),
+        others=tuple(sorted(others, key=lambda other: -other[1])[: CANDIDATES - 1]),
+        punctuation=tuple(signs),
+    )
+
+
+def _pieces(cover: np.ndarray, height: float) -> list[tuple[np.ndarray, tuple[slice, slice]]]:
+    """From left to right: the marks of the line, with those above one another as one piece."""
+    labels, _ = ndimage.label(cover > 0.25, EIGHT_WAYS)
+    speck = 0.5 * stroke_width(labels > 0) ** 2 if labels.any() else 0
+    marks = sorted(enumerate(ndimage.find_objects(labels), 1), key=lambda mark: mark[1][1].start)
+    piece_of, count, left, right = np.zeros(labels.max() + 1, int), 0, 0, 0
+    for label, (rows, columns) in marks:
+        off_the_line = abs(rows.start + rows.stop - len(cover)) > 1.2 * height
+        if off_the_line or (labels[rows, columns] == label).sum() < speck:
+            continue
+        narrower = min(right - left, columns.stop - columns.start)
+        if min(right, columns.stop) - columns.start <= 0.4 * narrower:
+            count, left = count + 1, columns.start
+        piece_of[label], right = count, max(right, columns.stop)
+    grown = ndimage.maximum_filter(piece_of[labels], 3)  # takes in the strokes' soft edges
+    return [
+        (cover[box] * (grown[box] == number), box)
+        for number, box in enumerate(ndimage.find_objects(grown), 1)
+        if box
+    ]

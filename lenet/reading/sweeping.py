@@ -1,0 +1,174 @@
+"""Reading with a network that is swept along each line."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from PIL import Image
+
+from lenet.data.retina import brighten
+from lenet.models import Network
+from lenet.models.network import evaluating
+from lenet.models.swept import OTHER
+from lenet.pictures import Ink, find_ink
+from lenet.pictures.paper import flat_level, grey_of
+from lenet.pictures.strip import strip_of
+from lenet.reading.crops import Crop, as_ink, as_photographed
+from lenet.reading.layout import Region, filled_share, lines_of
+from lenet.reading.results import (
+    CANDIDATES,
+    CLOSE_CALL,
+    NO_FIT,
+    UNRECOGNISED,
+    Character,
+    Line,
+    Sweep,
+    gravest,
+    spaced,
+)
+from lenet.reading.search import Grammar, spelled, texts_of
+
+SIGNS = ".,-/:+= "  # by themselves they are no number, and on a page they are dirt
+SCRAPS = SIGNS + "1" + OTHER  # what the pieces of a frame or an edge look like
+UNHEARD_OF = 0.01  # the probability that a crop is taken to give a text that it does not list
+LOW = 128  # rows of a field that is too small to be worth a search
+WRITING = 23  # rows that the writing takes in a strip, more or less
+
+
+@dataclass(frozen=True)
+class Sweeper:
+    network: Network
+    grammar: Grammar | None
+
+    def lines_in(self, picture: Image.Image) -> list[Line]:
+        """A field goes to the network whole. On a page, the lines are found first."""
+        low, wide = picture.height <= LOW, picture.width > 1.3 * picture.height
+        if not (low or wide) or filled_share(picture) < (0.2 if low else 0.35):
+            return self.lines_on_page(picture)
+        whole = self.line_in(Crop.whole(picture))
+        if not (whole.text if low else whole.text.strip(SCRAPS)):  # perhaps a page with a shadow
+            return self.lines_on_page(picture)
+        if _is_final(whole, picture):
+            return [whole]
+        lines = self.lines_on_page(picture)
+        if len(lines) == 1:
+            return [self.surer(whole, *lines)]
+        # A search may break up a field's faint writing, so it is believed only where it reads some.
+        sure = sum(not line.rejected for line in lines)
+        return lines if sure > (not whole.rejected) else [whole]
+
+    def lines_on_page(self, picture: Image.Image) -> list[Line]:
+        if (ink := find_ink(picture, margins=True)) is None:
+            return []
+        found = [(self.line_at(region, picture, ink), region.height) for region in lines_of(ink)]
+        usual = max((height for line, height in found if line.text.strip(SCRAPS)), default=0)
+        lines = [
+            line
+            for line, height in found
+            if line.text.strip(SIGNS if height > usual / 2 else SCRAPS)
+        ]
+        return lines or [line for line, _ in found if line.text][:1]
+
+    def line_at(self, region: Region, picture: Image.Image, ink: Ink) -> Line:
+        line = self.line_in(as_photographed(picture, region))
+        cleaned = self.line_in(as_ink(ink, region))
+        # Only its surroundings show that a scrap is part of a frame or an edge.
+        if not line.text.strip(SIGNS) and not cleaned.text.strip(SCRAPS):
+            return line
+        return self.surer(line, cleaned)
+
+    def surer(self, *readings: Line) -> Line:
+        """Of two crops of one line. Where their likely texts differ, both crops judge each."""
+        best, other = sorted(
+            readings, key=lambda one: (one.rejected, not one.text, -one.confidence)
+        )
+        if other.confidence < 0.5 or not other.text.strip(SIGNS) or _bare(other) == _bare(best):
+            return best
+        ours, theirs = (
+            one.confidence * max(dict(judge.others).get(_bare(one), 0), UNHEARD_OF)
+            for one, judge in ((best, other), (other, best))
+        )
+        if theirs > ours:
+            best, other, ours, theirs = other, best, theirs, ours
+        share = ours / (ours + theirs)
+        rest = [rival for rival in best.others if rival[0] != _bare(other)]
+        return replace(
+            best,
+            confidence=best.confidence * share,
+            reason=gravest(best.reason, self.doubt(best.confidence * share)),
+            others=((_bare(other), other.confidence * (1 - share)), *rest[:1]),
+        )
+
+    def doubt(self, confidence: float) -> str | None:
+        return CLOSE_CALL if confidence < self.network.thresholds.get("confidence", 0) else None
+
+    def line_in(self, crop: Crop) -> Line:
+        classes, strip = self.network.classes, strip_of(crop.picture)
+        sweep = Sweep(strip, self.probabilities(strip), classes)
+        best, *others = texts_of(sweep.probabilities, classes, self.grammar)
+        text = spelled(best.spelling, classes)
+        middles = (np.array(best.positions) + 0.5) * strip.shape[1] / len(sweep.probabilities)
+        characters = tuple(_characters(sweep, crop, best.spelling, best.positions, middles))
+        fits = not self.grammar or self.grammar.fits(text)
+        bettered = any(other.probability > best.probability for other in others)
+        reason = gravest(
+            UNRECOGNISED if OTHER in text or not text.strip(SIGNS) else None,
+            NO_FIT if not fits or (bettered and self.grammar) else None,
+            self.doubt(best.probability),
+        )
+        names = [character.text for character in characters]
+        return Line(
+            text if self.grammar else spaced(names, np.diff(middles) / WRITING - 0.7),
+            best.probability,
+            reason,
+            crop.box(0, crop.picture.width),
+            characters,
+            tuple((spelled(other.spelling, classes), other.probability) for other in others),
+            sweep=sweep,
+        )
+
+    @torch.no_grad()
+    def probabilities(self, strip: np.ndarray) -> np.ndarray:
+        """(positions, classes + 1)"""
+        x = torch.from_numpy(strip)[None, None].to(self.network.example(0))
+        with evaluating(self.network):
+            penalties = self.network(brighten(x, self.network.retina))[0]
+        return (-penalties.cpu().double()).softmax(1).numpy()
+
+
+def _is_final(whole: Line, field: Image.Image) -> bool:
+    """Whether to spare a search. On blank paper it is quick, and finds hairlines and pale pens."""
+    low = field.height <= LOW
+    if low and not whole.rejected:
+        return True
+    return (low or not whole.rejected) and flat_level(grey_of(field)) is None
+
+
+def _bare(line: Line) -> str:
+    return "".join(character.text for character in line.characters)
+
+
+def _characters(
+    sweep: Sweep,
+    crop: Crop,
+    spelling: tuple[int, ...],
+    positions: tuple[int, ...],
+    middles: np.ndarray,
+) -> Iterator[Character]:
+    """The network gives no outlines. Neighbours part at the emptiest column near their middle."""
+    inked, width = sweep.strip.sum(0) / 255, sweep.strip.shape[1]
+    away = abs(np.arange(width) - (middles[1:, None] + middles[:-1, None]) / 2)
+    halfway = np.r_[0, (inked + away / 4).argmin(1), width]
+    for n, (c, position) in enumerate(zip(spelling, positions, strict=True)):
+        left = max(halfway[n], middles[n] - 0.8 * WRITING)
+        right = max(left + 1, min(halfway[n + 1], middles[n] + 0.8 * WRITING))
+        penalties = -np.log(sweep.probabilities[position, :-1].clip(1e-30))
+        best = np.argsort(penalties)[:CANDIDATES]
+        yield Character(
+            sweep.classes[c],
+            tuple((sweep.classes[k], float(penalties[k])) for k in best),
+            UNRECOGNISED if sweep.classes[c] == OTHER else None,
+            crop.box(*(side * crop.picture.width / width for side in (left, right))),
+            sweep.strip[:, int(left) : int(right)],
+        )
