@@ -34,6 +34,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
     add_run(parser, "--run")
     add("--single", action="store_true", help="take all of a picture's ink as one character")
+    add("--pattern", metavar="REGEX", help=r"reject a line that does not match, such as '\d{5}'")
     add("--label-column", metavar="NAME", help="the column of a table that holds the labels")
     add("--json", action="store_true", help="print a JSON object for each picture or row")
     add("--show", type=Path, metavar="DIR", help="save pictures of what the network saw there")
@@ -49,6 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     from lenet.data.sources import has_rows
     from lenet.models import checkpoint
     from lenet.pictures import pictures_in
+    from lenet.reading.search import Grammar
 
     tables = [path for path in arguments.files if has_rows(path)]
     if arguments.kaggle:
@@ -57,7 +59,11 @@ def run(arguments: argparse.Namespace) -> int:
         raise LenetError("--show draws pictures, not the rows of a table; leave it out")
     if arguments.label_column and not tables:
         raise LenetError("--label-column is for tables, and these are pictures; leave it out")
-    model, failed = checkpoint.read(arguments.run, arguments.model)[0], False
+    if arguments.pattern is not None:
+        Grammar(arguments.pattern)  # a bad one is refused once, and not for every file
+    model, failed = None, False
+    if arguments.run or arguments.model:
+        model = checkpoint.read(arguments.run, arguments.model)[0]
     if arguments.show:
         arguments.show.mkdir(parents=True, exist_ok=True)
     taken: set[Path] = set()
@@ -75,7 +81,9 @@ def run(arguments: argparse.Namespace) -> int:
     return int(failed)
 
 
-def _picture(path: Path, model: Network, arguments: argparse.Namespace, taken: set[Path]) -> None:
+def _picture(
+    path: Path, model: Network | None, arguments: argparse.Namespace, taken: set[Path]
+) -> None:
     from lenet.pictures import SUFFIXES, open_picture, pages_of
     from lenet.reading import read
     from lenet.reading.annotation import annotated
@@ -87,7 +95,7 @@ def _picture(path: Path, model: Network, arguments: argparse.Namespace, taken: s
     pages = pages_of(path, str(path))
     for count, page in enumerate(pages, 1):
         picture, where = open_picture(path, page.number), {"page": count} if pages[1:] else {}
-        reading = read(picture, model, arguments.single)
+        reading = read(picture, model, arguments.single, arguments.pattern)
         _print(reading, arguments.json, file=str(path), **where)
         if arguments.show:
             names = (path.stem + (f"-{n}" if n > 1 else "") for n in range(1, len(taken) + 2))
@@ -97,17 +105,23 @@ def _picture(path: Path, model: Network, arguments: argparse.Namespace, taken: s
             print(f"Saved {_shown(target)}", file=sys.stderr)
 
 
-def _table(path: Path, model: Network, arguments: argparse.Namespace) -> None:
+def _table(path: Path, model: Network | None, arguments: argparse.Namespace) -> None:
     from lenet.data.sources import open_rows
+    from lenet.models.swept import Swept
     from lenet.reading.reader import read_samples
 
-    parts = open_rows(path, arguments.label_column, find_ink=model.extent is not None)
+    characters = model is None or (model.extent is not None and not isinstance(model, Swept))
+    parts = open_rows(path, arguments.label_column, find_ink=characters)
     splits = list(dict.fromkeys(part.split for part in parts))
     if arguments.kaggle and len(splits) > 1 and "test" not in splits:
         raise LenetError(f"{path} has several splits, and none is for testing; give only one")
     for split in ["test"] if arguments.kaggle and len(splits) > 1 else splits:
         own = [part for part in parts if part.split == split]
-        readings = [reading for part in own for reading in read_samples(part.array, model)]
+        readings = [
+            reading
+            for part in own
+            for reading in read_samples(part.array, model, arguments.pattern)
+        ]
         labels = [label for part in own for label in part.labels or [""] * len(part)]
         where = {"file": str(path)} | ({"split": split} if len(own) < len(parts) else {})
         if arguments.kaggle:
@@ -136,13 +150,15 @@ def _print(reading: Reading, as_json: bool, **where: Any) -> None:
     if as_json:
         print(json.dumps(where | reading.as_dict()), flush=True)
         return
-    others = ", ".join(reading.runners_up)
-    if reading.rejected:
-        line = f"rejected, {reading.reason}" + (
-            f"  (best: {reading.text}; then {others})" if others else ""
-        )
+    others = ", ".join(reading.runners_up) if len(reading.lines) == 1 else ""
+    if not reading.rejected:
+        line = reading.text + (f"  (runners-up: {others})" if others else "")
+    elif reading.lines[1:]:
+        bad = [f"{one.reason} in line {n}" for n, one in enumerate(reading.lines, 1) if one.reason]
+        line = f"rejected, {', '.join(bad)}  (best: {reading.text})"
     else:
-        line = reading.text + ("" if "\n" in reading.text else f"  (runners-up: {others})")
+        best = f"  (best: {reading.text}; then {others})" if others else ""
+        line = f"rejected, {reading.reason}{best}"
     print(f"{_place(where)}: " + printable(line.replace("\n", " / ")), flush=True)
 
 

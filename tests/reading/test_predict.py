@@ -47,10 +47,20 @@ def test_a_reading_comes_with_its_runners_up(cli, tmp_path):
 
 
 def test_a_rejection_is_an_answer_and_not_a_failure(cli, tmp_path):
-    status, out, _ = cli("predict", write(tmp_path / "a.png", ""), write(tmp_path / "b.png", "="))
+    status, out, _ = cli("predict", write(tmp_path / "a.png", ""), write(tmp_path / "b.png", "X"))
     assert status == 0
     assert "a.png: rejected, no ink\n" in out
     assert "b.png: rejected, no character  (best: " in out
+
+
+def test_a_pattern_rejects_line_by_line(cli, tmp_path):
+    path = write(tmp_path / "a.png", "420\n75", 32)
+    (result,) = objects(cli("predict", path, "--pattern", r"\d{3}", "--json")[1])
+    assert [line["reason"] for line in result["lines"]] == [None, "pattern"]
+    assert result["confidence"] <= result["lines"][0]["confidence"]
+    assert "pattern in line 2  (best: 420 / " in cli("predict", path, "--pattern", r"\d{3}")[1]
+    status, out, err = cli("predict", path, path, "--pattern", "(")
+    assert (status, out, err.count("\n")) == (1, "", 1)
 
 
 def test_an_unreadable_file_is_named_and_the_rest_are_read(cli, tmp_path):
@@ -78,7 +88,7 @@ def test_a_file_name_need_not_be_utf_8(cli, tmp_path):
 
 def test_show_saves_a_picture_for_each_and_does_not_read_its_own(cli, tmp_path):
     write(tmp_path / "a" / "x.png", "3")
-    write(tmp_path / "b" / "x.png", "=")
+    write(tmp_path / "b" / "x.png", "X")
     for _ in range(2):
         assert len(cli("predict", tmp_path, "--show", tmp_path)[1].splitlines()) == 2
     for name, colour, other in [("x", ACCEPTED, REJECTED), ("x-2", REJECTED, ACCEPTED)]:

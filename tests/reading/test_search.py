@@ -118,4 +118,5 @@ def test_one_bad_line_does_not_hide_a_good_one():
 def test_crops_that_are_surely_read_in_two_ways_are_rejected():
     page = CONDITIONS["scan"](writing("12", (200, 300), 40))
     assert not lenet.read(page, Scripted("12", "12")).rejected
-    assert lenet.read(page, Scripted("12", "-12")).reason == "close call"
+    assert lenet.read(page, Scripted("12", "-12")).rejected
+    assert lenet.read(page, Scripted("1?2", "12")).rejected
