@@ -38,6 +38,11 @@ class Region:
     def width(self) -> int:
         return self.level_box[2] - self.level_box[0]
 
+    def is_an_edge_of(self, picture: Image.Image) -> bool:
+        """Longer and finer than a 1, and alone at the side."""
+        aside = abs(self.points.real.mean() / picture.width - 0.5) > 0.3
+        return bool(aside and self.height > 15 * self.width)
+
 
 def box_round(points: np.ndarray) -> Box:
     x, y = np.floor(points.real), np.floor(points.imag)

@@ -79,7 +79,7 @@ def _may_be(digit: Line, lines: list[Line], picture: Image.Image) -> bool:
     """Whether what the line network read leaves room for one digit."""
     left, top, right, bottom = digit.box
     if not lines:  # it takes a plain upright stroke for a frame's, but in the middle that is a 1
-        return abs(left + right - picture.width) < picture.width / 2
+        return abs(left + right - picture.width) < 0.4 * picture.width
     if lines[1:]:  # the halves of a broken digit, unless they make a column
         return bottom - top < 2 * (right - left)
     lost = len(lines[0].text) == 1 and lines[0].confidence < 0.5

@@ -60,12 +60,13 @@ def lines_in(network: Network, ink: Ink, extent: float) -> list[Line]:
     found = (_line_in(network, ink, region, extent) for region in lines_of(ink))
     lines = [line for line in found if line]
     pieces = [character for line in lines for character in line.characters]
-    # A character of several parts, such as ÷ or a broken 8, may look better than its pieces. But a
-    # column of digits shrinks to a fine 1, so only a squarish whole counts.
+    # The parts of ÷ or of a broken 8 lie above one another, or are no characters by themselves.
+    # But a column of digits shrinks to a fine 1, so a narrow whole proves nothing.
     height, width = ink.cover.shape
-    if len(pieces) > 1 and height / 2 < width < 1.3 * height:
-        worst = max(piece.candidates[0][1] for piece in pieces)
-        if whole.characters[0].candidates[0][1] < worst and (len(lines) > 1 or lines[0].rejected):
+    if len(pieces) > 1 and width > height / 2:
+        better = whole.characters[0].candidates[0][1] < max(p.candidates[0][1] for p in pieces)
+        stacked = len(lines) == len(pieces) and (better or not whole.rejected)
+        if stacked or (better and width < 1.3 * height and lines[0].rejected):
             return [whole]
     return lines if len(pieces) > 1 or (lines and lines[0].punctuation) else [whole]
 

@@ -32,6 +32,7 @@ from lenet.reading.search import Grammar, spelled, texts_of
 SIGNS = ".,-/:+= "  # by themselves they are no number, and on a page they are dirt
 SCRAPS = SIGNS + "1" + OTHER  # what the pieces of a frame or an edge look like
 UNHEARD_OF = 0.01  # the probability that a crop is taken to give a text that it does not list
+UNMEASURED = 0.85  # the threshold of a network whose training has set none
 LOW = 128  # rows of a field that is too small to be worth a search
 WRITING = 23  # rows that the writing takes in a strip, more or less
 
@@ -43,15 +44,15 @@ class Sweeper:
 
     def lines_in(self, picture: Image.Image) -> list[Line]:
         """A field goes to the network whole. On a page, the lines are found first."""
-        low, wide = picture.height <= LOW, picture.width > 1.3 * picture.height
-        if not (low or wide) or filled_share(picture) < (0.2 if low else 0.35):
+        low, aspect = picture.height <= LOW, picture.width / picture.height
+        if not (low or aspect > 1.3) or filled_share(picture) < (0.2 if low else 0.35):
             return self.lines_on_page(picture)
         whole = self.line_in(Crop.whole(picture))
-        if not (whole.text if low else whole.text.strip(SCRAPS)):  # perhaps a page with a shadow
-            return self.lines_on_page(picture)
-        if _is_final(whole, picture):
+        if whole.text and _is_final(whole, picture):
             return [whole]
         lines = self.lines_on_page(picture)
+        if not (whole.text if low else lines and whole.text.strip(SCRAPS)):  # it saw a shadow
+            return lines
         if len(lines) == 1:
             return [self.surer(whole, *lines)]
         # A search may break up a field's faint writing, so it is believed only where it reads some.
@@ -61,7 +62,8 @@ class Sweeper:
     def lines_on_page(self, picture: Image.Image) -> list[Line]:
         if (ink := find_ink(picture, margins=True)) is None:
             return []
-        found = [(self.line_at(region, picture, ink), region.height) for region in lines_of(ink)]
+        regions = [region for region in lines_of(ink) if not region.is_an_edge_of(picture)]
+        found = [(self.line_at(region, picture, ink), region.height) for region in regions]
         usual = max((height for line, height in found if line.text.strip(SCRAPS)), default=0)
         lines = [
             line
@@ -101,7 +103,8 @@ class Sweeper:
         )
 
     def doubt(self, confidence: float) -> str | None:
-        return CLOSE_CALL if confidence < self.network.thresholds.get("confidence", 0) else None
+        least = self.network.thresholds.get("confidence", UNMEASURED)
+        return CLOSE_CALL if confidence < least else None
 
     def line_in(self, crop: Crop) -> Line:
         classes, strip = self.network.classes, strip_of(crop.picture)
@@ -142,7 +145,8 @@ def _is_final(whole: Line, field: Image.Image) -> bool:
     low = field.height <= LOW
     if low and not whole.rejected:
         return True
-    return (low or not whole.rejected) and flat_level(grey_of(field)) is None
+    long = field.width > 2.5 * field.height  # as no photo of a page is
+    return (low or (long and not whole.rejected)) and flat_level(grey_of(field)) is None
 
 
 def _bare(line: Line) -> str:

@@ -173,7 +173,7 @@ def test_every_network_can_be_asked(cli, tmp_path, name):
     picture = write(tmp_path / "a.png", "2")
     status, out, _ = cli("predict", picture, "--run", tmp_path, "--json", "--show", tmp_path)
     assert status == 0
-    assert objects(out)[0]["text"] in ("a", "b", "c")
+    assert set(objects(out)[0]["text"]) <= set("abc ")
 
 
 @pytest.mark.parametrize("names", [("divide", "equals", "times"), ("÷", "=", "×")])
