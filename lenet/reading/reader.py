@@ -68,7 +68,8 @@ def _by_bundled(picture: Image.Image, single: bool, grammar: Grammar | None) -> 
     if single or _is_icon(picture):
         return [_held_to(grammar, line) for line in _apart(picture, _bundled(""), single=True)]
     lines = Sweeper(_bundled("lines"), grammar).lines_in(picture)
-    if Reading(tuple(lines)).rejected and sum(len(line.text) for line in lines) <= 2:
+    reading = Reading(tuple(lines))
+    if reading.reason not in (None, NO_FIT) and len(reading.characters) <= 2:
         for digit in _apart(picture, _bundled(""), single=True):
             if _may_be(digit, lines, picture) and not _held_to(grammar, digit).rejected:
                 return [digit]
@@ -82,8 +83,9 @@ def _may_be(digit: Line, lines: list[Line], picture: Image.Image) -> bool:
         return abs(left + right - picture.width) < 0.4 * picture.width
     if lines[1:]:  # the halves of a broken digit, unless they make a column
         return bottom - top < 2 * (right - left)
-    lost = len(lines[0].text) == 1 and lines[0].confidence < 0.5
-    return lost or digit.text in (lines[0].text, *lines[0].runners_up)
+    (line,) = lines
+    lost = len(line.text) == 1 and line.confidence < 0.5
+    return lost or digit.text == line.text or dict(line.others).get(digit.text, 0) > 0.02
 
 
 def _apart(picture: Image.Image, network: Network, single: bool) -> list[Line]:

@@ -51,7 +51,7 @@ def each_alone(network: Network, pictures: np.ndarray, boxes: Sequence[Box]) -> 
 
 def as_one(network: Network, ink: Ink, extent: float) -> Line:
     """All the ink as one character."""
-    box = ink.in_picture((0, 0, *ink.cover.shape[::-1]))
+    box = ink.in_picture((0, 0, ink.cover.shape[1], len(ink.cover)))
     return each_alone(network, normalised(ink.cover, extent)[None], [box])[0]
 
 

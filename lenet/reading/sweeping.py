@@ -62,7 +62,9 @@ class Sweeper:
     def lines_on_page(self, picture: Image.Image) -> list[Line]:
         if (ink := find_ink(picture, margins=True)) is None:
             return []
-        regions = [region for region in lines_of(ink) if not region.is_an_edge_of(picture)]
+        if not (regions := lines_of(ink)):  # a texture
+            return [Line(OTHER, 0.0, UNRECOGNISED, (0, 0, *picture.size), (), ())]
+        regions = [region for region in regions if not region.is_an_edge_of(picture)]
         found = [(self.line_at(region, picture, ink), region.height) for region in regions]
         usual = max((height for line, height in found if line.text.strip(SCRAPS)), default=0)
         lines = [

@@ -105,6 +105,11 @@ def test_a_bad_pattern_is_explained(pattern, cause):
         lenet.read(Image.new("L", (9, 9)), pattern=pattern)
 
 
+def test_a_texture_is_not_called_blank():
+    dots = np.pad(np.tile(np.pad(np.ones((8, 8)), 2), (46, 46)), 40)
+    assert lenet.read(dots, Scripted("1")).reason == "no character"
+
+
 def test_one_bad_line_does_not_hide_a_good_one():
     page = CONDITIONS["scan"](writing("12\n34", (150, 200), 50))
     doubtful = ["3", {"4": 0.6, "9": 0.4}]
