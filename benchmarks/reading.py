@@ -135,11 +135,11 @@ def photo_time(digits: Samples, model: Network | None) -> None:
 def timed(name: str, files: Sequence[bytes], model: Network | None) -> None:
     found, seconds = len(read(files[0], model).characters), []  # and the start-up is over
     for file in files:
-        started = time.perf_counter()
+        started = time.process_time()
         read(file, model)
-        seconds.append(time.perf_counter() - started)
+        seconds.append(time.process_time() - started)
     print(
-        f"{name}, {found} characters found in the first: median "
+        f"{name}, {found} characters found in the first: CPU time, median "
         f"{1000 * statistics.median(seconds):,.0f} ms, at most {1000 * max(seconds):,.0f} ms"
     )
 

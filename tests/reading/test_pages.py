@@ -110,8 +110,7 @@ def test_a_crease_or_a_scrap_of_border_is_not_a_lone_1(ends):
 
 @pytest.mark.parametrize("text", ["-20.5", "14/03", "9:45"])
 def test_signs_are_read(text):
-    reading = lenet.read(scan(writing(text, (200, 60), 44)))
-    assert (reading.text, reading.rejected) == (text, False)
+    assert text_of(scan(writing(text, (200, 60), 44))) == text
 
 
 @pytest.mark.parametrize("side", [1, -1])

@@ -105,9 +105,9 @@ def test_a_bad_pattern_is_explained(pattern, cause):
         lenet.read(Image.new("L", (9, 9)), pattern=pattern)
 
 
-def test_a_texture_is_not_called_blank():
-    dots = np.pad(np.tile(np.pad(np.ones((8, 8)), 2), (46, 46)), 40)
-    assert lenet.read(dots, Scripted("1")).reason == "no character"
+def test_a_page_of_too_many_marks_is_not_called_blank(monkeypatch):
+    monkeypatch.setattr("lenet.reading.layout.MOST_MARKS", 3)
+    assert lenet.read(writing("12\n34", (150, 200), 50), Scripted("1")).reason == "no character"
 
 
 def test_one_bad_line_does_not_hide_a_good_one():
