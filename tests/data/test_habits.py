@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import openpyxl
 import pytest
 import torch
 from PIL import Image
@@ -55,6 +56,14 @@ def test_ids_and_gaps_are_no_classes(tmp_path, digits, write_csv, refusal):
     assert "row 5: the label is missing" in refusal(write_csv(tmp_path / "a.csv", gaps))
     signs = write_csv(tmp_path / "a.csv", replace(digits, labels=digits.labels % 3 - 1))
     assert set(open_dataset(signs).classes) == {"-1", "0", "1"}
+
+
+def test_a_second_line_in_a_cell_makes_no_class(tmp_path, refusal):
+    book = openpyxl.Workbook()
+    for label in ["cat", "dog"] * 10 + ["dog\nI think"]:
+        book.active.append([label, *[0, 255, 0, 0] * 4])
+    book.save(tmp_path / "a.xlsx")
+    assert "row 21: the label" in refusal(tmp_path / "a.xlsx")
 
 
 def test_ids_that_lost_their_zeros(tmp_path, digits, write_pictures, holds):

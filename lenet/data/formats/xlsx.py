@@ -65,6 +65,6 @@ def _rows(sheet: Any) -> Iterator[Row]:
 
 
 def _text(cell: object) -> str:
-    if isinstance(cell, str):
-        return '"' + " ".join(cell.splitlines()).replace('"', '""') + '"'
+    if isinstance(cell, str):  # a line break becomes a tab, for which a stray label is refused
+        return '"' + "\t".join(cell.splitlines()).replace('"', '""') + '"'
     return "" if cell is None else str(cell)
