@@ -61,10 +61,19 @@ def assemble(device: str | torch.device | None) -> Team:
     own_gpu = f"cuda:{os.environ['LOCAL_RANK']}"
     chosen = choose_device(own_gpu if str(device) == "cuda" else device, own_gpu)
     if not dist.is_initialized():
-        import_before_the_group()
-        dist.init_process_group("cpu:gloo,cuda:nccl" if chosen.type == "cuda" else "gloo")
-        atexit.register(dist.destroy_process_group)
+        _join("cpu:gloo,cuda:nccl" if chosen.type == "cuda" else "gloo")
     return Team(chosen, dist.get_rank(), dist.get_world_size(), may_use_cpu=device is None)
+
+
+def _join(backend: str) -> None:
+    import_before_the_group()
+    store, rank, size = next(dist.rendezvous("env://"))
+    # After a restart, torchrun's store still holds the addresses of the dead processes. Each
+    # machine counts restarts by itself, so the count can name an attempt only if there is one.
+    if os.environ.get("LOCAL_WORLD_SIZE") == str(size):
+        store = dist.PrefixStore(f"attempt {os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store)
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size)
+    atexit.register(dist.destroy_process_group)
 
 
 def import_before_the_group() -> None:

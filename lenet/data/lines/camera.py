@@ -25,7 +25,8 @@ def photographed(darkness: np.ndarray, pen: float, rng: Generator) -> Image.Imag
     dark = np.asarray(picture.resize((size[0], size[1]), Image.Resampling.BILINEAR), np.float32)
     dark /= INK
     if clean:
-        dark = dark > 0.4 if digit > 18 and pen > 0.07 and rng.random() < 0.3 else dark
+        if digit > 18 and pen > 0.07 and rng.random() < 0.3:
+            dark = (dark > 0.4).astype(np.float32)
         return Image.fromarray((255 - 255 * dark.clip(0, 1)).astype(np.uint8))
 
     def noise(scale: float) -> np.ndarray:
