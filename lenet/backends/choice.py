@@ -39,7 +39,7 @@ def choose(learner: Learner, plain: bool) -> tuple[Backend, list[str]]:
     for seed in range(TRIES):
         if not (part := _difference(learner, steps, seed)):
             return compiled, []
-    return Backend(), [f"{part} differs from its compiled kernel, so the Functions run instead"]
+    return Backend(), [f"{part} differs from its compiled kernel, so the plain layers run."]
 
 
 def _difference(learner: Learner, steps: tuple[Step, Step], seed: int) -> str | None:

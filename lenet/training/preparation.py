@@ -54,6 +54,8 @@ def open_for(network: Network, data: Any, label_column: str | None) -> Dataset:
     """The data, with picture files read in the way that this network needs."""
     if isinstance(data, Dataset):
         return data
+    if network.provenance and network.extent:  # it has learnt characters, whatever its layers
+        return open_dataset(data, label_column=label_column)
     kernels = (
         p for p in network.parameters() if not torch.nn.parameter.is_lazy(p) and p.dim() == 4
     )

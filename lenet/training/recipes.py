@@ -109,17 +109,16 @@ best = replace(
     batch_size=256,
     epochs=60,
 )
-modern = replace(
-    best,
-    name="modern",
-    about="ReLU, max pooling and a softmax",
+modern = Recipe(
+    "modern",
+    "ReLU, max pooling and a softmax",
     model="ModernLeNet",
-    weights="fan_in",
-    temperature=1,
+    distortion=STRONG,
+    fade=1,
     loss="softmax_cross_entropy",
-    lr=0.005,
-    weight_decay=0.15,
-    epochs=30,
+    lr=0.004,
+    weight_decay=0.1,
+    epochs=400,
 )
 sprint = Recipe(
     "sprint",

@@ -228,3 +228,11 @@ def test_a_mistake_in_the_file_is_given_its_line(cli, tmp_path):
     status, _, message = cli("train", "--model", f"{tmp_path / 'net.py'}:Net")
     assert (status, message.count("\n")) == (1, 1)
     assert "net.py, line 7: AttributeError" in message
+
+
+def test_a_module_that_learnt_characters_is_scored_on_the_ink_of_pictures(train, few, tmp_path):
+    run, some = train(linear(), epochs=3, batch_size=8), few.test[:40]
+    for number, (picture, label) in enumerate(zip(some.pictures, some.labels, strict=True)):
+        (folder := tmp_path / "scans" / str(int(label))).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(255 - picture[0].numpy()).resize((56, 56)).save(folder / f"{number}.png")
+    assert lenet.evaluate(run.folder, "scans") < 0.4
