@@ -41,7 +41,7 @@ def open_picture(source: Source, page: int | None = None, name: str | None = Non
 
     A file of several pages needs the number of one. `name` stands for the file in messages.
     """
-    if isinstance(source, io.IOBase):
+    if hasattr(source, "read"):
         source = source.read()
     name = name or (os.fspath(source) if isinstance(source, str | os.PathLike) else "the picture")
     with _explained(name):

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import torch
 from PIL import Image
+from scipy import ndimage
 from torch.nn import Module
 
 from lenet.data.dataset import ink_extent
@@ -13,8 +14,9 @@ from lenet.models import Network, checkpoint
 from lenet.models.swept import Swept
 from lenet.models.wrapper import trained
 from lenet.pictures import Source, find_ink, open_picture, pixels_of
+from lenet.pictures.marks import EIGHT_WAYS
 from lenet.reading import separate
-from lenet.reading.results import NO_FIT, Line, Reading, gravest
+from lenet.reading.results import NO_FIT, UNRECOGNISED, Line, Reading, gravest
 from lenet.reading.search import Grammar
 from lenet.reading.sweeping import Sweeper
 
@@ -38,12 +40,16 @@ def read(
         picture = (picture.float() if picture.is_floating_point() else picture).numpy(force=True)
     upright = open_picture(picture)
     if model is None:
-        return Reading(tuple(_by_bundled(upright, single, grammar)))
-    network = trained(model if isinstance(model, Module) else checkpoint.load(model))
-    if isinstance(network, Swept):
-        one = Grammar(f"(?=.$)(?:{pattern or '.'})") if single else grammar
-        return Reading(tuple(Sweeper(network, one).lines_in(upright)))
-    return Reading(tuple(_held_to(grammar, line) for line in _apart(upright, network, single)))
+        lines = _by_bundled(upright, single, grammar)
+    else:
+        network = trained(model if isinstance(model, Module) else checkpoint.load(model))
+        if isinstance(network, Swept):
+            lines = Sweeper(network, grammar).lines_in(upright)
+        else:
+            lines = _apart(upright, network, single)
+    if single and sum(len(line.characters) for line in lines) > 1:
+        lines = [replace(line, reason=UNRECOGNISED) for line in lines]
+    return Reading(tuple(_held_to(grammar, line) for line in lines))
 
 
 def read_samples(
@@ -66,12 +72,12 @@ def _bundled(folder: str) -> Network:
 def _by_bundled(picture: Image.Image, single: bool, grammar: Grammar | None) -> list[Line]:
     """The line network reads. LeNet-5 is better at a lone digit, and settles a doubt about one."""
     if single or _is_icon(picture):
-        return [_held_to(grammar, line) for line in _apart(picture, _bundled(""), single=True)]
+        return _apart(picture, _bundled(""), single=True)
     lines = Sweeper(_bundled("lines"), grammar).lines_in(picture)
     reading = Reading(tuple(lines))
-    if reading.reason not in (None, NO_FIT) and len(reading.characters) <= 2:
+    if reading.rejected and len(reading.characters) <= 2:
         for digit in _apart(picture, _bundled(""), single=True):
-            if _may_be(digit, lines, picture) and not _held_to(grammar, digit).rejected:
+            if not digit.rejected and _may_be(digit, lines, picture):
                 return [digit]
     return lines
 
@@ -80,12 +86,19 @@ def _may_be(digit: Line, lines: list[Line], picture: Image.Image) -> bool:
     """Whether what the line network read leaves room for one digit."""
     left, top, right, bottom = digit.box
     if not lines:  # it takes a plain upright stroke for a frame's, but in the middle that is a 1
-        return abs(left + right - picture.width) < 0.4 * picture.width
+        return abs(left + right - picture.width) < 0.4 * picture.width and _marks_in(picture) <= 3
     if lines[1:]:  # the halves of a broken digit, unless they make a column
         return bottom - top < 2 * (right - left)
     (line,) = lines
+    if line.text[1:] and line.text[0] in ".,-":  # LeNet-5 is shown no specks, and .5 is not 5
+        return False
     lost = len(line.text) == 1 and line.confidence < 0.5
     return lost or digit.text == line.text or dict(line.others).get(digit.text, 0) > 0.02
+
+
+def _marks_in(picture: Image.Image) -> int:
+    ink = find_ink(picture)
+    return ndimage.label(ink.cover > 0, EIGHT_WAYS)[1] if ink else 0
 
 
 def _apart(picture: Image.Image, network: Network, single: bool) -> list[Line]:
@@ -105,13 +118,14 @@ def _apart(picture: Image.Image, network: Network, single: bool) -> list[Line]:
 
 
 def _held_to(grammar: Grammar | None, line: Line) -> Line:
-    """Such a network has one likely text, so a pattern only checks it."""
+    """A pattern comes last, so it can reject a reading but never get one accepted."""
     if grammar is None:
         return line
-    text = "".join(character.text for character in line.characters)
-    return replace(
-        line, text=text, reason=gravest(line.reason, None if grammar.fits(text) else NO_FIT)
-    )
+    for text in (line.unspaced, line.text):
+        if grammar.fits(text):
+            return replace(line, text=text)
+    offered = line.fitting or line
+    return replace(offered, text=offered.unspaced, reason=gravest(line.reason, NO_FIT))
 
 
 def _is_icon(picture: Image.Image) -> bool:

@@ -63,6 +63,11 @@ class Line:
     others: tuple[tuple[str, float], ...] = field(repr=False)  # the next texts, with probabilities
     punctuation: tuple[Box, ...] = field(default=(), repr=False)  # signs that `text` lacks
     sweep: Sweep | None = field(default=None, repr=False, compare=False)
+    fitting: "Line | None" = field(default=None, repr=False)  # a less likely reading that matches
+
+    @property
+    def unspaced(self) -> str:
+        return "".join(character.text for character in self.characters)
 
     @property
     def rejected(self) -> bool:

@@ -5,6 +5,8 @@ it reaches them: each is the beginning of a text, and the grammar is asked wheth
 can still be completed. So no pattern makes the graph large.
 """
 
+import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,7 +21,8 @@ from lenet.reading.results import CANDIDATES
 BEAM = 12  # beginnings kept at each position, so none with a probability above 1/12 is lost
 NEGLIGIBLE = 1e-4  # a class that is less probable at a position is not followed
 FAR_FETCHED = 1e-3  # a text that fits a pattern but is less probable than this is no reading
-LARGEST_REPEAT, PATIENCE = 1000, 0.5  # seconds for a pattern to judge one text
+MOST_COPIES = 100_000  # of a part of a pattern; compiling writes out each one that must be there
+PATIENCE, QUICK = 0.5, 1e-3  # seconds for all of a picture's matches, not counting the quick ones
 
 Spelling = tuple[int, ...]  # class numbers
 
@@ -35,9 +38,14 @@ class Grammar:
     """A regular expression that the whole of a line must match."""
 
     def __init__(self, pattern: str) -> None:
-        repeats = [int(n) for n in regex.findall(r"[{,]\s*(\d{1,9})", pattern)]
-        if np.prod([float(max(n, 1)) for n in repeats]) > LARGEST_REPEAT**2:
+        if not isinstance(pattern, str):
+            raise LenetError(rf"the pattern {pattern!r} is no string; give one such as '\d{{5}}'")
+        repeats = regex.findall(r"(\)?)\s*\{(\d{1,12})", pattern)
+        groups = [max(1, int(count)) for group, count in repeats if group]  # these may be nested
+        singles = [int(count) for group, count in repeats if not group]
+        if math.prod(groups) * max([1, *singles]) > MOST_COPIES:
             raise LenetError(f"the pattern {pattern!r} repeats too often; use + or *")
+        self.patience = PATIENCE
         try:
             self.expression = regex.compile(pattern)
         except (regex.error, RecursionError) as error:
@@ -48,33 +56,36 @@ class Grammar:
 
     def fits(self, text: str, partial: bool = False) -> bool:
         """With `partial`, whether a text that begins so may fit."""
+        began = time.process_time()
         try:
-            return bool(self.expression.fullmatch(text, partial=partial, timeout=PATIENCE))
+            match = self.expression.fullmatch(text, partial=partial, timeout=self.patience)
         except TimeoutError as error:
             cause = f"the pattern {self.expression.pattern!r} takes too long to match"
             raise LenetError(f"{cause}; write it without one repeat inside another") from error
+        if (spent := time.process_time() - began) > QUICK:
+            self.patience = max(QUICK, self.patience - spent)
+        return bool(match)
 
 
 def spelled(spelling: Spelling, classes: Sequence[str]) -> str:
     return "".join(classes[c] for c in spelling)
 
 
-def texts_of(
-    probabilities: np.ndarray, classes: Sequence[str], grammar: Grammar | None
-) -> list[Text]:
-    """The reading, and then the likeliest other texts. `probabilities` is (positions, classes + 1).
+def texts_of(probabilities: np.ndarray) -> list[Text]:
+    """The likeliest texts. `probabilities` is (positions, classes + 1)."""
+    return _beam_search(probabilities, lambda spelling: True)[:CANDIDATES]
 
-    With a grammar, the reading is the likeliest text that fits, unless that is far-fetched. Its
-    probability stays what it is among all texts, so a pattern cannot make a guess look sure.
+
+def best_fit(probabilities: np.ndarray, classes: Sequence[str], grammar: Grammar) -> Text | None:
+    """The likeliest text that fits, unless that is far-fetched.
+
+    Its probability stays what it is among all texts, so a pattern cannot make a guess look sure.
     """
-    texts = _beam_search(probabilities, lambda spelling: True)
-    if grammar and not grammar.fits(spelled(texts[0].spelling, classes)):
-        may_fit = cache(lambda spelling: grammar.fits(spelled(spelling, classes), partial=True))
-        for text in _beam_search(probabilities, may_fit):
-            if text.probability > FAR_FETCHED and grammar.fits(spelled(text.spelling, classes)):
-                others = [other for other in texts if other.spelling != text.spelling]
-                return [text, *others][:CANDIDATES]
-    return texts[:CANDIDATES]
+    may_fit = cache(lambda spelling: grammar.fits(spelled(spelling, classes), partial=True))
+    for text in _beam_search(probabilities, may_fit):
+        if text.probability > FAR_FETCHED and grammar.fits(spelled(text.spelling, classes)):
+            return text
+    return None
 
 
 def _beam_search(probabilities: np.ndarray, may_fit: Callable[[Spelling], bool]) -> list[Text]:

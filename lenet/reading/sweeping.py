@@ -19,7 +19,6 @@ from lenet.reading.layout import Region, filled_share, lines_of
 from lenet.reading.results import (
     CANDIDATES,
     CLOSE_CALL,
-    NO_FIT,
     UNRECOGNISED,
     Character,
     Line,
@@ -27,7 +26,7 @@ from lenet.reading.results import (
     gravest,
     spaced,
 )
-from lenet.reading.search import Grammar, spelled, texts_of
+from lenet.reading.search import Grammar, Text, best_fit, spelled, texts_of
 
 SIGNS = ".,-/:+= "  # by themselves they are no number, and on a page they are dirt
 SCRAPS = SIGNS + "1" + OTHER  # what the pieces of a frame or an edge look like
@@ -40,7 +39,7 @@ WRITING = 23  # rows that the writing takes in a strip, more or less
 @dataclass(frozen=True)
 class Sweeper:
     network: Network
-    grammar: Grammar | None
+    grammar: Grammar | None  # it only adds `fitting`, and has no say in which crop is believed
 
     def lines_in(self, picture: Image.Image) -> list[Line]:
         """A field goes to the network whole. On a page, the lines are found first."""
@@ -87,21 +86,21 @@ class Sweeper:
         best, other = sorted(
             readings, key=lambda one: (one.rejected, not one.text, -one.confidence)
         )
-        if other.confidence < 0.5 or not other.text.strip(SIGNS) or _bare(other) == _bare(best):
+        if other.confidence < 0.5 or not other.text.strip(SIGNS) or other.unspaced == best.unspaced:
             return best
         ours, theirs = (
-            one.confidence * max(dict(judge.others).get(_bare(one), 0), UNHEARD_OF)
+            one.confidence * max(dict(judge.others).get(one.unspaced, 0), UNHEARD_OF)
             for one, judge in ((best, other), (other, best))
         )
         if theirs > ours:
             best, other, ours, theirs = other, best, theirs, ours
         share = ours / (ours + theirs)
-        rest = [rival for rival in best.others if rival[0] != _bare(other)]
+        rest = [rival for rival in best.others if rival[0] != other.unspaced]
         return replace(
             best,
             confidence=best.confidence * share,
             reason=gravest(best.reason, self.doubt(best.confidence * share)),
-            others=((_bare(other), other.confidence * (1 - share)), *rest[:1]),
+            others=((other.unspaced, other.confidence * (1 - share)), *rest[:1]),
         )
 
     def doubt(self, confidence: float) -> str | None:
@@ -111,22 +110,26 @@ class Sweeper:
     def line_in(self, crop: Crop) -> Line:
         classes, strip = self.network.classes, strip_of(crop.picture)
         sweep = Sweep(strip, self.probabilities(strip), classes)
-        best, *others = texts_of(sweep.probabilities, classes, self.grammar)
-        text = spelled(best.spelling, classes)
-        middles = (np.array(best.positions) + 0.5) * strip.shape[1] / len(sweep.probabilities)
-        characters = tuple(_characters(sweep, crop, best.spelling, best.positions, middles))
-        fits = not self.grammar or self.grammar.fits(text)
-        bettered = any(other.probability > best.probability for other in others)
-        reason = gravest(
-            UNRECOGNISED if OTHER in text or not text.strip(SIGNS) else None,
-            NO_FIT if not fits or (bettered and self.grammar) else None,
-            self.doubt(best.probability),
-        )
-        names = [character.text for character in characters]
+        texts = texts_of(sweep.probabilities)
+        line = self.line_of(texts, sweep, crop)
+        if not self.grammar or self.grammar.fits(line.unspaced):
+            return line
+        if (fit := best_fit(sweep.probabilities, classes, self.grammar)) is None:
+            return line
+        others = [text for text in texts if text.spelling != fit.spelling]
+        return replace(line, fitting=self.line_of([fit, *others][:CANDIDATES], sweep, crop))
+
+    def line_of(self, texts: list[Text], sweep: Sweep, crop: Crop) -> Line:
+        """The first text is the reading, and the rest are its runners-up."""
+        (best, *others), classes = texts, sweep.classes
+        middles = (np.array(best.positions) + 0.5) * sweep.strip.shape[1] / len(sweep.probabilities)
+        characters = tuple(_characters(sweep, crop, best, middles))
+        text = spaced([one.text for one in characters], np.diff(middles) / WRITING - 0.7)
+        no_number = OTHER in text or not text.strip(SIGNS)
         return Line(
-            text if self.grammar else spaced(names, np.diff(middles) / WRITING - 0.7),
+            text,
             best.probability,
-            reason,
+            UNRECOGNISED if no_number else self.doubt(best.probability),
             crop.box(0, crop.picture.width),
             characters,
             tuple((spelled(other.spelling, classes), other.probability) for other in others),
@@ -151,22 +154,12 @@ def _is_final(whole: Line, field: Image.Image) -> bool:
     return (low or (long and not whole.rejected)) and flat_level(grey_of(field)) is None
 
 
-def _bare(line: Line) -> str:
-    return "".join(character.text for character in line.characters)
-
-
-def _characters(
-    sweep: Sweep,
-    crop: Crop,
-    spelling: tuple[int, ...],
-    positions: tuple[int, ...],
-    middles: np.ndarray,
-) -> Iterator[Character]:
+def _characters(sweep: Sweep, crop: Crop, text: Text, middles: np.ndarray) -> Iterator[Character]:
     """The network gives no outlines. Neighbours part at the emptiest column near their middle."""
     inked, width = sweep.strip.sum(0) / 255, sweep.strip.shape[1]
     away = abs(np.arange(width) - (middles[1:, None] + middles[:-1, None]) / 2)
     halfway = np.r_[0, (inked + away / 4).argmin(1), width]
-    for n, (c, position) in enumerate(zip(spelling, positions, strict=True)):
+    for n, (c, position) in enumerate(zip(text.spelling, text.positions, strict=True)):
         left = max(halfway[n], middles[n] - 0.8 * WRITING)
         right = max(left + 1, min(halfway[n + 1], middles[n] + 0.8 * WRITING))
         penalties = -np.log(sweep.probabilities[position, :-1].clip(1e-30))

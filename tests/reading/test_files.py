@@ -2,6 +2,7 @@
 
 import io
 import struct
+import tempfile
 import zlib
 
 import numpy as np
@@ -93,6 +94,13 @@ def test_a_huge_picture_is_refused_by_its_header(side):
 def test_bad_input_is_explained(source, cause):
     with pytest.raises(LenetError, match=cause):
         lenet.read(source)
+
+
+def test_a_temporary_file_is_an_open_file():
+    with tempfile.NamedTemporaryFile() as file:
+        PAGE.save(file, "PNG")
+        file.seek(0)
+        assert lenet.read(file).text == "472"
 
 
 def test_several_pages_are_never_read_as_one():

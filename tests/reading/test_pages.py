@@ -40,7 +40,7 @@ def test_a_blank_has_no_ink(shape, level):
     assert (reading.text, reading.reason) == ("", "no ink")
 
 
-@pytest.mark.parametrize("shape", [(28, 28), (200, 300), (3, 200), (200, 3)])
+@pytest.mark.parametrize("shape", [(28, 28), (200, 300), (3, 200), (200, 3), (3000, 40)])
 def test_noise_is_rejected(shape):
     assert lenet.read(np.random.default_rng(0).random(shape)).rejected
 

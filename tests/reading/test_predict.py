@@ -105,6 +105,15 @@ def test_each_row_of_a_table_is_read(cli, tmp_path, mnist):
     assert "4 of 4 match" in err
 
 
+def test_a_table_of_whole_lines_is_not_squeezed_into_characters(cli, tmp_path):
+    texts = ["042", "-7.5"]
+    rows = [f"{write(tmp_path / f'{n}.png', text).name},{text}" for n, text in enumerate(texts)]
+    (tmp_path / "labels.csv").write_text("\n".join(["file,label", *rows]))
+    _, out, err = cli("predict", tmp_path / "labels.csv", "--json")
+    assert [result["text"] for result in objects(out)] == texts
+    assert "2 of 2 match" in err
+
+
 def test_rows_are_upright_and_named_as_in_training(cli, tmp_path, mnist):
     turned = Samples(mnist.test.pictures[:9].mT, mnist.test.labels[:9])
     for labelled in (True, False):

@@ -1,7 +1,8 @@
 """The search for texts and what is made of them, on outputs that are written here."""
 
 import re
-from itertools import product
+from itertools import count, product
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ import lenet
 from lenet.errors import LenetError
 from lenet.models.decoding import probabilities
 from lenet.models.swept import LINE_CLASSES, Swept
-from lenet.reading.search import Grammar, texts_of
+from lenet.reading.search import Grammar, best_fit, texts_of
 from tests.reading.pages import CONDITIONS, writing
 
 FIELD = CONDITIONS["scan"](writing("123", (120, 40), 30))
@@ -44,7 +45,8 @@ def test_the_search_agrees_with_the_forward_penalty_of_every_text(pattern):
     allowed = [t for t in every if re.fullmatch(pattern or ".*", "".join("ab"[c] for c in t))]
     for y in torch.randn(10, 3, 3, dtype=torch.float64):
         chances = probabilities(y.expand(len(allowed), -1, -1), allowed)
-        best = texts_of((-y).softmax(1).numpy(), "ab", pattern and Grammar(pattern))[0]
+        outputs = (-y).softmax(1).numpy()
+        best = best_fit(outputs, "ab", Grammar(pattern)) if pattern else texts_of(outputs)[0]
         assert best.spelling == allowed[chances.argmax()]
         assert best.probability == pytest.approx(chances.max().item())
 
@@ -94,11 +96,50 @@ def test_a_pattern_never_forces_a_fit(pattern, text, confidence, reason):
 
 def test_single_asks_a_swept_network_for_one_character():
     assert not read("7", single=True).rejected
-    assert read("71", single=True).rejected
+    assert read("71", single=True).reason == "no character"
+
+
+def test_a_pattern_does_not_choose_between_two_crops():
+    page, signed = CONDITIONS["scan"](writing("12", (200, 300), 40)), {"-": 0.99, BLANK: 0.01}
+    for pattern in (None, r"\d+"):
+        assert lenet.read(page, Scripted([signed, "1", "2"], "12"), pattern=pattern).rejected
+
+
+@pytest.mark.parametrize(("pattern", "text"), [(r"\d+", "12345"), (r"\d+ \d+", "123 45")])
+def test_a_pattern_may_ask_for_a_wide_gap(pattern, text):
+    reading = read("1___2___3______________4___5", pattern=pattern)
+    assert (reading.text, reading.rejected) == (text, False)
+
+
+def test_counts_side_by_side_are_not_multiplied():
+    assert not read("12", pattern="|".join(rf"\d{{{n}}}" for n in range(2, 20))).rejected
+
+
+def test_slow_matches_add_up(monkeypatch):
+    monkeypatch.setattr("lenet.reading.search.time", Mock(process_time=count(0, 0.2).__next__))
+    grammar = Grammar("1")
+    grammar.expression = Mock(wraps=grammar.expression)
+    assert all(grammar.fits("1") for _ in range(4))
+    allowed = [call.kwargs["timeout"] for call in grammar.expression.fullmatch.call_args_list]
+    assert allowed == pytest.approx([0.5, 0.3, 0.1, 0.001])
+
+
+@pytest.mark.parametrize(("first", "text"), [(BLANK, "5"), (".", ".5")])
+def test_lenet5_settles_a_lone_digit_but_drops_no_point(monkeypatch, first, text):
+    script = [{first: 0.7} | ({BLANK: 0.3} if first != BLANK else {}), {"5": 0.75, "3": 0.25}]
+    networks = {"": lenet.load(), "lines": Scripted(script)}
+    monkeypatch.setattr("lenet.reading.reader._bundled", networks.get)
+    reading = lenet.read(CONDITIONS["scan"](writing("5", (120, 60), 44)))
+    assert (reading.text, reading.rejected) == (text, text != "5")
 
 
 @pytest.mark.parametrize(
-    ("pattern", "cause"), [("(", "no regular expression"), (r"(\d{9999}){9999}", "too often")]
+    ("pattern", "cause"),
+    [
+        ("(", "no regular expression"),
+        (r"(\d{9999}){9999}", "too often"),
+        (re.compile("1"), "no string"),
+    ],
 )
 def test_a_bad_pattern_is_explained(pattern, cause):
     with pytest.raises(LenetError, match=cause):
