@@ -78,7 +78,7 @@ def _ink_within(picture: Image.Image, box: Box, margins: bool) -> Ink | None:
         left, top = left + scale * columns.start, top + scale * rows.start
     dark, page = _contrast(grey, sheet), np.ones(grey.shape, bool) if sheet is None else sheet
     if margins:
-        dark = without_margins(dark, 2 * _faint(dark))
+        dark = without_margins(dark, grey, 2 * _faint(dark))
     cover = _cover(dark, page)
     if sheet is None and cover.any() and flat_level(grey) is None:
         lost = _strokes_along_the_edge(grey, dark, cover)

@@ -11,7 +11,7 @@ from lenet.pictures.marks import EIGHT_WAYS
 SLIVER = 5  # a mark that is so many times taller than wide may be part of an edge
 
 
-def without_margins(dark: np.ndarray, floor: float) -> np.ndarray:
+def without_margins(dark: np.ndarray, grey: np.ndarray, floor: float) -> np.ndarray:
     """Erase the straight lines that dwarf the writing. Anything above `floor` is a mark."""
     rows, columns = dark.shape
     if min(rows, columns) < 100:
@@ -24,7 +24,9 @@ def without_margins(dark: np.ndarray, floor: float) -> np.ndarray:
     _, heights, widths = _measured(marks & ~bars & ~_bars(marks.T, columns // 2).T)
     written = (heights < SLIVER * widths) & (widths < 2 * SLIVER * heights)
     height = heights[written].max(initial=0)
-    if not 8 <= height < rows / 4 or (bars.any() and bars.any(1).sum() < 4 * height):
+    if height < 8:  # nothing is written, unless it is a plain 1
+        return np.where(_at_a_black_edge(grey), 0, dark)
+    if height >= rows / 4 or (bars.any() and bars.any(1).sum() < 4 * height):
         return dark
     straight = _bars(marks, 5 * height // 2) | _bars(marks.T, max(6 * height, columns // 2)).T
 
@@ -33,9 +35,19 @@ def without_margins(dark: np.ndarray, floor: float) -> np.ndarray:
     slivers = heights >= SLIVER * widths
     writing = (~slivers & (heights > height / 2))[labels]
     near = ndimage.maximum_filter(writing, (1, 4 * height))
-    near[:, columns // 5 : -columns // 5] = True
+    near |= ndimage.maximum_filter(writing, (4 * height, 1))  # in a list
+    inner = abs(np.arange(columns) / columns - 0.5) < 0.3
+    near[:, inner & ~_at_a_black_edge(grey)] = True
     slivers[labels[near]] = False
     return np.where(straight | ndimage.maximum_filter(slivers[labels], 3), 0, dark)
+
+
+def _at_a_black_edge(grey: np.ndarray) -> np.ndarray:
+    """Which columns lie in one, or just inside it."""
+    levels = np.median(grey[::8], axis=0)
+    black = levels < 0.25 * np.median(levels)
+    edges = np.minimum.accumulate(black) | np.minimum.accumulate(black[::-1])[::-1]
+    return ndimage.maximum_filter1d(edges, len(edges) // 5)
 
 
 def _bars(marks: np.ndarray, length: int) -> np.ndarray:

@@ -113,15 +113,21 @@ def test_signs_are_read(text):
     assert text_of(scan(writing(text, (200, 60), 44))) == text
 
 
-@pytest.mark.parametrize("side", [1, -1])
-def test_a_small_pale_number_beside_a_scans_black_edge(side):
+@pytest.mark.parametrize(("side", "width"), [(1, 20), (-1, 20), (1, 45), (-1, 45)])
+def test_a_small_pale_number_beside_a_scans_black_edge(side, width):
     rows, columns = np.indices((600, 240))
-    edge = 20 + rows / 60 + 2 * np.sin(rows / 40)
+    edge = width + rows / 60 + 2 * np.sin(rows / 40)
     beneath = (abs(columns - edge - 9) < 1) * (np.sin(rows / 17) > -0.5)  # the next page's edge
     margin = np.maximum(columns < edge, 0.6 * beneath)[:, ::side]
-    number = 0.35 * writing("52", (240, 600), 30, at=(0.5, 0.1))
+    number = 0.2 * writing("52", (240, 600), 30, at=(0.5, 0.1))
     assert text_of(scan(np.maximum(margin, number))) == "52"
     assert lenet.read(scan(margin)).rejected
+
+
+def test_a_plain_1_in_a_list_at_the_side_is_no_scrap_of_an_edge():
+    ink = writing("204\n\n953", height=50, at=(0.2, 0.5))
+    ink[162:198, 60:65] = 1
+    assert text_of(scan(ink)) == "204\n1\n953"
 
 
 def test_two_lines_in_a_small_picture_are_not_one_field():
