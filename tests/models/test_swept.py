@@ -1,8 +1,10 @@
 import pytest
 import torch
+import torch.nn.functional as F
 from torch.testing import assert_close
 
-from lenet.models import LeNet5, LineReader, SweptLeNet5
+from lenet.data.lines import synthesise
+from lenet.models import LeNet5, LineReader, SweptLeNet5, checkpoint
 from tests.functional.parity import nodes
 
 both = pytest.mark.parametrize("network", [LineReader, SweptLeNet5])
@@ -31,3 +33,21 @@ def test_each_position_of_the_swept_lenet5_is_lenet5_on_that_window():
     for position in (4, 9):
         left = 4 * position + 2 - 16
         assert_close(16 * swept(x)[:, position, :10], single(x[..., left : left + 32]))
+
+
+@torch.no_grad()
+def test_the_bundled_reader_reads_new_lines_and_black_padding_changes_no_sure_reading():
+    model = checkpoint.load(checkpoint.BUNDLED / "lines")
+
+    def read(strip, padding):
+        y = model(F.pad(torch.from_numpy(strip) / 255, (0, padding))[None, None])[0]
+        path = y.argmin(1).unique_consecutive().tolist()
+        sure = (-y).softmax(1).amax(1).min() > 0.8
+        return "".join((*model.classes, "")[c] for c in path), sure
+
+    strips, texts = synthesise(100, seed=10**6)
+    readings = [read(strip, 0) for strip in strips]
+    assert sum(found == text for (found, _), text in zip(readings, texts, strict=True)) > 68
+    sure = [(strip, found) for strip, (found, sure) in zip(strips, readings, strict=True) if sure]
+    assert len(sure) > 10
+    assert all(read(strip, 200)[0] == found for strip, found in sure)
