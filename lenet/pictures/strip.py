@@ -35,8 +35,11 @@ def _ink(grey: np.ndarray) -> np.ndarray:
     window = max(3, len(grey) // 2) | 1  # broader than any stroke
     light, dark = _spread(grey, window, np.maximum), _spread(grey, window, np.minimum)
     # Most pixels are paper, so they lie nearer to the paper's level. Light ink is rare, so the
-    # lighter the picture, the more evidence it needs.
-    if (light - grey).sum() > (1 + _quantile(grey, 0.5) / 200) * (grey - dark).sum():
+    # lighter the picture, the more evidence it needs. A tight crop may be half ink, and then only
+    # its corners show a black ground.
+    black_ground = grey[np.ix_([0, -1], [0, -1])].max() < 16
+    evidence = 0.7 if black_ground else 1 + _quantile(grey, 0.5) / 200
+    if (light - grey).sum() > evidence * (grey - dark).sum():
         grey, light = 255 - grey, 255 - dark
     light = _spread(light, window, np.minimum)  # a closing, which follows the edge of a shadow
     return (light - grey) / np.maximum(light, 48, dtype=np.float32)
