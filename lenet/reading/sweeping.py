@@ -33,6 +33,7 @@ SCRAPS = SIGNS + "1" + OTHER  # what the pieces of a frame or an edge look like
 UNHEARD_OF = 0.01  # the probability that a crop is taken to give a text that it does not list
 UNMEASURED = 0.85  # the threshold of a network whose training has set none
 LOW = 128  # rows of a field that is too small to be worth a search
+STRETCH = 1.3  # of the second look at each strip
 WRITING = 23  # rows that the writing takes in a strip, more or less
 
 
@@ -110,7 +111,7 @@ class Sweeper:
     def line_in(self, crop: Crop) -> Line:
         classes, strip = self.network.classes, strip_of(crop.picture)
         sweep = Sweep(strip, self.probabilities(strip), classes)
-        texts = texts_of(sweep.probabilities)
+        texts = self.reconsidered(texts_of(sweep.probabilities), strip)
         line = self.line_of(texts, sweep, crop)
         if not self.grammar or self.grammar.fits(line.unspaced):
             return line
@@ -118,6 +119,17 @@ class Sweeper:
             return line
         others = [text for text in texts if text.spelling != fit.spelling]
         return replace(line, fitting=self.line_of([fit, *others][:CANDIDATES], sweep, crop))
+
+    def reconsidered(self, texts: list[Text], strip: np.ndarray) -> list[Text]:
+        """Each text's probability, averaged with that on a wider strip, where neighbours part."""
+        wider = Image.fromarray(strip).resize(
+            (round(STRETCH * strip.shape[1]), len(strip)), Image.Resampling.BILINEAR
+        )
+        again = {t.spelling: t.probability for t in texts_of(self.probabilities(np.array(wider)))}
+        means = (
+            replace(t, probability=(t.probability + again.get(t.spelling, 0)) / 2) for t in texts
+        )
+        return sorted(means, key=lambda text: -text.probability)
 
     def line_of(self, texts: list[Text], sweep: Sweep, crop: Crop) -> Line:
         """The first text is the reading, and the rest are its runners-up."""

@@ -124,7 +124,7 @@ sprint = Recipe(
     "sprint",
     "1% in about a second",
     model="ModernLeNet",
-    limit=41_600,
+    limit=36_800,
     distortion=MILD,
     fade=1,
     loss="squared_error",
