@@ -50,7 +50,6 @@ def test_things_that_are_no_digits_are_rejected():
         assert lenet.read(scan(writing(text))).rejected
 
 
-@pytest.mark.xfail(reason="the synthetic blots are never round, and the weights read a 0")
 def test_a_solid_disc_is_rejected():
     disc = 1.0 * (np.hypot(*(np.indices((200, 200)) - 100)) < 50)
     assert lenet.read(scan(disc)).rejected

@@ -21,11 +21,15 @@ BLANK = "_"
 
 
 class Scripted(Swept):
-    """Whatever it is shown, it gives the next script: at each position a class, or some chances."""
+    """Whatever it is shown, it gives the next script: at each position a class, or some chances.
+
+    Each script serves twice, as each strip is read at two widths.
+    """
 
     def __init__(self, *scripts):
         super().__init__(LINE_CLASSES)
-        self.scripts, self.thresholds = list(scripts), {"confidence": 0.8}
+        self.scripts = [script for script in scripts for _ in range(2)]
+        self.thresholds = {"confidence": 0.8}
 
     def forward(self, x):
         script = self.scripts.pop(0) if len(self.scripts) > 1 else self.scripts[0]
