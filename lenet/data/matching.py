@@ -23,11 +23,16 @@ def matched(samples: Samples, dataset: Dataset, model: Network) -> tuple[Samples
         pictures = torch.from_numpy(table.round().clamp(0, 255).byte().numpy()[pictures.numpy()])
     if model.extent and not dataset.characters:
         notes.append("The model knows characters, but these pictures are shown to it as they are")
-    zoom = model.extent / ink_extent(dataset.train.pictures) if model.extent else 1
-    if dataset.characters and abs(zoom - 1) > 0.1:  # beyond what measuring a few pictures can tell
+    if dataset.characters and (zoom := zoom_for(model, dataset.train.pictures)) != 1:
         notes.append(f"Scaling the characters by {zoom:.2f}, to the size that the model knows")
         pictures = zoomed(pictures, zoom, retina)
     return Samples(pictures, samples.labels), notes
+
+
+def zoom_for(model: Network, characters: Tensor) -> float:
+    """What brings them to the size that the model knows."""
+    zoom = model.extent / ink_extent(characters) if model.extent else 1
+    return zoom if abs(zoom - 1) > 0.1 else 1  # beyond what measuring a few pictures can tell
 
 
 def conversions(dataset: Dataset, model: Network) -> list[str]:

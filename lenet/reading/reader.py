@@ -10,6 +10,7 @@ from scipy import ndimage
 from torch.nn import Module
 
 from lenet.data.dataset import ink_extent
+from lenet.data.matching import zoom_for, zoomed
 from lenet.models import Network, checkpoint
 from lenet.models.swept import Swept
 from lenet.models.wrapper import trained
@@ -55,12 +56,16 @@ def read(
 def read_samples(
     pictures: np.ndarray, model: Network | None = None, pattern: str | None = None
 ) -> list[Reading]:
-    """uint8 pictures that are already like the training ones, as the rows of a table are."""
+    """uint8 pictures that need no search for ink, as the rows of a table."""
     if isinstance(model, Swept):
         return [read(picture, model, pattern=pattern) for picture in pictures]
     grammar = None if pattern is None else Grammar(pattern)
     boxes = [(0, 0, pictures.shape[-1], pictures.shape[-2])] * len(pictures)
-    lines = separate.each_alone(model or _bundled(""), pictures, boxes)
+    network = model or _bundled("")
+    samples = torch.from_numpy(pictures).reshape(len(pictures), -1, *pictures.shape[-2:])
+    if (zoom := zoom_for(network, samples)) != 1:  # as `lenet eval` does
+        samples = zoomed(samples, zoom, network.retina)
+    lines = separate.each_alone(network, samples.numpy(), boxes)
     return [Reading((_held_to(grammar, line),)) for line in lines]
 
 

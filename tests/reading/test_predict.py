@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -103,6 +104,14 @@ def test_each_row_of_a_table_is_read(cli, tmp_path, mnist):
     assert status == 0
     assert [(r["row"], r["text"]) for r in objects(out)] == list(enumerate("7210", 1))
     assert "4 of 4 match" in err
+
+
+def test_rows_are_scaled_to_the_size_that_the_network_knows(cli, tmp_path, mnist):
+    some = mnist.test[(mnist.test.labels == 3) | (mnist.test.labels == 8)][:100]
+    rows = np.column_stack([some.labels, some.pictures[..., 5:23, 5:23].flatten(1)])
+    np.savetxt(tmp_path / "t.csv", rows, "%d", ",")
+    _, _, err = cli("predict", tmp_path / "t.csv")
+    assert int(re.search(r"(\d+) of 100 match", err)[1]) > 95  # 85 as they are
 
 
 def test_a_table_of_whole_lines_is_not_squeezed_into_characters(cli, tmp_path):
