@@ -103,11 +103,11 @@ best = replace(
     validation=0,
     distortion=STRONG,
     optimizer="muon",
-    lr=0.007,
+    lr=0.005,
     momentum=0.95,
-    weight_decay=0.05,
+    weight_decay=0.1,
     batch_size=256,
-    epochs=60,
+    epochs=72,
 )
 modern = Recipe(
     "modern",
