@@ -30,7 +30,7 @@ from lenet.models import Network
 from lenet.pictures.marks import bounds
 from lenet.reading import Reading
 from lenet.reading.reader import read_samples
-from lenet.training.material import seen_by
+from lenet.training.samples import seen_by
 
 
 def compose(

@@ -1,12 +1,14 @@
 """A trained network for use elsewhere. An export keeps the forward pass only."""
 
 import copy
+import io
 import json
 import logging
 import os
+import traceback
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,6 +23,7 @@ from lenet.files import write_atomically
 from lenet.models import Network, Swept
 from lenet.models.network import evaluating
 from lenet.models.wrapper import name_of, trained
+from lenet.user_code import own_line
 
 OPSET = 18
 
@@ -40,7 +43,7 @@ def export_onnx(model: Module, path: str | os.PathLike[str]) -> float:
         raise LenetError("exporting needs the onnx extra: pip install onnxscript onnxruntime")
     path, model = Path(path), trained(model)
     _check_target(path)
-    with _quiet():
+    with _refusing(model):
         program = torch.onnx.export(
             exported_program(model),
             input_names=["input"],
@@ -49,14 +52,15 @@ def export_onnx(model: Module, path: str | os.PathLike[str]) -> float:
             opset_version=OPSET,
             verbose=False,
         )
-    assert program is not None
-    proto = program.model_proto
+        assert program is not None
+        proto = program.model_proto
     for node in proto.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of this computer
     for key, value in metadata(model).items():
         proto.metadata_props.add(key=key, value=value)
     content = proto.SerializeToString()
-    difference = _difference(model, content)
+    with _refusing(model):
+        difference = _difference(model, content)
     write_atomically(path, content)
     return difference
 
@@ -111,16 +115,25 @@ def _check_target(path: Path) -> None:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """Hides the exporter's warnings about torch's internals, which a user cannot act on."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
+def _refusing(model: Network) -> Iterator[None]:
+    """A failure becomes one line. The exporter's pages about torch's internals are hidden."""
+    logged = logging.root.manager.disable
+    logging.disable()
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             yield
+    except Exception as error:  # three libraries, each with kinds of its own
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        line = own_line(traceback.extract_tb(cause.__traceback__))
+        first = f"{type(cause).__name__}: {str(cause).strip().partition(chr(10))[0][:200]}"
+        raise LenetError(
+            f"{name_of(model)} cannot be exported{f', at {line}' * bool(line)}: {first}; an export "
+            "needs a forward of operations that ONNX has, with no branch on a tensor's values"
+        ) from error
     finally:
-        logger.setLevel(level)
+        logging.disable(logged)
 
 
 @torch.no_grad()

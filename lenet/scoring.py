@@ -1,6 +1,7 @@
 """Scoring a network on pictures."""
 
 import math
+from contextlib import AbstractContextManager
 
 import torch
 import torch.nn.functional as F
@@ -30,10 +31,24 @@ def penalties_of(network: Network, pictures: Tensor, forward: Module | None = No
     """
     retina, like = network.retina, network.example(0)
     batches = pictures.split(max(8, PIXELS_AT_ONCE // math.prod(retina.shape[1:])))
-    with evaluating(network):
+    with evaluating(network), keeping_generators(like.device):
+        seed_generators(0, like.device)  # so that even a random network scores alike each time
         inputs = (present(batch.to(like.device), retina).to(like.dtype) for batch in batches)
         scores = [scores_of(network, x, forward) for x in inputs]
     return network.penalties(torch.cat(scores)).cpu()
+
+
+def keeping_generators(device: torch.device) -> AbstractContextManager[None]:
+    """Afterwards, the random numbers of the CPU and of the device go on from where they were."""
+    if device.type in ("cpu", "meta"):
+        return torch.random.fork_rng([])
+    return torch.random.fork_rng([device], device_type=device.type)
+
+
+def seed_generators(seed: int, device: torch.device) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type not in ("cpu", "meta"):
+        torch.get_device_module(device).manual_seed(seed)
 
 
 def scores_of(network: Network, x: Tensor, forward: Module | None = None) -> Tensor:

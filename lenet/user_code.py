@@ -1,6 +1,7 @@
 """Running a user's Python file, and saying where in it something went wrong."""
 
 import sys
+import sysconfig
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +9,8 @@ from types import ModuleType
 from typing import Any
 
 from lenet.errors import LenetError
+
+LIBRARIES = (str(Path(__file__).parent), *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
 
 
 def existing(file: Path, name: str) -> Path:
@@ -17,10 +20,27 @@ def existing(file: Path, name: str) -> Path:
     return file
 
 
-def run_file(file: Path) -> dict[str, Any]:
+def importable(file: Path) -> str:
+    """Lets the file import what it could under `python -m`, or as a script. Returns its package.
+
+    The folders stay on the path, since a function may import when it is called.
+    """
+    top = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+    here = Path.cwd().resolve()
+    for folder in (file.parent, top, here):  # the last comes first
+        if str(folder) not in sys.path:
+            sys.path.insert(0, str(folder))
+    root = here if file.is_relative_to(here) and not here.is_relative_to(top) else top
+    parts = file.parent.relative_to(root).parts
+    if not all(part.isidentifier() for part in parts):
+        parts = file.parent.relative_to(top).parts
+    return ".".join(parts)
+
+
+def run_file(file: Path, package: str = "") -> dict[str, Any]:
     """What it defines. Unlike an import, this never runs bytecode from before the last edit."""
     module = ModuleType(f"lenet_user_{file.stem}")
-    module.__file__ = str(file)
+    module.__file__, module.__package__ = str(file), package
     sys.modules[module.__name__] = module  # where pickle and dataclasses look for its classes
     exec(compile(file.read_bytes(), file, "exec"), vars(module))
     return vars(module)
@@ -40,3 +60,13 @@ def last_line(error: BaseException, file: str) -> int | None:
     """The innermost line of `file` in the error's traceback."""
     frames = reversed(traceback.extract_tb(error.__traceback__))
     return next((frame.lineno for frame in frames if frame.filename == file), None)
+
+
+def own_line(stack: traceback.StackSummary) -> str:
+    """The innermost place that is in no library, as "line 3 of net.py", or ""."""
+    for frame in reversed(stack):
+        file = Path(frame.filename)
+        library = any(file.is_relative_to(folder) for folder in LIBRARIES)
+        if not (library or frame.filename.startswith(("<frozen", "<eval_with_key"))):
+            return f"line {frame.lineno} of {file.name}"
+    return ""

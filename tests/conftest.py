@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from lenet.cli import main
 from lenet.data.sources import open_dataset
 from lenet.models import neocognitron
-from lenet.training import dashboard
+from lenet.training.callbacks import dashboard
 
 settings.register_profile(
     "quick",

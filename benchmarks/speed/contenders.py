@@ -6,26 +6,23 @@ trainer's own step also fetches and distorts its batch.
 
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from itertools import repeat
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 import lenet
-from lenet import backends
 from lenet import functional as LF
 from lenet.checking import stock
 from lenet.data.retina import present
 from lenet.data.sources import open_dataset
-from lenet.data.warp import draw_warps
 from lenet.models import LeNet5
-from lenet.training.batches import Batch
-from lenet.training.epochs import learner_for
-from lenet.training.loop import train_on
+from lenet.training.loop import take_step
 from lenet.training.recipes import default as RECIPE
+from lenet.training.run import Run
 from lenet.training.team import Team
 
 Call = Callable[[], object]
@@ -67,14 +64,10 @@ def in_torch(name: str, training: bool, size: int, device: torch.device) -> Call
 
 
 def trainer(training: bool, size: int, device: torch.device) -> Call:
-    samples, model = open_dataset("mnist").train[:size].to(device), LeNet5().to(device)
-    learner = learner_for(model, RECIPE, samples.pictures)
-    step, team = backends.choose(learner, plain=False)[0].step(learner), Team(device)
-    assert RECIPE.distortion
-    warps = draw_warps(size, RECIPE.distortion, model.retina, torch.Generator()).to(device)
-    factors = torch.tensor(learner.optimizer.factors(RATE, 1000, size), device=device)
-    batch = Batch(torch.arange(size, device=device), warps, samples.labels, 1, factors)
-    return partial(next, train_on(repeat(batch), step, team))
+    recipe = replace(RECIPE, limit=max(size, 10), batch_size=size, lr=RATE)
+    run = Run.start(recipe, Team(device))
+    step, run.batch = run.next_step(), next(run.batches())
+    return partial(take_step, run, step)
 
 
 def in_jax(training: bool, size: int, device: torch.device) -> Call:

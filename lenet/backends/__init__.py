@@ -1,14 +1,9 @@
-"""How a step runs, decided once for a run: by the Functions, or by the compiled kernels.
+"""A back end turns the training step into a faster step that computes the same.
 
-The Functions are the definition. The kernels run only after a batch has gone through both and come
-out the same, so an edit to a Function is always obeyed.
-
-functions.py    the back end that runs the definition, and what any back end offers
-kernels.py      the back end that runs the kernels
-choice.py       the check, and the choice
+step.py       the parts of a step, and the back end that leaves them as they are
+kernels.py    the back end that puts compiled kernels in their place
 """
 
-from lenet.backends.choice import choose, covers
-from lenet.backends.functions import Backend, Step
+from lenet.backends.step import IMPOSED, Backend, Step, imposing
 
-__all__ = ["Backend", "Step", "choose", "covers"]
+__all__ = ["IMPOSED", "Backend", "Step", "imposing"]

@@ -1,17 +1,17 @@
 """The back end that runs compiled kernels wherever there is one, and the definition elsewhere."""
 
-import copy
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from lenet.backends.functions import Backend, Learner, Step
+from lenet.backends.step import Backend, Step
 from lenet.data.warp import Inputs
-from lenet.kernels import Report, accelerate, explain, losses
+from lenet.kernels import Report, accelerate, explain, losses, obstacles
 from lenet.kernels.direct import Direct, Loss
 from lenet.kernels.lanes import LANES
+from lenet.kernels.plan import settings
 from lenet.kernels.warp import warp
 from lenet.models import Network
 from lenet.models.objective import Objective
@@ -21,32 +21,74 @@ class Kernels(Backend):
     name = "kernels"
     words = "the compiled kernels"
 
-    def __init__(self, checked: Network, report: Report) -> None:
-        self.reports = {checked: report}  # boosting adds those of its later nets
+    def __init__(self, report: Report, batch_size: int, may_be_edited: bool) -> None:
+        """`may_be_edited` says that a callback could change the layers between two steps."""
+        self.report, self.batch_size, self.may_be_edited = report, batch_size, may_be_edited
 
-    def step(self, learner: Learner) -> Step:
-        optimizer, inputs = learner.optimizer, learner.inputs
-        single = optimizer.θ.dtype == torch.float32
-        return Step(
-            partial(compiled_inputs, inputs) if single and isinstance(inputs, Inputs) else inputs,
-            self._direct(learner) or _under_autograd(learner),
-            optimizer.g,
-            optimizer.compiled_update if single else optimizer.update,
+    def faster(self, step: Step) -> Step:
+        inputs, loss = step.inputs, fused_loss(step.loss)
+        if isinstance(inputs, Inputs) and inputs.dtype == torch.float32:
+            inputs = partial(compiled_inputs, inputs)
+        fused = loss and Fused(step.network, loss, self)
+        return replace(
+            step,
+            inputs=inputs,
+            network=accelerate(step.network),
+            update=getattr(step.optimizer, "compiled_step", step.update),
+            fused=fused if fused and (fused.direct or self.may_be_edited) else None,
         )
 
     def forward(self, network: Network) -> Network:
         return accelerate(network)
 
-    def _direct(self, learner: Learner) -> Direct | None:
-        """Both passes and the loss as one call, if every layer and the loss have a kernel."""
-        network, loss = learner.network, fused_loss(learner.objective)
-        if network not in self.reports:
-            self.reports[network] = explain(network, network.example())
-        batch, rows = learner.optimizer.recipe.batch_size, self.reports[network].layers
-        if loss is None or not all(row.fused and row.smallest_batch <= batch for row in rows):
+
+class Fused:
+    """Both passes and the loss as one call, for as long as every layer has a kernel."""
+
+    direct: Direct | None
+    addresses: list[int]
+
+    def __init__(self, network: Network, loss: Loss, backend: Kernels) -> None:
+        self.network, self.loss, self.backend = network, loss, backend
+        self._plan(backend.report)
+
+    def __call__(self, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor] | None:
+        if self.backend.may_be_edited and self.layout != _layout(self.network):
+            self._plan(explain(self.network, self.network.example()))
+        if not self.direct:
             return None
-        gradients = {p: p.grad for p in learner.optimizer.parameters.values()}
-        return Direct.of(network, network.retina.shape, loss, gradients)
+        # The kernels hold addresses, and whoever assigns to `data` or `grad` changes them.
+        if (addresses := [t.data_ptr() for t in self.direct.tensors]) != self.addresses:
+            self.addresses = addresses
+            self.direct.jobs.clear()
+            if not all(t.is_contiguous() for t in self.direct.tensors):
+                self.addresses = []
+                return None
+        for parameter, gradient in self.gradients.items():
+            if (held := parameter.grad) is None or held.data_ptr() != gradient.data_ptr():
+                parameter.grad = gradient.detach()
+        return self.direct(x, labels)
+
+    def _plan(self, report: Report) -> None:
+        network, batch = self.network, self.backend.batch_size
+        network.zero_grad()
+        self.layout, self.addresses, self.direct = _layout(network), [], None
+        if all(row.fused and row.smallest_batch <= batch for row in report.layers):
+            trained = (p for p in network.parameters() if p.requires_grad)
+            self.gradients: dict[Tensor, Tensor] = {p: p.new_zeros(p.shape) for p in trained}
+            self.direct = Direct.of(network, network.retina.shape, self.loss, self.gradients)
+
+
+def _layout(network: Network) -> list[object]:
+    """All that a plan depends on."""
+    found: list[object] = [obstacles.in_process()]
+    for layer in network.modules():
+        found += layer, layer.training, obstacles.in_module(layer) or settings(layer)
+        for t in (*layer._parameters.values(), *layer._buffers.values()):
+            if t is not None:
+                hooked = bool(t._backward_hooks or t._post_accumulate_grad_hooks)
+                found += id(t), t.shape, t.requires_grad, hooked
+    return found
 
 
 def compiled_inputs(inputs: Inputs, indices: Tensor, warps: Tensor | None) -> Tensor:
@@ -62,13 +104,9 @@ def compiled_inputs(inputs: Inputs, indices: Tensor, warps: Tensor | None) -> Te
     return x.view(-1, *retina.shape)
 
 
-def _under_autograd(learner: Learner) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
-    accelerated = copy.copy(learner)
-    accelerated.network = accelerate(learner.network)
-    return accelerated.backpropagate
-
-
 def fused_loss(objective: Objective) -> Loss | None:
+    if objective.l2 or not isinstance(objective.loss, str):
+        return None
     scale = 1 / objective.temperature
     known = {
         "rbf_map": Loss(losses.CROSS_ENTROPY, -scale, objective.rubbish),
@@ -76,4 +114,4 @@ def fused_loss(objective: Objective) -> Loss | None:
         "softmax_cross_entropy": Loss(losses.CROSS_ENTROPY, scale),
         "squared_error": Loss(losses.SQUARED_ERROR),
     }
-    return None if objective.l2 else known.get(objective.loss)
+    return known.get(objective.loss)

@@ -18,20 +18,22 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from lenet.models import checkpoint
-    from lenet.training.evaluation import bundled_for, scorable
+    from lenet.training.evaluation import bundled_for, evaluation_set
+    from lenet.training.rehearsal import warn_of_chance
     from lenet.training.tasks import task_of
     from lenet.training.team import choose_device
 
     weights = arguments.run or bundled_for(arguments.data, arguments.label_column)
     network, training = checkpoint.read(weights, arguments.model)
     network.to(choose_device(arguments.device))
-    test = scorable(network, arguments.data, arguments.label_column)
+    test = evaluation_set(network, arguments.data, arguments.label_column)
     if training and not training["stopped"]:
         done, planned = len(training["history"]), training["recipe"]["epochs"] * len(network.nets())
         if done < planned:
             print(f"This run is unfinished, at epoch {done} of {planned}", file=sys.stderr)
     for note in test.notes:
         print(note, file=sys.stderr)
+    warn_of_chance(network)
     scored = task_of(network).score(test.samples)
     error, count = scored.error, len(test.samples)
     if arguments.json:

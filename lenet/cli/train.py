@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> None:
         with layers_of(arguments):
             metrics = training.train()
     except KeyboardInterrupt:
-        if not (training.team.leads and training.state.backends):
+        if not (training.team.leads and training.backends):
             raise
         start = "lenet train" if training.team.size == 1 else "the same torchrun command, with"
         words = ["--resume", str(training.folder), *(["--model", model] if model else [])]

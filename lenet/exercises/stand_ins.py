@@ -11,7 +11,6 @@ from unittest import mock
 import torch
 
 from lenet import backends
-from lenet.backends.functions import Learner
 from lenet.checking.loading import function_in, importing_from
 from lenet.checking.measure import differentiable
 from lenet.checking.trial import is_float
@@ -41,7 +40,7 @@ def using(folder: str | os.PathLike[str]) -> Iterator[None]:
                 mock.patch.object(function, "apply", partial(student.apply, function))
             )
         stack.enter_context(mock.patch.object(obstacles, "in_process", lambda: student.words))
-        stack.enter_context(mock.patch.object(backends, "choose", student.choose))
+        stack.enter_context(backends.imposing(student))
         stack.enter_context(importing_from(student.folder))
         try:
             yield
@@ -89,23 +88,24 @@ class Student(backends.Backend):
                 "look for 0/0, log 0 or an overflow"
             )
 
-    def choose(self, learner: Learner, plain: bool) -> tuple[backends.Backend, list[str]]:
+    def faster(self, step: backends.Step) -> backends.Step:
         """Before any training, find the steps that the network and its loss need, and mark them."""
         self.functions, self.fault = {}, ""
-        scores = learner.network.trial()
+        scores = step.network.trial()
         shape = (len(scores), 1) if scores.dim() == 3 else (len(scores),)  # a line has a text
-        learner.objective(scores, scores.new_zeros(shape, dtype=torch.long))
-        marks = [mark_step(step, self.folder) for step in self.steps if step in self.functions]
+        step.loss(scores, scores.new_zeros(shape, dtype=torch.long))
+        marks = [mark_step(used, self.folder) for used in self.steps if used in self.functions]
         if blank := [mark.file for mark in marks if mark.state == BLANK]:
             others = f" (the network also needs {', '.join(blank[1:])})" * (len(blank) > 1)
             raise LenetError(f"{self.folder / blank[0]} is still blank; write its backward{others}")
         for mark in marks:
             if mark.state == FAILED and not mark.only_wrong:
                 raise LenetError(f"{self.folder / mark.file}: {mark.finding}")
-        return self, [
+        self.notes = [
             f"Steps in use: {', '.join(mark.file for mark in marks) or 'none'}",
             *(f"In {m.file}, {m.finding}; {self.advice}" for m in marks if m.state == FAILED),
         ]
+        return step
 
 
 def _first(outputs: Any) -> Any:

@@ -17,9 +17,9 @@ from lenet.data.splits import fingerprint
 from lenet.experiments.markdown import percent
 from lenet.models import Network, checkpoint
 from lenet.scoring import penalties_of
+from lenet.training.callbacks.folder import METRICS
 from lenet.training.recipe import Recipe
 from lenet.training.recipes import default
-from lenet.training.recorder import METRICS
 from lenet.training.run import Run
 from lenet.training.team import Team
 

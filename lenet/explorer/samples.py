@@ -8,7 +8,7 @@ from lenet.errors import LenetError
 from lenet.explorer.subject import Subject
 from lenet.models.tracing import TRACING
 from lenet.scoring import penalties_of
-from lenet.training.evaluation import scorable
+from lenet.training.evaluation import evaluation_set
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ def mark_test_set(subject: Subject) -> Marked:
     with TRACING:  # a copy of its own, so that the pad can trace the network meanwhile
         network = copy.deepcopy(subject.network)
     try:
-        samples = scorable(network, subject.data, subject.label_column).samples
+        samples = evaluation_set(network, subject.data, subject.label_column).samples
     except OSError as error:
         raise LenetError(f"{error.filename} cannot be read: {error.strerror}") from error
     answers = penalties_of(network, samples.pictures).argmin(1)

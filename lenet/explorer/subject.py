@@ -6,11 +6,12 @@ from pathlib import Path
 from lenet.errors import LenetError
 from lenet.explorer.columns import columns_of
 from lenet.models import BoostedLeNet4, Network, Swept, checkpoint
+from lenet.models.blueprint import OWN
 from lenet.models.objective import Objective
 from lenet.models.wrapper import name_of, record_of, take_record
-from lenet.training.bundled import reader
-from lenet.training.pairing import LOSSES, kind_of_output
 from lenet.training.recipe import Recipe
+from lenet.training.recipes import reader
+from lenet.training.resolve import LOSSES, kind_of_output
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,9 @@ def open_subject(
             f"{run} holds a {name_of(network)}, which has no trained convolution to show, or has "
             "layers that are neither maps nor vectors; give the run of a LeNet, or none"
         )
-    if training:
+    if training and not training["recipe"]["loss"].startswith(OWN):
         recipe = Recipe.from_dict(training["recipe"])
-    else:  # weights alone, as the bundled ones are
+    else:  # weights alone, as the bundled ones are, or a loss that only the user has
         recipe = replace(reader, loss=LOSSES[kind_of_output(network)][0])
     name = "the bundled weights" if run is None else str(Path(run))
     return Subject(network, network.smallest_wins, recipe, name, note, data, label_column)

@@ -19,6 +19,7 @@ from lenet.models.neocognitron import CCells, SCells
 from lenet.models.readout import Whitening
 
 Blueprint = dict[str, Any]
+OWN = "own."  # begins the name by which a checkpoint records a class or a function of the user's
 
 TORCH_LAYERS = """
     Linear Conv1d Conv2d ConvTranspose2d Flatten Unflatten Identity Upsample PixelUnshuffle
@@ -46,7 +47,7 @@ class NeedsCode(Exception):
 def blueprint_of(layer: Module) -> Blueprint:
     known = type(layer) in NAMES
     return {
-        "type": NAMES[type(layer)] if known else f"own.{type(layer).__name__}",
+        "type": NAMES[type(layer)] if known else OWN + type(layer).__name__,
         "arguments": _arguments(layer) if known else {},
         "children": {n: blueprint_of(c) for n, c in layer._modules.items() if c is not None},
     }
@@ -54,7 +55,7 @@ def blueprint_of(layer: Module) -> Blueprint:
 
 def build(blueprint: Blueprint) -> Module:
     if blueprint["type"] not in TYPES:
-        raise NeedsCode(blueprint["type"].removeprefix("own."))
+        raise NeedsCode(blueprint["type"].removeprefix(OWN))
     layer = TYPES[blueprint["type"]](**blueprint["arguments"])
     if blueprint["children"] is not None:  # format 1 did not record them
         layer._modules = {name: build(child) for name, child in blueprint["children"].items()}
@@ -124,4 +125,4 @@ def _signature(blueprint: Blueprint) -> str:
     """Without what loading overwrites: a Network's classes, and tensors that are weights."""
     arguments = {} if blueprint["type"] in NETWORKS else blueprint["arguments"]
     shown = (f"{name}={v!r}" for name, v in arguments.items() if not isinstance(v, Tensor))
-    return f"{blueprint['type'].removeprefix('own.')}({', '.join(shown)})"
+    return f"{blueprint['type'].removeprefix(OWN)}({', '.join(shown)})"

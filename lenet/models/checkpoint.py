@@ -8,6 +8,7 @@ training    the recipe, the optimiser and the history: all that resuming needs
 import io
 import os
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,10 +20,12 @@ from torch.nn import Module
 
 from lenet.errors import LenetError, one_line, printable
 from lenet.files import write_atomically
-from lenet.models.blueprint import NeedsCode, blueprint_of, build, difference, without_numpy
+from lenet.kernels.report import undone
+from lenet.models.blueprint import OWN, NeedsCode, blueprint_of, build, difference, without_numpy
 from lenet.models.construction import construct
-from lenet.models.migration import from_format_1
+from lenet.models.migration import from_format_1, with_states
 from lenet.models.network import Network
+from lenet.models.objective import Objective
 from lenet.models.wrapper import name_of, record_of, take_record, trained, unwrapped, wrapped
 from lenet.wording import ON_COMMAND_LINE
 
@@ -30,6 +33,7 @@ FORMAT = 2
 NAME = "checkpoint.pt"
 BUNDLED = Path(__file__).parents[1] / "weights"
 BUNDLED_LINES = BUNDLED / "lines"
+PLAIN = (type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device)
 
 RunPath = str | os.PathLike[str] | None  # a run's folder or its checkpoint; None is the bundled one
 
@@ -48,7 +52,7 @@ def save(folder: Path, model: Module, training: dict[str, Any]) -> None:
     description = {
         **without_numpy(record_of(network)),
         "layers": blueprint_of(model),
-        "weights": {name: t.to("cpu", copy=True) for name, t in model.state_dict().items()},
+        "weights": storable(dict(model.state_dict()), f"the state of {name_of(model)}"),
         "frozen": [name for name, p in model.named_parameters() if not p.requires_grad],
         "outputs": _outputs(network),
     }
@@ -67,12 +71,16 @@ def read(run: RunPath, model: Module | str | None = None) -> tuple[Network, dict
             options = training.get("recipe", {}).get("options", {})
             model = construct(model, description["classes"], options)
         if model is not None:
-            return _fill_supplied(model, description, path), training
-        if needs := description["needs"]:
+            network = _fill_supplied(model, description, path)
+        elif needs := description["needs"]:
             how = "--model FILE.py:Class" if ON_COMMAND_LINE.get() else "model=, a fresh instance"
             raise LenetError(f"{path} needs your code for {printable(needs)}; supply it as {how}")
-        with _blaming(path):
-            return _fill(build(description["layers"]), description), training
+        else:
+            with _blaming(path):
+                network = _fill(build(description["layers"]), description)
+    ours = training and not training["recipe"]["loss"].startswith(OWN)
+    network.objective = Objective.of(training["recipe"]) if ours else None
+    return network, training
 
 
 def unpack(run: RunPath) -> tuple[Path, dict[str, Any]]:
@@ -89,8 +97,27 @@ def unpack(run: RunPath) -> tuple[Path, dict[str, Any]]:
         content.seek(0)
         saved = torch.load(content, map_location="cpu", weights_only=True)
         if saved["format"] <= FORMAT:
-            return path, from_format_1(saved) if saved["format"] == 1 else saved
+            saved = from_format_1(saved) if saved["format"] == 1 else saved
+            return path, saved | {"training": with_states(saved["training"])}
     raise LenetError(f"{path} has the newer format {saved['format']}; upgrade lenet")
+
+
+def storable(value: Any, what: str) -> Any:
+    """A copy on the CPU that a checkpoint can hold and open again. `what` names it in a refusal."""
+    if isinstance(value, Tensor):
+        return value.detach().to("cpu", copy=True)
+    if isinstance(value, dict):
+        copy = {storable(key, what): storable(entry, what) for key, entry in value.items()}
+        return Counter(copy) if isinstance(value, Counter) else copy
+    for kind in (list, tuple, set):
+        if isinstance(value, kind):
+            return kind(storable(entry, what) for entry in value)
+    if type(value := without_numpy(value)) in PLAIN:
+        return value
+    raise LenetError(
+        f"{what} has a {type(value).__name__}, which a checkpoint cannot hold; "
+        "keep only tensors, numbers and text there, in lists and dicts"
+    )
 
 
 @contextmanager
@@ -104,7 +131,9 @@ def _blaming(path: Path) -> Iterator[None]:
 
 def _fill(model: Module, description: dict[str, Any]) -> Network:
     network, weights = wrapped(model), description["weights"]
-    if any(t.dtype == torch.float64 for t in weights.values()):
+    if any(
+        getattr(weights.get(n), "dtype", None) == torch.float64 for n, _ in model.named_parameters()
+    ):
         model.double()
     model.load_state_dict(weights)
     for name, parameter in model.named_parameters():
@@ -119,24 +148,28 @@ def _fill(model: Module, description: dict[str, Any]) -> Network:
 
 
 def _fill_supplied(model: Module, description: dict[str, Any], path: Path) -> Network:
-    """The user's instance must be the network that was saved, in its layers and its answers."""
-    try:
-        network = _fill(model, description)  # first, since lazy layers take their sizes from it
-        problem = difference(description["layers"], blueprint_of(model))
-        if not (problem or _answers_alike(network, description["outputs"])):
-            problem = "it gives other outputs with the same weights"
-    except (RuntimeError, ValueError) as error:
-        problem = difference(description["layers"], blueprint_of(model)) or one_line(error)
+    """The user's instance must be the network that was saved, in its layers and its answers.
+
+    That is tried on copies of its tensors, so one that is refused stays as it was.
+    """
+    with undone(wrapped(model), torch.device("cpu")):
+        try:
+            network = _fill(model, description)  # first, since lazy layers take their sizes from it
+            problem = difference(description["layers"], blueprint_of(model))
+            if not (problem or _answers_alike(network, description["outputs"])):
+                problem = "it gives other outputs with the same weights"
+        except (RuntimeError, ValueError, TypeError) as error:
+            problem = difference(description["layers"], blueprint_of(model)) or one_line(error)
     if problem:
         raise LenetError(
             f"this {name_of(model)} is not the network in {path}: {problem}; "
             "build it as it was trained"
         )
-    return network
+    return _fill(model, description)
 
 
 def _beyond_the_blueprint(description: dict[str, Any], network: Network) -> str:
-    """What plain data cannot bring back, if anything. Trying it misses nothing."""
+    """What plain data cannot bring back, if anything, found by rebuilding the network."""
     try:
         with torch.random.fork_rng(devices=[]):
             copy = _fill(build(description["layers"]), description)

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from lenet.models import NETWORKS
+from lenet.models import NETWORKS, Network
 from lenet.models.provenance import Provenance
 
 
@@ -33,3 +33,30 @@ def from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
             format1={**splitting, "fingerprint": training["fingerprint"]},
         )
     return {"format": 2, "model": description, "training": training}
+
+
+def with_states(training: dict[str, Any]) -> dict[str, Any]:
+    """Before format 3, a run had no code of the user's, and SGD ignored its momentum."""
+    if not training or "states" in training:
+        return training
+    ignored = {"momentum": None} if training["recipe"]["optimizer"] == "sgd" else {}
+    return training | {"recipe": training["recipe"] | ignored, "states": {}}
+
+
+def states_before_format_3(
+    training: dict[str, Any], network: Network, steps: int
+) -> dict[str, Any]:
+    """The optimiser's m and v were one vector each, over the trained parameters of one net.
+
+    `steps` is the number of updates in an epoch.
+    """
+    net, epochs = divmod(len(training["history"]), training["recipe"]["epochs"])
+    names = {p: name for name, p in network.named_parameters()}
+    state: dict[str, dict[str, Any]] = {}
+    if epochs and (vectors := training["optimizer"]):
+        trained = [p for p in network.nets()[net].parameters() if p.requires_grad]
+        m, v = (vectors[key].split([p.numel() for p in trained]) for key in "mv")
+        for p, mean, square in zip(trained, m, v, strict=True):
+            state[names[p]] = {"m": mean.view(p.shape), "v": square.view(p.shape)}
+            state[names[p]]["steps"] = epochs * steps
+    return {"optimizer": {"state": state, "rates": {}}}

@@ -11,11 +11,13 @@ from torch import Tensor, nn
 
 from lenet.functional._checks import Pair, pair
 from lenet.functional.rbf import RBF
+from lenet.models.objective import Objective
 from lenet.models.provenance import Provenance
 from lenet.nn import Squash, steps
 
 Classes = Sequence[str] | int  # their names, or how many there are
 DIGITS = tuple("0123456789")
+RBF_TEMPERATURE = 16.0  # that distances are divided by, unless a recipe has another
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Network(nn.Sequential):
         self.extent: float | None = 20 / 28  # of a picture that a character spans; None for photos
         self.thresholds: dict[str, float] = {}  # when to reject a reading
         self.provenance: Provenance | None = None
+        self.objective: Objective | None = None  # that it was trained by, if one of ours
 
     @property
     def smallest_wins(self) -> bool:
@@ -73,6 +76,14 @@ class Network(nn.Sequential):
     def penalties(self, scores: Tensor) -> Tensor:
         """The outputs, turned so that the smallest wins whatever the network."""
         return scores if self.smallest_wins else -scores
+
+    def probabilities(self, x: Tensor) -> Tensor:
+        """(N, classes), whatever the outputs are. Gradients pass through it."""
+        scores = self(x)
+        if self.objective:
+            return self.objective.logits(scores).softmax(-1)
+        distances = self.smallest_wins and scores.dim() == 2  # a swept network has scaled its own
+        return (-self.penalties(scores) / (RBF_TEMPERATURE if distances else 1)).softmax(-1)
 
     def nets(self) -> list["Network"]:
         """The parts that are trained one after another."""

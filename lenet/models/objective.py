@@ -1,44 +1,70 @@
 """What a network is trained to minimise."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from lenet import functional as LF
+from lenet.errors import LenetError
 from lenet.functional._texts import PADDING
 
 
 @dataclass(frozen=True)
 class Objective:
-    loss: str
+    loss: str | Callable[[Tensor, Tensor], Tensor]  # one of ours by name, or the user's own
     temperature: float = 1.0
     rubbish: float = 1.0
     l2: float = 0.0
     weights: Sequence[Tensor] = ()  # that the L2 penalty applies to
 
+    @staticmethod
+    def of(
+        recipe: Mapping[str, Any], own: Any = None, weights: Sequence[Tensor] = ()
+    ) -> "Objective":
+        loss = recipe["loss"] if own is None else own
+        return Objective(loss, recipe["temperature"], recipe["rubbish"], recipe["l2"], weights)
+
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
-        loss = self._of_the_scores(scores, labels)
+        loss = (
+            self._named(scores, labels) if isinstance(self.loss, str) else self.loss(scores, labels)
+        )
+        if not (isinstance(loss, Tensor) and loss.numel() == 1):
+            found = f"shape {tuple(loss.shape)}" if torch.is_tensor(loss) else type(loss).__name__
+            raise LenetError(f"the loss returns {found}; return one tensor, the batch's mean")
+        loss = loss.reshape(()) if loss.dim() else loss
         return sum((LF.l2_penalty(w, self.l2) for w in self.weights if self.l2), loss)
+
+    def logits(self, scores: Tensor) -> Tensor:
+        """Whose softmax is the probability of each class, as this loss reads the scores."""
+        match self.loss:
+            case "rbf_map" | "rbf_mse" | "string":
+                return -scores / self.temperature
+            case "log_likelihood":
+                return (scores + 1e-30).log()
+            case "sigmoid_cross_entropy":
+                return torch.nn.functional.logsigmoid(scores)
+            case "squared_error":  # as if the targets ±1 had Gaussian noise of variance 1/2
+                return 4 * scores
+        return scores / self.temperature
 
     def draw_labels(self, count: int, classes: int, rng: torch.Generator) -> Tensor:
         """Random ones, of every kind that the loss takes."""
         shape = (count, 2) if self.loss == "string" else (count,)
         labels = torch.randint(classes, shape, generator=rng)
-        labels[0] = {"rbf_map": LF.NO_CHARACTER, "string": PADDING}.get(self.loss, 0)
+        labels[0] = {"rbf_map": LF.NO_CHARACTER, "string": PADDING}.get(str(self.loss), 0)
         return labels
 
-    def _of_the_scores(self, scores: Tensor, labels: Tensor) -> Tensor:
+    def _named(self, scores: Tensor, labels: Tensor) -> Tensor:
         match self.loss:
             case "rbf_map":
                 return LF.rbf_map_loss(scores, labels, self.rubbish, self.temperature)
             case "rbf_mse":
                 return LF.rbf_mse_loss(scores, labels) / self.temperature
-            case "softmax_cross_entropy":
-                return LF.softmax_cross_entropy(scores / self.temperature, labels)
-            case "log_likelihood":  # the logarithms of probabilities are logits
-                return LF.softmax_cross_entropy((scores + 1e-30).log(), labels)
+            case "softmax_cross_entropy" | "log_likelihood":
+                return LF.softmax_cross_entropy(self.logits(scores), labels)
             case "sigmoid_cross_entropy":
                 return LF.sigmoid_cross_entropy(scores, _targets(scores, labels, others=0.0))
             case "squared_error":

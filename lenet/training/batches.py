@@ -2,61 +2,31 @@
 and every process of a team draw the same."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lenet.data.dataset import Samples
 from lenet.data.distortion import Distortion
 from lenet.data.line_warp import SPACING, draw_line_warps
+from lenet.data.strips import Lines
 from lenet.data.warp import draw_warps
 from lenet.models import Retina
 from lenet.training.recipe import Recipe
 from lenet.training.schedules import distortion_strength
 
-CHUNK = 8192  # about this many samples are drawn, and reported on, at a time
-
-
-class Chunk(NamedTuple):
-    """Some samples, and the distortion of each."""
-
-    indices: Tensor
-    warps: Tensor | None
-
-    def part(self, which: slice) -> "Chunk":
-        return Chunk(self.indices[which], None if self.warps is None else self.warps[which])
-
-    def to(self, device: torch.device) -> "Chunk":
-        return Chunk(self.indices.to(device), None if self.warps is None else self.warps.to(device))
-
-
-class LineChunk(NamedTuple):
-    """Some lines. Each batch of them has a width of its own, and so a tensor of warps."""
-
-    indices: Tensor
-    warps: list[Tensor]
-    batch_size: int
-
-    def part(self, which: slice) -> Chunk:
-        """Of one batch."""
-        batch, first = divmod(which.start, self.batch_size)
-        indices = self.indices[which]
-        return Chunk(indices, self.warps[batch][first : first + len(indices)])
-
-    def to(self, device: torch.device) -> "LineChunk":
-        warps = [warps.to(device) for warps in self.warps]
-        return LineChunk(self.indices.to(device), warps, self.batch_size)
+CHUNK = 8192  # about this many samples get their distortions in one draw
 
 
 class Batch(NamedTuple):
-    """This process's part of a batch."""
-
-    indices: Tensor
-    warps: Tensor | None
+    indices: Tensor  # of the training samples
+    warps: Tensor | None  # the distortion of each
     labels: Tensor
-    share: float  # of the whole batch: 1, unless there are other processes
-    factors: Tensor  # for the optimiser: the rate, and whatever else changes with each step
+    size: int  # over all the processes
+    share: float = 1.0  # of those, that this process has
 
 
 def seed_for(*numbers: int) -> int:
@@ -67,32 +37,39 @@ def generator(seed: int, epoch: int) -> torch.Generator:
     return torch.Generator().manual_seed(seed_for(seed, epoch))
 
 
-def chunk_size(recipe: Recipe, share: float = 1) -> int:
-    return max(1, int(share * CHUNK) // recipe.batch_size) * recipe.batch_size
+def cut(indices: Tensor, warps: Tensor | None, labels: Tensor, size: int) -> Iterator[Batch]:
+    """These samples in batches, on the device of `labels`, which are those of all samples."""
+    indices = indices.to(labels.device)
+    each = repeat(None) if warps is None else warps.to(labels.device).split(size)
+    for some, *rest in zip(indices.split(size), each, labels[indices].split(size), strict=False):
+        yield Batch(some, *rest, size=some.shape[0])  # type: ignore[misc, arg-type]
 
 
-def every_sample(recipe: Recipe, samples: int, retina: Retina, epoch: int) -> Iterator[Chunk]:
+def every_sample(recipe: Recipe, train: Samples, retina: Retina, epoch: int) -> Iterator[Batch]:
     rng = generator(recipe.seed, epoch)
-    for indices, limits in _in_turn(recipe, samples, chunk_size(recipe), epoch, rng):
-        yield Chunk(indices, draw_warps(len(indices), limits, retina, rng) if limits else None)
+    for indices, limits in _chunks(recipe, len(train), CHUNK, epoch, rng):
+        warps = draw_warps(len(indices), limits, retina, rng) if limits else None
+        yield from cut(indices, warps, train.labels, recipe.batch_size)
 
 
-def every_line(recipe: Recipe, widths: Tensor, epoch: int) -> Iterator[LineChunk]:
+def every_line(recipe: Recipe, train: Lines, epoch: int) -> Iterator[Batch]:
     """A batch has lines of about one width, so that little of it is padding."""
     rng, size = generator(recipe.seed, epoch), recipe.batch_size
-    for indices, limits in _in_turn(recipe, len(widths), chunk_size(recipe, 1 / 4), epoch, rng):
+    widths = train.pictures.widths.cpu()
+    for indices, limits in _chunks(recipe, len(widths), CHUNK // 4, epoch, rng):
         batches = indices[(widths[indices] // SPACING).argsort(stable=True)].split(size)
         full = len(indices) // size  # a smaller batch has to stay last
         # The batches take their order from `indices`, so it changes only with `recipe.shuffle`.
-        batches = (*(batches[n] for n in indices[:full].argsort().tolist()), *batches[full:])
-        warps = [draw_line_warps(widths[batch], limits or Distortion(), rng) for batch in batches]
-        yield LineChunk(torch.cat(batches), warps, size)
+        for some in (*(batches[n] for n in indices[:full].argsort().tolist()), *batches[full:]):
+            warps = draw_line_warps(widths[some], limits or Distortion(), rng)
+            yield from cut(some, warps, train.labels, size)
 
 
-def _in_turn(
-    recipe: Recipe, samples: int, size: int, epoch: int, rng: torch.Generator
+def _chunks(
+    recipe: Recipe, samples: int, about: int, epoch: int, rng: torch.Generator
 ) -> Iterator[tuple[Tensor, Distortion | None]]:
-    """The indices of each chunk, and the limits of the distortion at that point of the run."""
+    """The indices of some whole batches, and the limits of the distortion at that point."""
+    size = max(1, about // recipe.batch_size) * recipe.batch_size
     order = torch.randperm(samples, generator=rng if recipe.shuffle else generator(recipe.seed, 0))
     for start in range(0, samples, size):
         strength = distortion_strength(recipe, (epoch + start / samples) / recipe.epochs)

@@ -5,40 +5,57 @@ patterns on which nets 1 and 2 disagree. Trained nets seldom err on their own tr
 the patterns are sifted from fresh distortions of them, anew for every epoch.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from lenet.backends import Backend, Step
+from lenet.backends import Step
 from lenet.data.distortion import Distortion
 from lenet.data.warp import draw_warps
 from lenet.models import Network
 from lenet.models.network import evaluating
-from lenet.training.batches import CHUNK, Chunk, LineChunk, chunk_size, generator
-from lenet.training.procedures import Procedure, Stop
+from lenet.training.batches import CHUNK, Batch, cut, generator
+from lenet.training.loop import fit
 from lenet.training.recipe import Recipe
+
+if TYPE_CHECKING:
+    from lenet.training.run import Run
 
 BUDGET = 8  # distortions tried in an epoch, for each training sample
 
 
-class Boosting(Procedure):
-    def begin(self, net: int) -> None:
-        nets = self.network.nets()
-        nets[net].load_state_dict(nets[0].state_dict())  # hard patterns alone train badly
+class Shortage(Exception):
+    """Too few patterns were found to train the next net."""
 
-    def chunks(
-        self, net: int, epoch: int, backend: Backend, step: Step
-    ) -> Iterable[Chunk | LineChunk]:
-        earlier = [backend.forward(network) for network in self.network.nets()[:net]]
-        if not earlier:
-            return super().chunks(net, epoch, backend, step)
-        with evaluating(self.network):
-            return filtered(earlier, self.recipe, step.inputs, self.train.labels, epoch)
 
-    def end_epoch(self, net: int, loss: float) -> str:
-        self.network.options["trained"] = net + 1
-        return ""
+def boost(run: "Run", step: Step) -> None:
+    """Train the nets that are left. `step` is that of the first of them."""
+    nets = run.network.nets()
+    while run.unfinished:
+        number, epoch = divmod(len(run.history), run.recipe.epochs)
+        if epoch == 0:
+            nets[number].load_state_dict(nets[0].state_dict())  # hard patterns alone train badly
+        try:
+            fit(run, step, partial(_patterns, run, number))
+        except Shortage as shortage:
+            run.stop(str(shortage))
+        if run.unfinished:
+            step = run.next_step()
+
+
+def _patterns(run: "Run", number: int) -> Iterable[Batch]:
+    """The next epoch's batches for the net of this number, which from now on has a say."""
+    if earlier := [run.backend.forward(net) for net in run.network.nets()[:number]]:
+        with evaluating(run.network):
+            labels, epoch = run.splits.train.labels, len(run.history)
+            batches = run.batches(filtered(earlier, run.recipe, run.inputs, labels, epoch))
+    else:
+        batches = run.batches()
+    run.network.options["trained"] = number + 1
+    return batches
 
 
 @torch.no_grad()
@@ -48,7 +65,7 @@ def filtered(
     inputs: Callable[[Tensor, Tensor], Tensor],
     labels: Tensor,
     epoch: int,
-) -> list[Chunk]:
+) -> Iterator[Batch]:
     """An epoch's worth of patterns for the net that follows the one or two `earlier` ones."""
     rng, count = generator(recipe.seed, epoch), len(labels)
     limits, retina = recipe.distortion or Distortion(), earlier[0].retina
@@ -70,13 +87,13 @@ def filtered(
 
     for pool in (hard, easy):
         if pool.found < min(pool.wanted, recipe.batch_size) or hard.found == 0:
-            raise Stop(
+            raise Shortage(
                 f"patterns ran short for net {len(earlier) + 1}: {pool.found} found in "
                 f"{BUDGET} distortions of each sample"
             )
     indices, warps = (torch.cat(p) for p in zip(hard.filled(), easy.filled(), strict=True))
-    order = torch.randperm(count, generator=rng).split(chunk_size(recipe))
-    return [Chunk(indices[part], warps[part]) for part in order]
+    order = torch.randperm(count, generator=rng)
+    return cut(indices[order], warps[order], labels, recipe.batch_size)
 
 
 class _Pool:

@@ -21,9 +21,9 @@ UNLABELLED = 8000  # pictures, at most, that layers organise themselves on
 
 
 @torch.no_grad()
-def initialise(network: Network, recipe: Recipe, ours: bool) -> None:
-    """Only our own networks are drawn again. Their layers have drawn "fan_in", ±1/√F."""
-    match recipe.weights if ours else None:
+def initialise(network: Network, recipe: Recipe) -> None:
+    """Our layers have drawn "fan_in", ±1/√F, which also leaves a user's own weights as they are."""
+    match recipe.weights:
         case "small":
             for parameter in network.parameters():
                 parameter.uniform_(-SMALL, SMALL)
@@ -34,7 +34,7 @@ def initialise(network: Network, recipe: Recipe, ours: bool) -> None:
         case "paper":
             _draw_as_in_the_paper(network)
     if recipe.init is not None:
-        _take_weights(network, starting_point(recipe))
+        _take_weights(network, starting_point(recipe, isinstance(network, Swept)))
 
 
 def self_organise(network: Network, train: Samples, seed: int) -> list[str]:
@@ -64,9 +64,9 @@ def _draw_as_in_the_paper(model: Network) -> None:
             layer.bias.zero_()
 
 
-def starting_point(recipe: Recipe) -> dict[str, Any]:
+def starting_point(recipe: Recipe, swept: bool) -> dict[str, Any]:
     """The model that `recipe.init` names, as its checkpoint describes it."""
-    bundled = checkpoint.BUNDLED_LINES if recipe.loss == "string" else checkpoint.BUNDLED
+    bundled = checkpoint.BUNDLED_LINES if swept else checkpoint.BUNDLED
     return checkpoint.unpack(bundled if recipe.init == "bundled" else recipe.init)[1]["model"]
 
 
@@ -80,7 +80,7 @@ def _take_weights(network: Network, earlier: dict[str, Any]) -> None:
         if isinstance(network, Swept):
             _keep_rows(output, theirs, [*network.classes, None], [*earlier["classes"], None])
         theirs |= output
-    shapes = [{name: t.shape for name, t in state.items()} for state in (ours, theirs)]
+    shapes = [{n: getattr(t, "shape", None) for n, t in state.items()} for state in (ours, theirs)]
     kind = earlier["layers"]["type"].rpartition(".")[2]
     if kind != name_of(network) or shapes[0] != shapes[1]:
         raise LenetError(
@@ -104,6 +104,8 @@ def _keep_rows(
     to, source = ([names.index(name) for name in shared] for names in (now, before))
     for name, tensor in ours.items():
         earlier = theirs.get(name, tensor)
+        if not isinstance(tensor, Tensor):  # a layer's extra state
+            continue
         if earlier.shape == (len(before), *tensor.shape[1:]) and len(tensor) == len(now):
             tensor[to] = earlier[source].to(tensor)
         elif earlier.shape == tensor.shape:

@@ -1,41 +1,72 @@
 """The training loop: take a batch, forward, loss, backward, update."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from torch import Tensor
 
 from lenet.backends import Step
-from lenet.data.warp import Source
-from lenet.models import Network
-from lenet.models.objective import Objective
-from lenet.training.batches import Batch
-from lenet.training.optimizers import SGD
-from lenet.training.team import Team
+from lenet.scoring import seed_generators
+from lenet.training.batches import Batch, seed_for
+from lenet.training.tally import Tally
+
+if TYPE_CHECKING:
+    from lenet.training.run import Run
 
 
-@dataclass
-class Learner:
-    """What a step computes. A back end may compute the same faster, once it has been checked."""
+def fit(run: "Run", step: Step, batches: Callable[[], Iterable[Batch]]) -> None:
+    """Train `step.network` for the epochs that it has left. `batches()` draws the next epoch's."""
+    for epoch in range(len(run.history) % run.recipe.epochs, run.recipe.epochs):
+        # Dropout starts afresh in each epoch, so that a resumed run draws the same.
+        seed_generators(seed_for(run.recipe.seed, epoch, run.team.rank + 1), run.team.device)
+        tally, run.row = Tally(run), {}
+        step.network.train()
+        run.call("before_epoch")
 
-    network: Network
-    inputs: Source
-    objective: Objective
-    optimizer: SGD
+        for batch in batches():
+            run.batch = run.team.part_of(batch)  # all of it, unless torchrun started others
+            scores = take_step(run, step)
+            tally.add(run.batch, run.loss, scores)
+            if run.scheduler:
+                run.scheduler.step()
+            run.call("after_step")
+            if run.stopped:
+                break
 
-    def backpropagate(self, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        self.optimizer.zero_grad()
-        scores = self.network(x)  # forward
-        loss = self.objective(scores, labels)
-        loss.backward()  # δ runs back through each Function, and leaves the gradients in g
-        return loss.detach(), scores.detach()
+        run.row |= tally.totals() | validate(run, tally) | {"seconds": tally.seconds()}
+        run.history.append(run.row)
+        run.call("after_epoch")
+        if run.stopped:
+            break
 
 
-def train_on(batches: Iterable[Batch], step: Step, team: Team) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yields each batch's loss and scores. It reads no value, so a GPU never waits for the host."""
-    for batch in batches:
-        x = step.inputs(batch.indices, batch.warps)
-        loss, scores = step.backpropagate(x, batch.labels)
-        team.add_up(step.gradient, batch.share)  # under torchrun, over the processes
-        step.update(batch.factors)
-        yield loss, scores
+def take_step(run: "Run", step: Step) -> Tensor:
+    """One update, on `run.batch`. It reads no value, so a GPU never waits for the host."""
+    x = step.inputs(run.batch.indices, run.batch.warps)
+    loss, scores = backpropagate(step, x, run.batch.labels)
+    run.loss = run.team.average(loss, run.optimizer, run.batch.share)  # and the gradients
+    run.call("after_backward")
+    step.update()
+    run.step += 1
+    return scores
+
+
+def backpropagate(step: Step, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the loss and the scores, and leaves each parameter's gradient in its `grad`."""
+    if step.fused and (found := step.fused(x, labels)):
+        return found  # the lines below as one compiled call, which has been checked against them
+    step.optimizer.zero_grad()
+    scores = step.network(x)
+    loss = step.loss(scores, labels)
+    loss.backward()  # δ runs back through each Function
+    return loss.detach(), scores.detach()
+
+
+def validate(run: "Run", tally: Tally) -> dict[str, float]:
+    """Scores the held-out samples, and sets the thresholds of rejection on them."""
+    run.team.follow(run.network)  # for the leader's batch statistics
+    held_out = run.splits.validation
+    run.scored = run.score(held_out or run.task.monitored(run.splits.train))
+    tally.require_finite(run.scored.finite)  # no loss has been measured since the last update
+    run.network.thresholds = run.scored.thresholds(held_out=bool(held_out))
+    return {"validation_error": run.scored.error} if held_out else {}

@@ -7,10 +7,9 @@ The method and its constants are Keller Jordan's, as in `torch.optim.Muon`.
 from collections.abc import Callable
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from lenet.training.optimizers import AdamW
-from lenet.training.recipe import Recipe
 
 # Each iteration maps a singular value σ to aσ + bσ³ + cσ⁵, which is steep at 0 and hovers near 1.
 a, b, c = 3.4445, -4.7750, 2.0315
@@ -52,38 +51,30 @@ class Muon(AdamW):
     The first and last layers are included: left to AdamW, as is usual, they validated worse.
     """
 
-    def __init__(self, parameters: dict[str, nn.Parameter], recipe: Recipe) -> None:
-        super().__init__(parameters, recipe)
-        sizes = [p.numel() for p in parameters.values()]
-        pieces = (vector.split(sizes) for vector in (self.θ, self.g, self.state["m"]))
-        self.matrices = [
-            [_wide(piece, rows=len(p)) for piece in views]
-            for (name, p), *views in zip(parameters.items(), *pieces, strict=True)
-            if "weight" in name.rpartition(".")[2] and p.dim() > 1
+    def step(self) -> None:
+        self._step(super().step, orthogonalise)
+
+    def compiled_step(self) -> None:
+        self._step(super().compiled_step, orthogonalise_by_gram)
+
+    @torch.no_grad()
+    def _step(self, adamw: Callable[[], None], level: Callable[[Tensor], Tensor]) -> None:
+        rate = self.param_groups[0]["lr"]
+        matrices = [
+            (name, W, g, self.decay(W.clone(), rate))
+            for name, W, g in self.with_gradients()
+            if W.dim() > 1 and "weight" in name.rpartition(".")[2]
         ]
-
-    def factors(self, rate: float, step: int, samples: int) -> list[float]:
-        return [*super().factors(rate, step, samples), rate]
-
-    def update(self, factors: Tensor) -> None:
-        self._update(factors, super().update, orthogonalise)
-
-    def compiled_update(self, factors: Tensor) -> None:
-        self._update(factors, super().compiled_update, orthogonalise_by_gram)
-
-    def _update(
-        self, factors: Tensor, adamw: Callable[[Tensor], None], level: Callable[[Tensor], Tensor]
-    ) -> None:
-        keep, _, _, rate = factors
-        decayed = [W * keep for W, _, _ in self.matrices]
-        adamw(factors[:3])  # one sweep over θ moves the rest, and keeps the momentum m for all
-        for (W, g, m), start in zip(self.matrices, decayed, strict=True):
-            direction = level(g.lerp(m, self.β1))  # Nesterov's look ahead
-            scale = ADAMW_RMS * W.shape[1] ** 0.5  # rows of length 1 have that root as 1 / RMS
-            torch.addcmul(start, direction, rate, value=-scale, out=W)
+        adamw()  # moves the rest, and keeps the momentum m for all
+        for name, W, g, decayed in matrices:
+            ahead = _wide(g).lerp(_wide(self.state[name]["m"]), self.β1)  # Nesterov's look ahead
+            scale = ADAMW_RMS * ahead.shape[1] ** 0.5  # rows of length 1 have that root as 1 / RMS
+            decayed = decayed.contiguous()
+            _wide(decayed).addcmul_(level(ahead), W.new_full((), rate), value=-scale)
+            W.copy_(decayed)
 
 
-def _wide(flat: Tensor, rows: int) -> Tensor:
-    """A view as a matrix, with a kernel flattened into its row, and transposed if that is tall."""
-    matrix = flat.view(rows, -1)
-    return matrix.T if rows > matrix.shape[1] else matrix
+def _wide(tensor: Tensor) -> Tensor:
+    """As a matrix, with a kernel flattened into its row, and transposed if that is tall."""
+    matrix = tensor.flatten(1)
+    return matrix.T if matrix.shape[0] > matrix.shape[1] else matrix

@@ -1,10 +1,13 @@
-"""Optimisers that see all the trainable parameters as one vector θ, and their gradients as one g.
+"""The optimisers: each moves a parameter θ by its gradient g.
 
-What changes from step to step reaches `update` as a tensor of factors, which is put on the device
-for many steps at once.
+They have the interface of torch's, but are no subclasses of it: making one of those imports torch's
+compiler, which takes as long as two epochs.
 """
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.nn.functional as F
@@ -13,104 +16,128 @@ from torch import Tensor, nn
 from lenet.training.curvature import curvature
 from lenet.training.recipe import Recipe
 
-CURVATURE_SAMPLES = 500
+if TYPE_CHECKING:
+    from lenet.training.run import Run
+
+State = dict[str, Any]  # what an optimiser remembers of one parameter
 
 
-class SGD:
-    """θ ← (1 − rate · decay) θ − rate · g."""
-
+class Optimizer:
     def __init__(self, parameters: dict[str, nn.Parameter], recipe: Recipe) -> None:
         self.parameters, self.recipe = parameters, recipe
-        self.θ = torch.cat([p.detach().flatten() for p in parameters.values()])
-        self.g = torch.zeros_like(self.θ)
-        self.state: dict[str, Tensor] = {}  # what a checkpoint must keep
-        sizes = [p.numel() for p in parameters.values()]
-        pieces = zip(parameters.values(), self.θ.split(sizes), self.g.split(sizes), strict=True)
-        for p, θ, g in pieces:  # views, so that backward fills g and an update moves the network
-            p.data, p.grad = θ.view(p.shape), g.view(p.shape)
+        self.param_groups: list[dict[str, Any]] = [
+            {"params": list(parameters.values()), "lr": recipe.lr}
+        ]
+        self.state: dict[str, State] = defaultdict(dict)
 
-    def release(self) -> None:
-        """Give each parameter memory of its own again."""
-        for p in self.parameters.values():
-            p.data, p.grad = p.detach().clone(), None
+    @torch.no_grad()
+    def step(self) -> None:
+        rate = self.param_groups[0]["lr"]
+        for name, θ, g in self.with_gradients():
+            self.update(name, θ, g, rate)
+
+    def update(self, name: str, θ: Tensor, g: Tensor, rate: float) -> None:
+        raise NotImplementedError
+
+    def with_gradients(self) -> Iterator[tuple[str, Tensor, Tensor]]:
+        """As in torch, a parameter that is frozen or was not used stays as it is."""
+        return ((n, θ, g) for n, θ in self.parameters.items() if (g := θ.grad) is not None)
+
+    def decay(self, θ: Tensor, rate: float) -> Tensor:
+        return θ.mul_(1 - rate * self.recipe.weight_decay) if self.recipe.weight_decay else θ
 
     def zero_grad(self) -> None:
-        self.g.zero_()
+        for θ in self.parameters.values():
+            θ.grad = None
 
-    def begin_epoch(self, network: nn.Module, inputs: Callable[[int], Tensor]) -> None:
-        """`inputs(n)` gives the epoch's first n."""
+    def state_dict(self) -> dict[str, Any]:
+        rates = {key: value for key, value in self.param_groups[0].items() if key != "params"}
+        return {"state": dict(self.state), "rates": rates}
 
-    def factors(self, rate: float, step: int, samples: int) -> list[float]:
-        """The argument of `update` for the step of this number, counted from 1."""
-        return [1 - rate * self.recipe.weight_decay, rate]
-
-    def update(self, factors: Tensor) -> None:
-        keep, rate = factors
-        self.θ.mul_(keep).addcmul_(self.g, rate, value=-1)
-
-    def compiled_update(self, factors: Tensor) -> None:
-        """The same by a kernel, where there is one. The back end checks it against `update`."""
-        self.update(factors)
-
-    def scalars(self, rate: float) -> dict[str, float]:
-        """For the dashboard."""
-        return {}
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.param_groups[0].update(saved["rates"])
+        for name, state in saved["state"].items():
+            θ = self.parameters[name]
+            self.state[name] = {k: v.to(θ) if torch.is_tensor(v) else v for k, v in state.items()}
 
 
-class AdamW(SGD):
-    """Adam with decoupled weight decay; the same update as `torch.optim.AdamW`."""
+class SGD(Optimizer):
+    """m ← momentum · m + g, and θ ← θ − rate · m."""
+
+    def update(self, name: str, θ: Tensor, g: Tensor, rate: float) -> None:
+        if momentum := self.recipe.momentum:
+            state = self.state[name]
+            g = state["m"] = state["m"].mul_(momentum).add_(g) if state else g.clone()
+        self.decay(θ, rate).sub_(g, alpha=rate)
+
+
+class AdamW(Optimizer):
+    """θ ← θ − rate · m / (√v + ε), with m and v the running means of g and g², as in torch's."""
 
     β2, ε = 0.999, 1e-8
 
     def __init__(self, parameters: dict[str, nn.Parameter], recipe: Recipe) -> None:
         super().__init__(parameters, recipe)
-        self.β1 = recipe.momentum
-        self.state = {"m": torch.zeros_like(self.θ), "v": torch.zeros_like(self.θ)}
+        self.β1 = 0.9 if recipe.momentum is None else recipe.momentum
 
-    def factors(self, rate: float, step: int, samples: int) -> list[float]:
-        keep, rate = super().factors(rate, step, samples)
-        root = (1 - self.β2**step) ** 0.5  # both bias corrections are folded into the factors
-        return [keep, rate * root / (1 - self.β1**step), self.ε * root]
-
-    def update(self, factors: Tensor) -> None:
-        θ, g, m, v = self.θ, self.g, self.state["m"], self.state["v"]
-        keep, rate, ε = factors
+    def update(self, name: str, θ: Tensor, g: Tensor, rate: float) -> None:
+        m, v, steps = self.moments(name, θ)
         # A dead unit's moments decay into subnormal numbers, which some CPUs are slow on.
         smallest = torch.finfo(θ.dtype).tiny
         m.copy_(F.hardshrink(m.lerp(g, 1 - self.β1), smallest))
         v.copy_(F.hardshrink(v.lerp(g.square(), 1 - self.β2), smallest))
-        θ.mul_(keep).addcdiv_(m * rate, v.sqrt().add_(ε), value=-1)
+        corrected, ε = self.unbiased(rate, steps)
+        self.decay(θ, rate).addcdiv_(m * corrected, v.sqrt().add_(ε), value=-1)
 
-    def compiled_update(self, factors: Tensor) -> None:
-        from lenet.kernels.adamw import adamw
+    def moments(self, name: str, θ: Tensor) -> tuple[Tensor, Tensor, int]:
+        """m and v, and the number of the step that begins."""
+        if not (state := self.state[name]):
+            state.update(m=torch.zeros_like(θ), v=torch.zeros_like(θ), steps=0)
+        state["steps"] += 1
+        return state["m"], state["v"], state["steps"]
 
-        adamw(self.θ, self.g, self.state["m"], self.state["v"], factors.tolist(), self.β1, self.β2)
+    def unbiased(self, rate: float, steps: int) -> tuple[float, float]:
+        """m and v start at 0, so at first they are too small. This rate and ε make up for it."""
+        root = (1 - self.β2**steps) ** 0.5
+        return rate * root / (1 - self.β1**steps), self.ε * root
+
+    def compiled_step(self) -> None:
+        """`step` by a kernel. A run takes it only if a trial finds the two alike."""
+        from lenet.kernels.adamw import adamw, fits
+
+        rate, by_steps = self.param_groups[0]["lr"], defaultdict(list)
+        for name, θ, g in self.with_gradients():
+            if fits(θ, g, self.state[name].get("m", θ)):
+                m, v, steps = self.moments(name, θ)
+                by_steps[steps].append((θ, g, m, v))
+            else:
+                AdamW.update(self, name, θ.detach(), g, rate)
+        keep = 1 - rate * self.recipe.weight_decay
+        for steps, tensors in by_steps.items():
+            adamw(tensors, keep, *self.unbiased(rate, steps), self.β1, self.β2)
 
 
-class LevenbergMarquardt(SGD):
+class LevenbergMarquardt(Optimizer):
     """θ ← θ − η / (μ + h) · g: the stochastic diagonal method of the paper's Appendix C.
 
     h is each parameter's curvature, measured afresh before every pass. The paper steps after every
-    sample, so g is summed over a batch rather than averaged.
+    sample, so g is summed over a batch rather than averaged. For both, it is also a callback.
     """
 
-    μ = 0.02
+    μ, CURVATURE_SAMPLES = 0.02, 500
 
-    def __init__(self, parameters: dict[str, nn.Parameter], recipe: Recipe) -> None:
-        super().__init__(parameters, recipe)
-        self.gain = torch.ones_like(self.θ)  # 1 / (μ + h)
+    def update(self, name: str, θ: Tensor, g: Tensor, rate: float) -> None:
+        rate *= self.samples
+        self.decay(θ, rate).addcmul_(g, self.gains[name] * rate, value=-1)
 
-    def begin_epoch(self, network: nn.Module, inputs: Callable[[int], Tensor]) -> None:
-        h = curvature(network, inputs(CURVATURE_SAMPLES), self.recipe.temperature)
-        self.gain = 1 / (self.μ + torch.cat([h[p].flatten() for p in self.parameters.values()]))
+    def before_epoch(self, run: "Run") -> None:
+        first = islice(run.batches(), -(-self.CURVATURE_SAMPLES // self.recipe.batch_size))
+        x = torch.cat([run.inputs(batch.indices, batch.warps) for batch in first])
+        h = curvature(run.network, x[: self.CURVATURE_SAMPLES], self.recipe.temperature)
+        self.gains = {name: 1 / (self.μ + h[θ]) for name, θ in self.parameters.items()}
+        gains = torch.cat([gain.flatten() for gain in self.gains.values()])
+        for tag, gain in zip(("steps/smallest", "steps/largest"), gains.aminmax(), strict=True):
+            run.call("on_log", tag, self.param_groups[0]["lr"] * float(gain))
 
-    def factors(self, rate: float, step: int, samples: int) -> list[float]:
-        return super().factors(rate * samples, step, samples)
-
-    def update(self, factors: Tensor) -> None:
-        keep, rate = factors
-        self.θ.mul_(keep).addcmul_(self.g, self.gain * rate, value=-1)
-
-    def scalars(self, rate: float) -> dict[str, float]:
-        smallest, largest = (rate * float(gain) for gain in self.gain.aminmax())
-        return {"steps/smallest": smallest, "steps/largest": largest}
+    def after_backward(self, run: "Run") -> None:
+        self.samples = run.batch.size

@@ -1,7 +1,8 @@
 """Every setting of a training run."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from dataclasses import InitVar, asdict, dataclass, field, fields, replace
+from itertools import takewhile
+from typing import Any, Literal, Self
 
 from lenet.data.distortion import Distortion
 
@@ -19,6 +20,10 @@ Loss = Literal[
 
 @dataclass(frozen=True)
 class Recipe:
+    # The settings that the user chose, and the named recipe that gave the rest. This is no setting
+    # itself, and has to stand first: see `__new__`.
+    _origin: InitVar[tuple[frozenset[str], str]] = field(default=(frozenset(), ""), kw_only=True)
+
     name: str
     about: str
 
@@ -46,11 +51,39 @@ class Recipe:
     optimizer: Literal["adamw", "muon", "sgd", "levenberg_marquardt"] = "adamw"
     schedule: Literal["one_cycle", "paper", "constant"] = "one_cycle"
     lr: float = 0.01  # the schedule's peak
-    momentum: float = 0.9  # Muon's, and AdamW's β₁
+    momentum: float | None = 0.9  # Muon's, and AdamW's β₁; SGD has none unless it is chosen
     weight_decay: float = 0.0  # each step shrinks the weights by this, times the rate
     batch_size: int = 128
     epochs: int = 10  # for each net, when boosting
     seed: int = 0
+
+    def __new__(cls, *arguments: Any, **settings: Any) -> Self:
+        """Records the settings that were written out, here or in `dataclasses.replace`.
+
+        `replace` passes its caller's settings first, and then the others, from `_origin` on.
+        """
+        chosen, preset = settings.get("_origin", (frozenset(), ""))
+        chosen |= {setting.name for setting in fields(cls)[: len(arguments)]}
+        chosen |= set(takewhile(lambda name: name != "_origin", settings))
+        recipe = super().__new__(cls)
+        vars(recipe)["_origin"] = chosen, preset
+        return recipe
+
+    @property
+    def chosen(self) -> frozenset[str]:
+        return vars(self)["_origin"][0]
+
+    @property
+    def preset(self) -> str:
+        return vars(self)["_origin"][1]
+
+    def adjusted(self, **settings: Any) -> Self:
+        """With these settings, which do not count as the user's choice."""
+        return replace(self, _origin=(self.chosen, self.preset), **settings)
+
+    def unless_chosen(self, **settings: Any) -> Self:
+        """With those of these settings that the user has left open."""
+        return self.adjusted(**{n: v for n, v in settings.items() if n not in self.chosen})
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -1,53 +1,107 @@
 """A run: a network, a recipe and some data brought together, afresh or from a checkpoint."""
 
+import math
 import os
-from collections.abc import Collection
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn import Module
 
-from lenet import backends
+from lenet.backends import Backend, Step
+from lenet.data.dataset import Samples
 from lenet.errors import LenetError
+from lenet.kernels.report import undone
 from lenet.models import Network, checkpoint
+from lenet.models.migration import states_before_format_3
+from lenet.models.objective import Objective
 from lenet.models.wrapper import name_of, unwrapped
-from lenet.training.folder import fresh_folder, owning
-from lenet.training.material import Material
-from lenet.training.pairing import try_forward
+from lenet.scoring import keeping_generators
+from lenet.training import setup, trial
+from lenet.training.batches import Batch
+from lenet.training.boosting import boost
+from lenet.training.callbacks import HOOKS, Console, Dashboard, PerceptronRule, Saver
+from lenet.training.callbacks.folder import fresh_folder, owning
+from lenet.training.loop import fit
+from lenet.training.muon import Muon
+from lenet.training.optimizers import SGD, AdamW, LevenbergMarquardt
+from lenet.training.own import OwnCode
 from lenet.training.recipe import Recipe
-from lenet.training.recorder import FolderRecorder, Recorder
-from lenet.training.settings import checked, departures
-from lenet.training.state import State
-from lenet.training.tasks import Characters, Strings, task_of
+from lenet.training.samples import RunData
+from lenet.training.schedules import Schedule
+from lenet.training.settings import refuse_changes
+from lenet.training.tasks import Scored, task_of
 from lenet.training.team import Team
-from lenet.training.trainer import Trainer
 from lenet.wording import setting
 
+OPTIMIZERS = {"sgd": SGD, "adamw": AdamW, "muon": Muon, "levenberg_marquardt": LevenbergMarquardt}
+MEASURED = ("loss", "train_error", "validation_error", "samples", "seconds")  # in the history
+KEPT = ("plain", "history", "backends", "stopped")  # in the checkpoint
 OUT_OF_MEMORY = ("allocate memory", "not enough memory", "out of memory", "bad_alloc")
 
 
+@dataclass(eq=False, repr=False)
 class Run:
-    """Made by `start` or `resume`; `train` does the rest."""
+    """Made by `start` or `resume`; `train` does the rest. Callbacks are given it."""
 
-    def __init__(
-        self, recipe: Recipe, network: Network, material: Material, team: Team, state: State
-    ) -> None:
-        on_gpu_by_default = team.may_use_cpu and team.device.type != "cpu" and not state.plain
-        if on_gpu_by_default and backends.covers(network.cpu().train()):
-            team = replace(team, device=torch.device("cpu"))
-            note = (
-                f"The CPU kernels cover this network; for the GPU, give {setting('device', 'cuda')}"
+    recipe: Recipe
+    network: Network
+    data: RunData
+    team: Team
+    own: OwnCode
+    folder: Path | None
+    plain: bool  # the user asked for no kernels
+    history: list[dict[str, float]] = field(default_factory=list)  # a row for each epoch done
+    backends: list[str] = field(default_factory=list)  # that have run it; none until it begins
+    stopped: str = ""  # why the run ended before its last epoch, if it did
+    metrics: dict[str, Any] = field(default_factory=dict)  # of a finished run: metrics.json
+    launch: str | None = None  # to mark the folder with, if torchrun may restart us
+
+    # The loop keeps these up to date.
+    step: int = field(init=False)  # how many updates have been made
+    batch: Batch = field(init=False)
+    loss: Tensor = field(init=False)  # of that batch
+    scored: Scored = field(init=False)  # the answers in the last validation
+    row: dict[str, float] = field(default_factory=dict)  # of the history, for this epoch
+
+    def __post_init__(self) -> None:
+        recipe, network, own = self.recipe, self.network, self.own
+        self.notes = list(self.data.notes)  # to show when the run begins
+        if self.team.may_use_cpu and self.team.device.type != "cpu" and not self.plain:
+            self._leave_the_gpu_for_the_kernels()
+        network.provenance = self.data.provenance
+        network.objective = Objective.of(vars(recipe)) if own.loss is None else None
+        network.to(self.team.device)
+        self.task, self.splits = task_of(network), self.data.splits.to(self.team.device)
+        self.plain_inputs = self.inputs = self.task.inputs(self.splits.train)
+        self.backend = Backend()
+
+        # Batch normalisation needs two samples in each process, so a smaller last batch is dropped.
+        normalises = any("BatchNorm" in type(layer).__name__ for layer in network.modules())
+        self.smallest_batch, samples = (
+            2 * self.team.size if normalises else 1,
+            len(self.splits.train),
+        )
+        if min(recipe.batch_size, samples) < self.smallest_batch:
+            raise LenetError(
+                f"batch normalisation needs batches of {self.smallest_batch} or more samples; "
+                f"give a larger {setting('batch_size')}"
             )
-            material = replace(material, summary=[*material.summary, note])
-        network.provenance = material.provenance
-        self.recipe, self.material, self.team, self.state = recipe, material, team, state
-        self.network = network.to(team.device)
-        self.folder: Path | None = None
-        self.launch: str | None = None  # to mark the folder with, if torchrun may restart us
-        self.metrics: dict[str, Any] = {}  # what metrics.json holds, once the run has finished
+        self.epoch_steps = math.ceil((samples - self.smallest_batch + 1) / recipe.batch_size)
+        self.epochs = recipe.epochs * len(network.nets())
+        self.step = len(self.history) * self.epoch_steps
+
+        self.optimizer: Any = own.optimizer
+        if own.optimizer is None:
+            self.optimizer = OPTIMIZERS[recipe.optimizer](dict(network.named_parameters()), recipe)
+        self.scheduler: Any = own.scheduler
+        if isinstance(own.loss, Module):
+            own.loss.to(self.team.device)
+        self._hook_up([])
 
     @staticmethod
     def start(
@@ -57,21 +111,13 @@ class Run:
         plain: bool = False,
         dataset: Any = None,
         model: Module | None = None,
-        chosen: Collection[str] = (),
+        own: OwnCode | None = None,
     ) -> "Run":
-        """`dataset` and `model` stand in for the recipe's. `chosen` names the user's settings."""
-        recipe = checked(recipe)
-        chosen = {*chosen, *departures(recipe)}
-        task = Strings if recipe.loss == "string" else Characters
-        data = recipe.data if dataset is None else dataset
-        recipe, network, material = task.begin(recipe, model, data, chosen)
-        try_forward(network)
-        if model is not None:
-            recipe = replace(recipe, model=name_of(network), options={})
-        state = State(task_of(network).fingerprint(material.splits.train), plain)
-        run = Run(recipe, network, material, team, state)
-        run.folder = None if out is None else Path(out).expanduser()
-        return run
+        """`dataset` and `model` stand in for the recipe's."""
+        own = own or OwnCode()
+        recipe, network, data = setup.begin(recipe, model, dataset, own)
+        folder = None if out is None else Path(out).expanduser()
+        return Run(recipe, network, data, team, own, folder, plain)
 
     @staticmethod
     def resume(
@@ -79,33 +125,123 @@ class Run:
         team: Team,
         data: Any = None,
         model: Module | str | None = None,
+        own: OwnCode | None = None,
+        asked: dict[str, Any] | None = None,
     ) -> "Run":
-        """`data` is where the data set is now, if it has moved. `model` is as for `lenet.load`."""
-        folder = Path(folder).expanduser()
-        network, saved = checkpoint.read(folder, model)
-        if folder.is_file() and folder.name != checkpoint.NAME:  # its folder may be another run's
-            raise LenetError(f"to resume {folder}, copy it to a new folder as {checkpoint.NAME}")
-        if not (saved and network.provenance):
+        """`data` is where the data set is now, if it has moved. `model` is as for `lenet.load`.
+
+        Any settings that are `asked` for must be the run's own.
+        """
+        (path, saved), own = checkpoint.unpack(folder), own or OwnCode()
+        training = saved["training"]
+        if path.name != checkpoint.NAME:  # its folder may be another run's
+            raise LenetError(f"to resume {path}, copy it to a new folder as {checkpoint.NAME}")
+        if not (training and saved["model"]["provenance"]):
             raise LenetError(f"{folder} holds weights only; start from them with {setting('init')}")
-        recipe, state = Recipe.from_dict(saved.pop("recipe")), State(**saved)
-        data = recipe.data if data is None else data
-        material = (task := task_of(network)).reopen(recipe, data)
-        if material is None or task.fingerprint(material.splits.train) != state.fingerprint:
-            raise LenetError(
-                f"{material.provenance['source'] if material else data} is not the data that "
-                f"{folder} was trained on; give that as {setting('data')}, or start a new run "
-                f"with {setting('init', folder)}"
-            )
-        run = Run(
-            replace(recipe, data=material.provenance["source"]), network, material, team, state
-        )
-        run.folder = folder if folder.is_dir() else folder.parent
+        recipe = Recipe.from_dict(training["recipe"])
+        refuse_changes(recipe, training["plain"], path.parent, asked or {})
+        own.require_as_before(recipe, training["states"])
+        own.check_model(model)
+        with undone(model, trial.CPU) if isinstance(model, Module) else nullcontext():
+            network = checkpoint.read(path, model)[0]
+            found = setup.reopen(network, recipe, data, training["fingerprint"], path.parent)
+        if isinstance(model, Module):  # only now, when nothing is left to refuse
+            network = checkpoint.read(path, model)[0]
+        recipe = replace(recipe, data=found.provenance["source"])
+        kept = {name: training[name] for name in KEPT}
+        run = Run(recipe, network, found, team, own, path.parent, **kept)
+        states = training["states"] or states_before_format_3(training, network, run.epoch_steps)
+        own.restore(run.optimizer, states)
         return run
+
+    def train(self, quiet: bool = False) -> dict[str, Any]:
+        """Run the epochs that are left, and return the metrics."""
+        with torch.enable_grad(), keeping_generators(self.team.device), self._tidily() as stack:
+            for module in (self.network, self.own.loss):
+                if isinstance(module, Module):
+                    self.team.follow(module)
+            new, step = not self.backends, self.next_step()
+            if self.team.leads:
+                self.folder = self.folder or fresh_folder(self.recipe.name)
+                stack.enter_context(owning(self.folder, self.launch, new=new))
+                console = stack.enter_context(closing(Console(quiet)))
+                self._hook_up([Dashboard(self), Saver(), console])
+            if self.scheduler is None and self.recipe.schedule != "constant":
+                steps = self.recipe.epochs * self.epoch_steps
+                self.scheduler = Schedule(self.optimizer, self.recipe.schedule, steps, self.step)
+
+            self.call("before_training")
+            if len(self.network.nets()) > 1:
+                boost(self, step)
+            elif self.unfinished:
+                fit(self, step, self.batches)
+            self.metrics = self._test()
+            self.call("after_training")
+        self.folder, self.metrics = self.team.leaders((self.folder, self.metrics))
+        return self.metrics
+
+    # For callbacks
 
     @property
     def model(self) -> Any:
         """The user's own Module, if one was given."""
         return unwrapped(self.network)
+
+    def log(self, name: str, value: float | Tensor) -> None:
+        """Adds a point to the dashboard's curve `name`. The history keeps each epoch's last."""
+        if name in MEASURED:
+            raise LenetError(f"the run measures {name!r} itself; log under another name")
+        self.row[str(name)] = number = float(value.detach() if torch.is_tensor(value) else value)
+        self.call("on_log", str(name), number)
+
+    def stop(self, reason: str = "") -> None:
+        """The step at hand is the last. The run is then validated, tested and saved as usual."""
+        self.stopped = self.stopped or str(reason) or "a callback stopped the run"
+
+    # For the loop
+
+    @property
+    def unfinished(self) -> bool:
+        return len(self.history) < self.epochs and not self.stopped
+
+    def call(self, hook: str, *arguments: Any) -> None:
+        """The user's callbacks come first, so that ours record what those have done."""
+        own, ours = self.hooks[hook]
+        for method in own:
+            method(self, *arguments)
+        if self.own.callbacks and hook in ("before_training", "after_step", "after_epoch"):
+            self.stopped = self.team.anyones(self.stopped)
+        for method in ours:
+            method(self, *arguments)
+
+    def batches(self, drawn: Iterable[Batch] | None = None) -> Iterator[Batch]:
+        """The next epoch's: by default, every training sample once."""
+        drawn = drawn or self.task.batches(self.recipe, self.splits.train, len(self.history))
+        return (batch for batch in drawn if batch.size >= self.smallest_batch)
+
+    def next_step(self) -> Step:
+        """The step of the net whose turn it is, made as fast as a trial allows."""
+        self.network.zero_grad()
+        nets = self.network.nets()
+        net = nets[min(len(self.history) // self.recipe.epochs, len(nets) - 1)].train()
+        weights = [p for n, p in net.named_parameters() if n.endswith("weight") and p.requires_grad]
+        loss = Objective.of(vars(self.recipe), self.own.loss, weights)
+        step = Step(self.plain_inputs, net, loss, self.optimizer, self.optimizer.step)
+        self.backend, step = trial.fastest(self, step)
+        self.inputs, self.forward = step.inputs, self.backend.forward(self.network)
+        if self.unfinished and self.backend.name not in self.backends:
+            self.backends.append(self.backend.name)
+        return step
+
+    def score(self, samples: Samples) -> Scored:
+        return self.task.score(samples, self.forward)
+
+    def save(self) -> None:
+        assert self.folder
+        training = {name: getattr(self, name) for name in KEPT}
+        training |= {"recipe": self.recipe.as_dict(), "fingerprint": self.data.fingerprint}
+        training["states"] = self.own.states(self.optimizer)
+        checkpoint.save(self.folder, self.network, training)
 
     def __fspath__(self) -> str:
         """A run stands for its folder, as in `lenet.load(run)` and `init=run`."""
@@ -117,25 +253,53 @@ class Run:
         error = f", test error {self.metrics['test_error']:.2%}" if self.metrics else ""
         return f"<Run of {name_of(self.network)} in {self.folder}{error}>"
 
-    def train(self, quiet: bool = False) -> dict[str, Any]:
-        """Run the epochs that are left, and return the metrics."""
-        recipe, team, recorder = self.recipe, self.team, Recorder()
-        ownership: AbstractContextManager[None] = nullcontext()
-        trainer = Trainer(self.network, recipe, self.material, team, self.state)
-        if team.leads:
-            self.folder = self.folder or fresh_folder(recipe.name)
-            recorder = FolderRecorder(self.folder, self.network, recipe, self.state, quiet)
-            ownership = owning(self.folder, self.launch, new=not self.state.backends)
+    def _hook_up(self, recorders: list[Any]) -> None:
+        ours = [self.optimizer] * isinstance(self.optimizer, LevenbergMarquardt)
+        ours += [PerceptronRule()] * (self.recipe.loss == "margin") + recorders
+        self.hooks = {
+            hook: [
+                [getattr(callback, hook) for callback in group if hasattr(callback, hook)]
+                for group in (self.own.callbacks or (), ours)
+            ]
+            for hook in HOOKS
+        }
+
+    def _leave_the_gpu_for_the_kernels(self) -> None:
+        if trial.kernels_cover(self.network.cpu().train()):
+            self.team = replace(self.team, device=torch.device("cpu"))
+            remedy = f"for the GPU, give {setting('device', 'cuda')}"
+            self.notes.append(f"The CPU kernels cover this network; {remedy}")
+
+    @contextmanager
+    def _tidily(self) -> Iterator[ExitStack]:
         try:
-            with ownership, recorder:
-                metrics = trainer.train(recorder)
+            with ExitStack() as stack:
+                yield stack
         except (RuntimeError, MemoryError) as error:
             if isinstance(error, RuntimeError) and not any(w in str(error) for w in OUT_OF_MEMORY):
                 raise
             raise LenetError(
-                f"there is not enough memory for batches of {recipe.batch_size:,} samples; "
+                f"there is not enough memory for batches of {self.recipe.batch_size:,} samples; "
                 f"give a smaller {setting('batch_size')}"
             ) from None
-        self.folder, self.metrics = team.leaders((self.folder, metrics))
-        unwrapped(self.network.eval())  # leaves the final record on the user's Module
-        return self.metrics
+        finally:
+            self.network.eval().zero_grad()
+            unwrapped(self.network)  # leaves the final record on the user's Module
+
+    def _test(self) -> dict[str, Any]:
+        scored = self.score(self.splits.test)
+        return {
+            "test_error": scored.error,
+            **scored.metrics(),
+            "validation_error": self.history[-1].get("validation_error") if self.history else None,
+            "parameters": sum(p.numel() for p in self.network.parameters()),
+            "train_seconds": sum(row["seconds"] for row in self.history),
+            "train_samples": len(self.splits.train),
+            "test_samples": len(self.splits.test),
+            "test_repeats": self.data.test_repeats,
+            "epochs": len(self.history),
+            "outcome": self.stopped,
+            "device": str(self.team.device),
+            "backend": " and ".join(self.backends),
+            "recipe": self.recipe.as_dict(),
+        }

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from typing import Any
 
 from lenet.training.recipe import Recipe
 
@@ -12,17 +13,29 @@ PAPER_RATES = (1, 0.4, 0.2, 0.1, 0.02)
 PAPER_DROPS = (2 / 20, 5 / 20, 8 / 20, 12 / 20)
 
 
-def learning_rate(recipe: Recipe, progress: float) -> float:
+class Schedule:
+    """Sets an optimiser's rates as a torch scheduler does. Their first values are the peaks."""
+
+    def __init__(self, optimizer: Any, name: str, steps: int, done: int) -> None:
+        self.optimizer, self.name, self.steps, self.done = optimizer, name, steps, done - 1
+        for group in optimizer.param_groups:
+            group.setdefault("initial_lr", group["lr"])
+        self.step()
+
+    def step(self) -> None:
+        self.done += 1
+        progress = (self.done % self.steps + 0.5) / self.steps  # each boosted net starts again
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate(self.name, group["initial_lr"], progress)
+
+
+def learning_rate(schedule: str, peak: float, progress: float) -> float:
     """The rate when the share `progress` of the run is done."""
-    match recipe.schedule:
-        case "constant":
-            return recipe.lr
-        case "paper":
-            return recipe.lr * PAPER_RATES[bisect_right(PAPER_DROPS, progress)]
-        case "one_cycle" if progress < WARM_UP:
-            return recipe.lr * progress / WARM_UP
-        case "one_cycle":
-            return recipe.lr * (1 + math.cos(math.pi * (progress - WARM_UP) / (1 - WARM_UP))) / 2
+    if schedule == "paper":
+        return peak * PAPER_RATES[bisect_right(PAPER_DROPS, progress)]
+    if progress < WARM_UP:
+        return peak * progress / WARM_UP
+    return peak * (1 + math.cos(math.pi * (progress - WARM_UP) / (1 - WARM_UP))) / 2
 
 
 def distortion_strength(recipe: Recipe, progress: float) -> float:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, fields, replace
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from lenet.data.distortion import Distortion
@@ -53,22 +54,25 @@ def changed(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
 
 
 def checked(recipe: Recipe) -> Recipe:
-    return changed(recipe, vars(recipe))
+    return recipe.adjusted(**{name: _checked(name, getattr(recipe, name)) for name in KINDS})
 
 
-def departures(recipe: Recipe) -> set[str]:
-    """The settings that someone chose: those that differ from the nearest named recipe."""
-    return _differences(recipe, nearest(recipe))
-
-
-def nearest(recipe: Recipe) -> Recipe:
-    """The named recipe that this one was made from."""
-    bases = [Recipe(recipe.name, recipe.about), *RECIPES.values()]
-    return min(bases, key=lambda base: len(_differences(recipe, base)))
-
-
-def _differences(recipe: Recipe, base: Recipe) -> set[str]:
-    return {name for name in KINDS if vars(base)[name] != vars(recipe)[name]}
+def refuse_changes(recipe: Recipe, plain: bool, folder: Path, asked: dict[str, Any]) -> None:
+    """A resumed run keeps its settings. `asked` has those of `lenet.train`, as far as given."""
+    asked = dict(asked)
+    base, out, asks_plain = (asked.pop(name, None) for name in ("recipe", "out", "plain"))
+    kept = {**recipe.as_dict(), "recipe": recipe.name, "plain": plain, "out": folder.resolve()}
+    wanted = changed(recipe, asked).as_dict() | {
+        "recipe": named(base or recipe).name,
+        "plain": asks_plain or plain,
+        "out": Path(out or folder).resolve(),
+    }
+    for name, value in kept.items():
+        if wanted[name] != value:
+            raise LenetError(
+                f"{setting('resume')} keeps the run's own {setting(name)} ({value}); "
+                f"to change it, start a new run with {setting('init')}"
+            )
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -5,13 +5,15 @@ import os
 import sys
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from lenet.errors import LenetError, one_line
+from lenet.models.checkpoint import storable
+from lenet.training.batches import Batch
 from lenet.wording import setting
 
 Value = TypeVar("Value")
@@ -29,29 +31,56 @@ class Team:
         """Only the leader prints and writes files."""
         return self.rank == 0
 
-    def part(self, start: int, samples: int) -> tuple[slice, float]:
-        """This process's part of the batch at `start`, and its share of that batch.
+    def part_of(self, batch: Batch) -> Batch:
+        """This process's part. One that is left with nothing takes a sample, with a share of 0."""
+        if self.size == 1:
+            return batch
+        first, last = (batch.size * rank // self.size for rank in (self.rank, self.rank + 1))
+        mine = slice(first, max(last, first + 1))
+        warps = None if batch.warps is None else batch.warps[mine]
+        share = (last - first) / batch.size
+        return Batch(batch.indices[mine], warps, batch.labels[mine], batch.size, share)
 
-        A process that is left with nothing takes a sample all the same, with a share of 0.
-        """
-        first, last = (start + samples * r // self.size for r in (self.rank, self.rank + 1))
-        return slice(first, max(last, first + 1)), (last - first) / samples
+    def average(self, loss: Tensor, optimizer: Any, share: float) -> Tensor:
+        """The loss of the whole batch. The gradients become those of the whole batch too."""
+        if self.size == 1:
+            return loss
+        trained = [p for g in optimizer.param_groups for p in g["params"] if p.requires_grad]
+        pieces = [loss.reshape(1)]
+        for p in trained:  # a `forward` with a branch may use a parameter in some processes only
+            pieces.append(p.new_zeros(p.numel()) if p.grad is None else p.grad.flatten())
+            pieces.append(p.new_full((1,), p.grad is not None))
+        total = self.add_up(torch.cat(pieces).mul_(share))
+        loss, *sums = total.split([len(piece) for piece in pieces])
+        for p, gradient, used in zip(trained, sums[::2], sums[1::2], strict=True):
+            if p.grad is not None:
+                p.grad.copy_(gradient.view(p.shape))
+            elif used:
+                p.grad = gradient.view(p.shape).to(p.dtype)
+        return loss[0].clone()
 
-    def add_up(self, tensor: Tensor, share: float = 1) -> None:
-        """In place: the sum over the processes, each weighted by its share."""
+    def add_up(self, tensor: Tensor) -> Tensor:
+        """In place: the sum over the processes."""
         if self.size > 1:
-            dist.all_reduce(tensor.mul_(share))
+            dist.all_reduce(tensor)
+        return tensor
+
+    def anyones(self, text: str) -> str:
+        """The first process's text that is not empty, if there is one."""
+        if self.size == 1 or not self.add_up(torch.tensor(len(text))):
+            return text
+        return next(filter(None, [self.leaders(text, rank) for rank in range(self.size)]))
 
     def follow(self, model: torch.nn.Module) -> None:
         """Take the leader's weights and buffers."""
         if self.size > 1:
-            model.load_state_dict(self.leaders({n: t.cpu() for n, t in model.state_dict().items()}))
+            model.load_state_dict(self.leaders(storable(model.state_dict(), "the weights")))
 
-    def leaders(self, value: Value) -> Value:
-        """The leader's value."""
+    def leaders(self, value: Value, rank: int = 0) -> Value:
+        """The value of the leader, or of the process of that rank."""
         values = [value]
         if self.size > 1:
-            dist.broadcast_object_list(values, device=torch.device("cpu"))
+            dist.broadcast_object_list(values, rank, device=torch.device("cpu"))
         return values[0]
 
 

@@ -19,9 +19,8 @@ from lenet.models.codes import codes_for
 from lenet.models.lenet5 import C3_READS
 from lenet.models.objective import Objective
 from lenet.reading.reader import read_samples
-from lenet.training.bundled import reader
 from lenet.training.recipe import Loss
-from lenet.training.recipes import default
+from lenet.training.recipes import default, reader
 
 CHARACTERS = [chr(code) for code in range(48, 48 + 62)]
 NETWORKS = {

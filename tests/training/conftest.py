@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 import lenet
-from lenet.training.epochs import Epochs
+from lenet.training import loop
 
 
 @pytest.fixture(scope="session")
@@ -40,17 +40,17 @@ def train(few, tmp_path, monkeypatch):
 @pytest.fixture
 def interrupt(monkeypatch):
     """Ctrl-C, once, after the epoch of this number has already changed the weights."""
-    whole = Epochs.train
+    validate = loop.validate
 
     def at(number):
-        started = []
+        reached = []
 
-        def epoch(*arguments):
-            started.append(None)
-            yield from whole(*arguments)
-            if len(started) == number:
+        def interrupted(*arguments):
+            reached.append(None)
+            if len(reached) == number:
                 raise KeyboardInterrupt
+            return validate(*arguments)
 
-        monkeypatch.setattr(Epochs, "train", epoch)
+        monkeypatch.setattr(loop, "validate", interrupted)
 
     return at

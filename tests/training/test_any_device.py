@@ -7,46 +7,50 @@ import numpy as np
 import pytest
 import torch
 
-from lenet import backends
+from lenet.backends import Backend
+from lenet.data.splits import Splits
 from lenet.data.strips import Lines
 from lenet.errors import LenetError
 from lenet.models import NETWORKS
 from lenet.models.organising import organising_layers
+from lenet.training import trial
 from lenet.training.batches import Batch
-from lenet.training.epochs import learner_for
-from lenet.training.loop import train_on
+from lenet.training.loop import take_step
+from lenet.training.own import OwnCode
 from lenet.training.recipes import RECIPES, default
 from lenet.training.run import Run
-from lenet.training.tasks import task_of
+from lenet.training.samples import RunData
 from lenet.training.team import Team, choose_device
 
 META = torch.device("meta")
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_a_step_stays_on_its_device_and_reads_nothing_back(mnist, name):
+def test_a_step_stays_on_its_device_and_reads_nothing_back(mnist, name, monkeypatch):
     recipe, samples = RECIPES[name], mnist.train[:8]
     model = NETWORKS[recipe.model](**recipe.options).to(META)
     for layer in organising_layers(model):
         layer.pictures = 8
     if recipe.loss == "string":
         samples = Lines.of([(np.zeros((32, 40), np.uint8), "12")] * 8, model.classes)
-    indices, warps = next(task_of(model).chunks(recipe, samples, 0)).to(META).part(slice(0, 8))
-    samples = samples.to(META)
-    learner = learner_for(model, recipe, samples.pictures)
-    step = backends.choose(learner, plain=False)[0].step(learner)
-    learner.optimizer.begin_epoch(model, lambda _: step.inputs(indices, warps))
-    factors = torch.tensor(learner.optimizer.factors(1e-4, 1, 8), device=META)
-    batch = Batch(indices, warps, samples.labels, 1, factors)
-    ((loss, scores),) = train_on([batch], step, Team(META))
-    mistakes = task_of(model).mistakes([batch], [scores])
-    assert (loss.device, scores.device, mistakes.device, len(scores)) == (META, META, META, 8)
+    monkeypatch.setattr(trial, "fastest", lambda _, step: (Backend(), step))
+    data = RunData(Splits(samples, samples, samples), None, [], 0)
+    run = Run(replace(recipe, batch_size=8), model, data, Team(META), OwnCode(), None, plain=False)
+    indices, warps, labels, *sizes = next(run.task.batches(run.recipe, samples, 0))
+    run.batch = Batch(
+        indices.to(META), warps if warps is None else warps.to(META), labels.to(META), *sizes
+    )
+    step = run.next_step()
+    run.optimizer.gains = dict(model.named_parameters())  # which before_epoch measures and reads
+    scores = take_step(run, step)
+    mistakes = run.task.mistakes([run.batch], [scores])
+    assert (run.loss.device, scores.device, mistakes.device, len(scores)) == (META, META, META, 8)
 
 
 def test_a_run_leaves_the_gpu_only_if_nobody_named_it_and_the_kernels_cover_it(few):
     def device(team, model=None, plain=False):
         run = Run.start(default, team, dataset=few, model=model, plain=plain)
-        hints = [line for line in run.material.summary if "device='cuda'" in line]
+        hints = [line for line in run.notes if "device='cuda'" in line]
         assert len(hints) == (run.team.device.type == "cpu")
         return run.team.device.type
 

@@ -232,7 +232,7 @@ def test_photographs_reach_a_colour_network_as_they_are(train, tmp_path):
         (folder := tmp_path / "photos" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
         Image.fromarray(picture.permute(1, 2, 0).numpy()).save(folder / f"{number}.png")
     run = train(nn.Sequential(nn.Conv2d(3, 2, 12), nn.Flatten()), "photos")
-    shown = lenet.present(run.material.splits.train.pictures, run.network.retina)
+    shown = lenet.present(run.splits.train.pictures, run.network.retina)
     assert all((x - pictures / 255).abs().amax((1, 2, 3)).min() < 1e-6 for x in shown)
     assert lenet.evaluate(run.folder) == run.metrics["test_error"]
 

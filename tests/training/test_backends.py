@@ -10,7 +10,7 @@ from lenet.functional import convolution
 from lenet.functional.losses.rbf_map import RBFMAPLoss
 from lenet.functional.rbf import RBF
 from lenet.functional.subsample import Subsample
-from lenet.training.loop import Learner
+from lenet.training import loop
 from lenet.training.optimizers import AdamW
 
 
@@ -22,9 +22,11 @@ def scaled(function, factor=1.001):
     return edited
 
 
-def clipping(self, x, labels, backpropagate=Learner.backpropagate):
-    found = backpropagate(self, x, labels)
-    self.optimizer.g.clamp_(-0.01, 0.01)
+def clipping(step, x, labels, backpropagate=loop.backpropagate):
+    """As if it were written into the plain lines."""
+    found = backpropagate(step, x, labels)
+    if not step.fused:
+        torch.nn.utils.clip_grad_value_(step.network.parameters(), 0.01)
     return found
 
 
@@ -34,8 +36,8 @@ EDITS = {
     "Squash": (sys.modules["lenet.functional.squash"], "A", 1.7),
     "The loss rbf_map": (RBFMAPLoss, "forward", scaled(RBFMAPLoss.forward)),
     "The gradient of the loss": (RBFMAPLoss, "backward", scaled(RBFMAPLoss.backward)),
-    "The gradient": (Learner, "backpropagate", clipping),
-    "The update": (AdamW, "update", lambda self, factors: self.θ.sub_(0.01 * self.g)),
+    "The gradient": (loop, "backpropagate", clipping),
+    "The update": (AdamW, "update", lambda self, name, θ, g, rate: θ.sub_(0.01 * g)),
     "The distortion": (warp, "brighten", scaled(warp.brighten, 1.01)),
 }
 
@@ -68,7 +70,7 @@ def test_a_whole_compiled_run_follows_the_plain_one(train, capsys, recipe):
     compiled, plain = (train(recipe=recipe, epochs=2, limit=300, plain=p) for p in (False, True))
     assert "with the compiled kernels" in capsys.readouterr().err
     assert (compiled.metrics["backend"], plain.metrics["backend"]) == ("kernels", "functions")
-    for ours, theirs in zip(compiled.state.history, plain.state.history, strict=True):
+    for ours, theirs in zip(compiled.history, plain.history, strict=True):
         assert ours["loss"] == pytest.approx(theirs["loss"], rel=1e-4)
     θ = [torch.nn.utils.parameters_to_vector(run.model.parameters()) for run in (compiled, plain)]
     assert (θ[0] - θ[1]).norm() < 1e-4 * θ[1].norm()

@@ -17,7 +17,7 @@ from lenet.cli import main
 from lenet.errors import LenetError
 from lenet.files import write_atomically
 from lenet.models import checkpoint
-from lenet.training import epochs
+from lenet.training import loop, schedules
 
 ROOT = Path(__file__).parents[2]
 
@@ -98,9 +98,9 @@ def test_a_bad_flag_gets_one_line(cli, tmp_path, monkeypatch, flags, cause):
 def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(
     cli, quick, tmp_path, monkeypatch
 ):
-    rate = epochs.learning_rate
+    rate = schedules.learning_rate
     monkeypatch.setattr(
-        epochs, "learning_rate", lambda r, done: 1e30 if done > 0.5 else rate(r, done)
+        schedules, "learning_rate", lambda *given: 1e30 if given[-1] > 0.5 else rate(*given)
     )
     status, _, message = cli(*quick, "--out", tmp_path)
     assert status == 1
@@ -188,7 +188,7 @@ def test_set_changes_any_field(cli, quick, tmp_path):
 
 
 def test_a_batch_too_large_for_memory_gets_one_line(cli, quick, tmp_path, monkeypatch):
-    monkeypatch.setattr(epochs, "train_on", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr(loop, "take_step", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     status, _, message = cli(*quick, "--out", tmp_path)
     assert status == 1
     assert message.splitlines()[-1].endswith("batches of 128 samples; give a smaller --batch-size")

@@ -4,12 +4,7 @@ import pytest
 import torch
 
 import lenet
-from lenet import backends
-from lenet.data.warp import draw_warps
-from lenet.models import NETWORKS
-from lenet.training.batches import Batch
-from lenet.training.epochs import learner_for
-from lenet.training.loop import train_on
+from lenet.training.loop import take_step
 from lenet.training.recipes import RECIPES
 from lenet.training.run import Run
 from lenet.training.team import Team
@@ -27,21 +22,16 @@ def full_float32():
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 @pytest.mark.parametrize("name", ["default", "modern", "paper-distorted", "mlp", "lecun89"])
 def test_a_step_never_waits_for_the_gpu(mnist, name):
-    recipe, samples = RECIPES[name], mnist.train[:64].to(CUDA)
-    model = NETWORKS[recipe.model]().to(CUDA)
-    learner = learner_for(model, recipe, samples.pictures)
-    step, limits = backends.choose(learner, plain=False)[0].step(learner), recipe.distortion
-    warps = limits and draw_warps(64, limits, model.retina, torch.Generator()).to(CUDA)
-    factors = torch.tensor(learner.optimizer.factors(1e-4, 1, 64), device=CUDA)
-    batch = Batch(torch.arange(64, device=CUDA), warps, samples.labels, 1, factors)
-    steps = train_on([batch, batch], step, Team(CUDA))
-    next(steps)
+    run = Run.start(replace(RECIPES[name], limit=64), Team(CUDA), dataset=mnist)
+    step, run.batch = run.next_step(), next(run.batches())
+    run.call("before_epoch")
+    take_step(run, step)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        loss, _ = next(steps)
+        take_step(run, step)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert loss.isfinite()
+    assert run.loss.isfinite()
 
 
 @pytest.mark.parametrize("name", ["default", "paper-distorted", "mlp", "lenet4"])
@@ -52,7 +42,7 @@ def test_the_gpu_follows_the_cpu(mnist, tmp_path, name):
     for device in ("cpu", "cuda"):
         run = Run.start(recipe, Team(torch.device(device)), tmp_path / device, dataset=mnist)
         run.train(quiet=True)
-        losses.append([row["loss"] for row in run.state.history])
+        losses.append([row["loss"] for row in run.history])
     assert losses[1] == pytest.approx(losses[0], rel=2e-3)
 
 

@@ -10,7 +10,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from lenet.models import checkpoint
-from lenet.training.events import EventFile
+from lenet.training.callbacks.events import EventFile
 
 
 def test_the_real_tensorboard_serves_one_tidy_run(trained_run, tmp_path):

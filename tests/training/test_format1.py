@@ -17,7 +17,7 @@ import lenet
 from lenet.data.format1 import format1_splits
 from lenet.data.splits import fingerprint
 from lenet.models import checkpoint
-from lenet.training.evaluation import scorable
+from lenet.training.evaluation import evaluation_set
 
 FOLDERS = Path(__file__).parent / "format1"
 METRICS = json.loads((FOLDERS / "finished" / "metrics.json").read_text())
@@ -61,7 +61,7 @@ def trained_on(path):
 
 
 def test_a_split_column_means_nothing_to_it(digits):
-    assert len(scorable(trained_on(with_a_split_column(digits))).samples) == 48
+    assert len(evaluation_set(trained_on(with_a_split_column(digits))).samples) == 48
 
 
 def test_its_own_data_are_refused_once_they_have_changed(digits):
@@ -78,7 +78,7 @@ def test_its_samples_are_known_in_files_that_are_prepared_otherwise_today(mnist,
     model.provenance["format1"]["fingerprint"] = fingerprint(train)
     shutil.copytree(tmp_path / "train", more := tmp_path / ".more" / "train")
     shutil.copy(more / "0/0.png", more / "0/copy.png")
-    assert scorable(model, more).left_out >= len(train)
+    assert evaluation_set(model, more).left_out >= len(train)
 
 
 def test_it_resumes_to_the_result_of_the_unbroken_run(cli, digits, tmp_path, interrupt):

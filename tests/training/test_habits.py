@@ -83,12 +83,12 @@ def test_a_loaded_model_trains_on_with_the_input_that_it_knows(train):
 
 def test_a_retina_and_a_normalised_dataset_train_and_score_on_the_same_values(train, few):
     data = torch.utils.data.TensorDataset(few.train.pictures / 64 - 2, few.train.labels)
-    model, ranges = linear(), []
+    model, shown = linear(), []
     model.retina = Retina(28, 28)
     run = train(model, data)
-    model.register_forward_pre_hook(lambda _, xs: ranges.append(torch.stack(xs[0].aminmax())))
+    model.register_forward_pre_hook(lambda _, xs: shown.append(xs[0]))
     lenet.evaluate(model, data)
-    assert_close(ranges[0], torch.tensor([-2, 255 / 64 - 2]))
+    assert_close(torch.stack(max(shown, key=len).aminmax()), torch.tensor([-2, 255 / 64 - 2]))
     assert lenet.evaluate(model, data) == lenet.evaluate(run)
 
 

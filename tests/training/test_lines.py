@@ -11,13 +11,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import lenet
 from lenet import LenetError, nn
 from lenet.data.line_sets import Synthetic
-from lenet.data.strips import Lines
+from lenet.data.strips import Lines, Strips
 from lenet.models import LINE_CLASSES, Retina, Swept, checkpoint
 from lenet.scoring import CAUTIOUS, confidence_to_accept, read_strips
 from lenet.training.batches import every_line
+from lenet.training.resolve import COLUMNS, tuned
 from lenet.training.run import Run
-from lenet.training.tasks.strings import misspelt
-from lenet.training.tasks.tuning import COLUMNS, tuned
+from lenet.training.tasks import misspelt
 from lenet.training.team import Team
 
 CPU = Team(torch.device("cpu"))
@@ -66,15 +66,15 @@ def start(data, **settings):
 
 
 def test_a_run_learns_whole_strings_and_sets_its_threshold(learn, monkeypatch):
-    counting = "lenet.training.tasks.strings.confidence_to_accept"
+    counting = "lenet.training.tasks.confidence_to_accept"
     monkeypatch.setattr(counting, lambda confidence, _: len(confidence) / 1000)
     run = learn(pairs(200), epochs=6, lr=0.05, distortion=None, optimizer="adamw")
-    first, *_, last = run.state.history
+    first, *_, last = run.history
     assert first["train_error"] > 0.3 > last["train_error"]
     assert run.metrics["test_error"] == lenet.evaluate(run) < 0.1
-    assert run.model.thresholds == {"confidence": len(run.material.splits.validation) / 1000}
+    assert run.model.thresholds == {"confidence": len(run.splits.validation) / 1000}
     assert (run.metrics["accepted"], run.metrics["wrong_among_accepted"]) == (1, 0)
-    assert "lines labelled with their texts" in run.material.summary[0]
+    assert "lines labelled with their texts" in run.notes[0]
     pictures = EventAccumulator(str(run.folder)).Reload().Tags()["images"]
     assert {"data/samples", "results/worst_mistakes", "layers/first_kernels"} <= set(pictures)
 
@@ -93,15 +93,15 @@ def test_a_resumed_run_is_the_same_bit_for_bit(learn, interrupt):
 
 def test_batches_are_of_similar_width_and_a_part_is_as_wide_as_its_batch():
     widths = torch.randint(16, 200, (1003,))
-    (chunk,) = every_line(replace(LINES, batch_size=10, distortion=None), widths, 0)
-    assert chunk.indices.sort().values.equal(torch.arange(1003))
-    batches = widths[chunk.indices].split(10)
-    assert max(batch.max() - batch.min() for batch in batches) < 16
-    assert sum(a[0] > b[0] for a, b in pairwise(batches)) > 30
-    for first in (0, 500, 1000):
-        whole, part = (chunk.part(slice(first + n, first + 3)) for n in (0, 1))
-        assert part.warps.equal(whole.warps[1:])
-        assert 0 <= 8 * (part.warps.shape[3] - 1) - batches[first // 10].max() < 32
+    lines = Lines(Strips(None, widths, widths), widths)
+    batches = list(every_line(replace(LINES, batch_size=10, distortion=None), lines, 0))
+    assert torch.cat([batch.indices for batch in batches]).sort().values.equal(torch.arange(1003))
+    assert max(batch.labels.max() - batch.labels.min() for batch in batches) < 16
+    assert sum(a.labels[0] > b.labels[0] for a, b in pairwise(batches)) > 30
+    for whole in batches[::50]:
+        part = Team(CPU.device, rank=1, size=2).part_of(whole)
+        assert part.warps.equal(whole.warps[whole.size // 2 :])
+        assert 0 <= 8 * (part.warps.shape[3] - 1) - whole.labels.max() < 32
 
 
 def test_the_best_path_is_compared_with_the_text():
@@ -153,10 +153,10 @@ def test_the_bundled_rows_are_kept_for_the_characters_that_they_know():
 def test_a_text_too_long_for_its_line_is_reported():
     data = pairs(30)
     long = [(picture, "ab" * 30) for picture, _ in data[:10]]
-    material = start(long + data[10:], validation=0).material
-    (left_out,) = (line for line in material.summary if line.startswith("Left out: "))
-    assert f"{24 - len(material.splits.train)} training lines whose text is too long" in left_out
-    assert any("too narrow for their text" in line for line in material.summary)
+    run = start(long + data[10:], validation=0)
+    (left_out,) = (line for line in run.notes if line.startswith("Left out: "))
+    assert f"{24 - len(run.splits.train)} training lines whose text is too long" in left_out
+    assert any("too narrow for their text" in line for line in run.notes)
     with pytest.raises(LenetError, match="too long for its picture"):
         start([(picture, text + "ab" * 30) for picture, text in data])
 
@@ -165,13 +165,13 @@ def test_a_text_too_long_for_its_line_is_reported():
 def test_tuning_takes_about_as_long_whatever_the_set(size, width):
     lines = Synthetic()
     lines.source, lines.width, lines.available = "mine", width, lambda share: size * (1 - share)
-    recipe = tuned(replace(LINES, init="bundled"), lines, {"init"})
+    recipe = tuned(replace(LINES, init="bundled"), lines)
     columns = recipe.epochs * min(recipe.lines, lines.available(recipe.validation)) * width
     assert columns == pytest.approx(COLUMNS, rel=0.2)
     assert 0 < recipe.validation * size < 1001
-    assert tuned(replace(LINES, epochs=77), lines, {"epochs"}).epochs == 77
-    assert tuned(LINES, Synthetic(), set()) == LINES
-    assert tuned(lenet.RECIPES["swept"], lines, set()) == lenet.RECIPES["swept"]
+    assert tuned(replace(LINES, epochs=77), lines).epochs == 77
+    assert tuned(LINES, Synthetic()) == LINES
+    assert tuned(lenet.RECIPES["swept"], lines) == lenet.RECIPES["swept"]
 
 
 def test_eval_takes_the_bundled_weights_or_a_run(cli, tmp_path, mnist):

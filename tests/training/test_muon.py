@@ -6,8 +6,8 @@ import torch
 
 from lenet.models import LeNet5, ModernLeNet
 from lenet.training import muon
-from lenet.training.epochs import learner_for
 from lenet.training.muon import Muon, orthogonalise, orthogonalise_by_gram
+from lenet.training.optimizers import AdamW
 from lenet.training.recipes import default
 
 MUON = replace(default, optimizer="muon", momentum=0.8, weight_decay=0.3)
@@ -36,19 +36,19 @@ def moves(model, update):
     )
     ours = Muon(dict(model.named_parameters()), MUON)
     for step in range(1, 5):
-        ours.g.normal_(std=1 / step)
         for name, p in model.named_parameters():
+            p.grad = torch.randn_like(p) / step
             twins[name].grad = p.grad.clone().view_as(twins[name])
         for oracle in oracles:
             oracle.step()
-        getattr(ours, update)(torch.tensor(ours.factors(0.01, step, 1)))
+        getattr(ours, update)()
     return (
         {name: (p.detach().flatten() - start[name].flatten()) for name, p in parameters}
         for parameters in (model.named_parameters(), twins.items())
     )
 
 
-@pytest.mark.parametrize("update", ["update", "compiled_update"])
+@pytest.mark.parametrize("update", ["step", "compiled_step"])
 @pytest.mark.parametrize("network", [LeNet5, ModernLeNet])
 def test_muon_is_torchs_on_the_matrices_and_adamw_elsewhere(network, update, monkeypatch):
     # torch iterates in bfloat16, whose rounding would hide a small mistake.
@@ -68,12 +68,12 @@ def test_the_singular_values_go_near_1_or_stay_near_0(level, rank, size):
     torch.testing.assert_close(found, U * σ @ V.T, rtol=0, atol=2e-3)
 
 
-def test_a_frozen_matrix_and_a_bias_of_many_axes_are_left_alone(mnist):
-    model = ModernLeNet()
-    model.c5.requires_grad_(False)
-    model.register_parameter("bias", torch.nn.Parameter(torch.zeros(20, 20)))
-    optimizer = learner_for(model, MUON, mnist.train.pictures[:1]).optimizer
-    assert [W.shape for W, _, _ in optimizer.matrices] == [(6, 25), (16, 150), (84, 120), (10, 84)]
+def test_a_bias_of_many_axes_is_left_to_adamw():
+    biases = [torch.nn.Parameter(torch.zeros(20, 20)) for _ in range(2)]
+    for kind, bias in zip((Muon, AdamW), biases, strict=True):
+        bias.grad = torch.arange(400.0).view(20, 20)
+        kind({"bias": bias}, MUON).step()
+    assert torch.equal(*biases)
 
 
 def test_the_kernels_run_muon_unless_its_definition_is_edited(train, monkeypatch):

@@ -1,53 +1,66 @@
 import copy
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 import torch
 
 from lenet import nn
 from lenet.models import LeNet5
+from lenet.training.batches import Batch
 from lenet.training.curvature import curvature
 from lenet.training.optimizers import SGD, AdamW, LevenbergMarquardt
 from lenet.training.recipes import default, paper
 from lenet.training.schedules import learning_rate
 
 
-@pytest.mark.parametrize("update", ["update", "compiled_update"])
-@pytest.mark.parametrize(("kind", "oracle"), [(AdamW, torch.optim.AdamW), (SGD, torch.optim.SGD)])
-def test_an_optimiser_is_torchs(kind, oracle, update):
-    model = nn.Linear(37, 5)
-    twin = copy.deepcopy(model)
-    ours = kind(dict(model.named_parameters()), replace(default, weight_decay=0.3))
-    theirs = oracle(twin.parameters(), lr=0.01, weight_decay=0.3)
+@pytest.mark.parametrize(
+    ("kind", "update", "oracle", "settings"),
+    [
+        (AdamW, "step", torch.optim.AdamW, {"weight_decay": 0.3}),
+        (AdamW, "compiled_step", torch.optim.AdamW, {"weight_decay": 0.3}),
+        (SGD, "step", torch.optim.SGD, {"weight_decay": 0.3, "momentum": 0}),
+        (SGD, "step", torch.optim.SGD, {"weight_decay": 0, "momentum": 0.8}),
+    ],
+)
+def test_an_optimiser_is_torchs(kind, update, oracle, settings):
+    """Also for a parameter that has no gradient in some steps, and one that is not contiguous."""
+    model = torch.nn.Sequential(nn.Linear(37, 5), nn.Conv2d(2, 3, 2))
+    twin = copy.deepcopy(model.to(memory_format=torch.channels_last))
+    ours = kind(dict(model.named_parameters()), replace(default, **settings))
+    theirs = oracle(twin.parameters(), lr=0.01, **settings)
     for step in range(1, 20):
         for p, own in zip(twin.parameters(), model.parameters(), strict=True):
-            p.grad = torch.randn_like(p) * 10.0 ** -(step % 9)
-            own.grad.copy_(p.grad)
+            used = p.shape != (5,) or step % 3
+            p.grad = torch.randn_like(p) * 10.0 ** -(step % 9) if used else None
+            own.grad = copy.deepcopy(p.grad)
         theirs.step()
-        getattr(ours, update)(torch.tensor(ours.factors(0.01, step, 1)))
+        getattr(ours, update)()
     torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=1e-5, atol=1e-6)
 
 
 def test_a_dead_units_moments_go_to_zero_without_turning_subnormal():
-    optimizer = AdamW(dict(nn.Linear(3, 2).named_parameters()), default)
-    for moment in optimizer.state.values():
-        moment.fill_(torch.finfo().tiny)
-    optimizer.update(torch.tensor(optimizer.factors(0.01, 1, 1)))
-    assert not any(moment.any() for moment in optimizer.state.values())
+    θ, optimizer = torch.ones(3), AdamW({}, default)
+    moments = [moment.fill_(torch.finfo().tiny) for moment in optimizer.moments("θ", θ)[:2]]
+    optimizer.update("θ", θ, torch.zeros(3), 0.01)
+    assert not any(moment.any() for moment in moments)
 
 
 def test_levenberg_marquardt_gives_each_parameter_its_own_step():
     model = torch.nn.Sequential(nn.Linear(2, 1, bias=False), nn.RBF(torch.zeros(3, 1)))
     before = model[0].weight.detach().clone()
     optimizer = LevenbergMarquardt(dict(model.named_parameters()), replace(paper, temperature=2))
-    optimizer.begin_epoch(model, lambda _: torch.tensor([[0.0, 1.98**0.5]]))  # h = x²
-    optimizer.g.fill_(1)
-    optimizer.update(torch.tensor(optimizer.factors(5e-4, 1, samples=4)))
+    batch, x = Batch(None, None, None, size=4), torch.tensor([[0.0, 1.98**0.5]])  # h = x²
+    run = Mock(network=model, batch=batch, batches=lambda: [batch], inputs=lambda *_: x)
+    optimizer.before_epoch(run)
+    optimizer.after_backward(run)
+    model[0].weight.grad = torch.ones(1, 2)
+    optimizer.step()
     torch.testing.assert_close(before - model[0].weight, 4 * 5e-4 / torch.tensor([[0.02, 2.0]]))
 
 
 def test_the_papers_schedule():
-    rates = [learning_rate(paper, (epoch + 0.5) / 20) for epoch in range(20)]
+    rates = [learning_rate(paper.schedule, paper.lr, (epoch + 0.5) / 20) for epoch in range(20)]
     assert rates == pytest.approx([5e-4] * 2 + [2e-4] * 3 + [1e-4] * 3 + [5e-5] * 4 + [1e-5] * 8)
 
 

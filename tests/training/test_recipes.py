@@ -36,13 +36,19 @@ def test_every_recipe_learns(few, tmp_path, name):
 
 
 def test_photographs_are_mirrored_and_writing_only_on_request(few):
-    def mirror(dataset, chosen=()):
-        run = Run.start(RECIPES["alexnet"], CPU, dataset=dataset, chosen=chosen)
-        assert ("mirrored" in run.material.summary[-1]) == bool(run.recipe.distortion.mirror)
+    alexnet = RECIPES["alexnet"]
+
+    def mirror(dataset, **chosen):
+        run = Run.start(replace(alexnet, **chosen), CPU, dataset=dataset)
+        assert ("mirrored" in run.notes[-1]) == bool(run.recipe.distortion.mirror)
         return run.recipe.distortion.mirror
 
     photos = replace(few, characters=False)
-    assert [mirror(photos), mirror(few), mirror(few, ["distortion"])] == [0.5, 0, 0.5]
+    assert [mirror(photos), mirror(few), mirror(few, distortion=alexnet.distortion)] == [
+        0.5,
+        0,
+        0.5,
+    ]
 
 
 def test_the_papers_recipe_works_one_sample_at_a_time(few, tmp_path):
@@ -98,9 +104,10 @@ def test_filtering_gives_half_wrong_and_then_only_disagreements(few, trained_run
     recipe = replace(RECIPES["boosted"], batch_size=16)
 
     def guesses(nets):
-        (patterns,) = boosting.filtered(nets, recipe, inputs, labels, epoch=0)
-        assert len(patterns.indices) == len(labels)
-        return labels[patterns.indices], *(net(inputs(*patterns)).argmin(1) for net in nets)
+        batches = list(boosting.filtered(nets, recipe, inputs, labels, epoch=0))
+        x = torch.cat([inputs(batch.indices, batch.warps) for batch in batches])
+        assert len(x) == len(labels)
+        return torch.cat([batch.labels for batch in batches]), *(net(x).argmin(1) for net in nets)
 
     truth, guess = guesses([first])
     assert int((truth != guess).sum()) == len(labels) // 2

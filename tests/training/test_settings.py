@@ -8,7 +8,7 @@ import torch
 
 import lenet
 from lenet import Distortion, LenetError, Recipe
-from lenet.training.evaluation import scorable
+from lenet.training.evaluation import evaluation_set
 from lenet.training.run import Run
 from lenet.training.team import Team
 
@@ -44,7 +44,7 @@ TESTED_BELOW = {"name", "about", "data", "label_column", "validation", "lines", 
 def weights(train, few, monkeypatch):
     """Of a short run. Its chunks are small, since the distortion fades from one to the next."""
     monkeypatch.setattr("lenet.training.batches.CHUNK", 8)
-    monkeypatch.setattr("lenet.training.dashboard.Dashboard.snapshot", lambda *_: None)
+    monkeypatch.setattr("lenet.training.callbacks.dashboard.Dashboard.snapshot", lambda *_: None)
     data = replace(few, test=few.test[:10])
 
     def call(**changes):
@@ -86,17 +86,21 @@ def test_the_number_of_lines_is_obeyed_up_to_the_limit(few, monkeypatch):
     monkeypatch.setattr("lenet.data.line_sets.TEST_LINES", 5)
     for limit, count in ((None, 30), (20, 20)):
         recipe = replace(lenet.RECIPES["lines"], lines=30, limit=limit, validation=0.1)
-        splits = Run.start(recipe, Team(torch.device("cpu")), dataset=few).material.splits
+        splits = Run.start(recipe, Team(torch.device("cpu")), dataset=few).splits
         assert (len(splits.train), len(splits.validation)) == (count, count // 10)
 
 
 def test_compose_overrules_the_judgement_and_is_remembered(train, few, monkeypatch):
     monkeypatch.setattr("lenet.data.line_sets.TEST_LINES", 5)
-    monkeypatch.setattr("lenet.training.dashboard.Dashboard.snapshot", lambda *_: None)
+    monkeypatch.setattr("lenet.training.callbacks.dashboard.Dashboard.snapshot", lambda *_: None)
     np.savez("a.npz", x=few.train.pictures[:50, 0], y=few.train.labels[:50])
     for compose, count in ((None, 5), (False, 10)):
         run = train(data="a.npz", recipe="swept", compose=compose, limit=8, plain=True)
-        assert run.metrics["test_samples"] == len(scorable(lenet.load(run.folder)).samples) == count
+        assert (
+            run.metrics["test_samples"]
+            == len(evaluation_set(lenet.load(run.folder)).samples)
+            == count
+        )
 
 
 def test_the_label_column_is_obeyed_and_remembered(train, few, tmp_path):
@@ -150,10 +154,13 @@ def test_an_rbf_network_on_a_recipe_for_logits(train):
         ({"model": "ModernLeNet", "rubbish": 4}, "rubbish=... would be ignored"),
         ({"recipe": "lenet4", "temperature": 2}, "temperature=... would be ignored"),
         ({"recipe": "paper", "fade": 1}, "fade=... would be ignored"),
-        ({"recipe": "mlp", "momentum": 0.5}, "momentum=... would be ignored"),
+        ({"recipe": "paper", "momentum": 0.5}, "momentum=... would be ignored"),
         ({"momentum": 1}, "less than 1"),
         ({"init": "bundled", "weights": "small"}, "weights=... would be ignored"),
-        ({"model": lenet.models.LeNet5(), "options": {}}, "options=... would be ignored"),
+        (
+            {"model": lenet.models.LeNet5(), "options": {"sparse": 0}},
+            "options=... would be ignored",
+        ),
         ({"model": lenet.models.LeNet5("ab")}, "has 2 outputs"),
         ({"model": lenet.models.LeNet5}, "an instance"),
         ({"model": lenet.models.LeNet5().requires_grad_(False)}, "no parameter to train"),
@@ -178,6 +185,6 @@ def test_what_cannot_work_is_refused_in_pythons_terms(train, tmp_path, settings,
 
 def test_a_share_is_refused_where_the_data_have_their_own_validation_split(train, few):
     data = replace(few, train=few.train[:100], validation=few.train[100:130])
-    assert len(train(data=data).material.splits.validation) == 30
+    assert len(train(data=data).splits.validation) == 30
     with pytest.raises(LenetError, match="would be ignored"):
         train(data=data, validation=0.2)

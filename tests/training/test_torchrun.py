@@ -8,6 +8,7 @@ import torch
 import lenet
 from lenet.models import checkpoint
 from lenet.training import api
+from lenet.training.batches import Batch
 from lenet.training.team import Team
 
 TRAIN_THEN_LIST_THREADS = """
@@ -37,7 +38,7 @@ import torch
 from torch import nn
 
 import lenet
-from lenet.training.epochs import Epochs
+from lenet.training import loop
 
 def train(name):
     torch.manual_seed(int(os.environ["RANK"]))
@@ -46,14 +47,13 @@ def train(name):
     run = lenet.train(model, sys.argv[1], epochs=3, batch_size=61, name=name, device="cpu")
     torch.save((model.state_dict(), run.metrics["test_error"]), f"{name}{os.environ['RANK']}.pt")
 
-def failing(self, number, *arguments, train=Epochs.train):
-    self.team.leaders(None)  # waits for the leader's checkpoint
-    if number == 2 and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+def failing(run, tally, validate=loop.validate):
+    if len(run.history) == 2 and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
         os._exit(1)
-    return train(self, number, *arguments)
+    return validate(run, tally)
 
 train("whole")
-Epochs.train = failing
+loop.validate = failing
 train("broken")
 """
 
@@ -129,6 +129,7 @@ def test_only_the_leader_says_how_to_resume(cli, small_idx, tmp_path, monkeypatc
 @pytest.mark.parametrize("batch", [1, 2, 7, 128])
 def test_the_shares_of_a_team_add_up_to_the_mean(batch, size):
     values = torch.randn(batch, dtype=torch.float64)
-    shares = [Team(torch.device("cpu"), rank, size).part(0, batch) for rank in range(size)]
-    total = sum(weight * values[part].mean() for part, weight in shares)
+    whole = Batch(values, None, values, batch)
+    parts = [Team(torch.device("cpu"), rank, size).part_of(whole) for rank in range(size)]
+    total = sum(part.share * part.labels.mean() for part in parts)
     torch.testing.assert_close(total, values.mean())

@@ -1,8 +1,10 @@
 """The samples that a run trains, validates and tests on, and what is said of them."""
 
+import math
 import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,28 +12,36 @@ import torch
 
 from lenet.data.dataset import Dataset, Samples, joined
 from lenet.data.format1 import format1_splits
+from lenet.data.line_sets import LineSet
 from lenet.data.matching import conversions
 from lenet.data.seen import digest_of_all, identities, unseen
 from lenet.data.sources import NAMES
 from lenet.data.splits import Splits, fingerprint, split
+from lenet.data.strips import HEIGHT, Lines
 from lenet.data.summary import summary
-from lenet.errors import LenetError
-from lenet.models import Network
+from lenet.errors import LenetError, printable
+from lenet.models import Network, Swept
 from lenet.models.provenance import Provenance
 from lenet.training.recipe import Recipe
 from lenet.wording import setting
 
 
 @dataclass(frozen=True)
-class Material:
+class RunData:
     splits: Splits  # with any non-characters, and without repeats of training samples
     provenance: Provenance
-    summary: list[str]
+    notes: list[str]
     test_repeats: int  # test samples that the network has trained on
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """Changes if the training samples do."""
+        train = self.splits.train
+        return train.fingerprint() if isinstance(train, Lines) else fingerprint(train)
 
 
 @dataclass(frozen=True)
-class Scorable:
+class EvaluationSet:
     """Samples that a network's error can honestly be measured on."""
 
     samples: Samples  # in the network's terms
@@ -40,7 +50,7 @@ class Scorable:
     notes: list[str]
 
 
-def material_of(dataset: Dataset, recipe: Recipe, network: Network) -> Material:
+def of_pictures(dataset: Dataset, recipe: Recipe, network: Network) -> RunData:
     splits = split(dataset, recipe.limit, recipe.validation)
     earlier = seen_by(network)
     seen = torch.cat([earlier, identities(splits.train).flatten()]).unique()
@@ -64,7 +74,70 @@ def material_of(dataset: Dataset, recipe: Recipe, network: Network) -> Material:
     train = _with_non_characters(splits.train, network.classes, vars(recipe))
     if added := len(train) - len(splits.train):
         lines.append(f"Added for training: {added:,} characters and non-characters made from them")
-    return Material(replace(splits, train=train), provenance, lines, repeats)
+    return RunData(replace(splits, train=train), provenance, lines, repeats)
+
+
+def of_lines(lines: LineSet, recipe: Recipe, network: Network) -> RunData:
+    assert isinstance(network, Swept)
+    count = min(recipe.lines, recipe.limit or recipe.lines)
+    offered, validation = (
+        Lines.of(part, network.classes) for part in lines.to_learn(count, recipe.validation)
+    )
+    train, notes = offered[offered.fit(network.stride)], list(lines.notes)
+    if not len(train):
+        raise LenetError(
+            f"every text in {lines.source} is too long for its picture; label each picture with "
+            f"the one line that it shows, or name the right {setting('label_column')}"
+        )
+    if len(train) < len(offered):
+        first = offered[~offered.fit(network.stride)][:1].texts()[0]
+        notes.append(
+            f"Left out: {len(offered) - len(train):,} training lines whose text is too long for "
+            f"their width, such as {''.join(network.classes[c] for c in first)[:40]!r}"
+        )
+    if len(offered) < (available := lines.available(recipe.validation)) < math.inf:
+        everything = setting("limit" if count == recipe.limit else "lines", available)
+        notes.append(f"Taking {count:,} of the {available:,} training lines; for all, {everything}")
+    seen = torch.cat([seen_by(network), lines.learnt(train)]).unique()
+    test = Lines.of(lines.to_test(seen, whole=False), network.classes)
+    provenance = Provenance(
+        source=lines.source,
+        label_column=recipe.label_column,
+        compose=recipe.compose,
+        shape=(1, HEIGHT, HEIGHT),
+        seen=seen,
+        test=digest_of_all(test),
+        format1=None,
+    )
+    splits, repeats, said = without_repeats(Splits(train, validation, test), seen)
+    names = " ".join([*network.classes[:70], *["..."] * (len(network.classes) > 70)])
+    summary = [
+        origin_of(lines),
+        f"{len(network.classes):,} classes: {printable(names)}",
+        f"Lines: {len(train):,} to train on, {len(validation):,} to validate, {len(test):,} to test"
+        + " (held out, as there is no test split)" * lines.held_out,
+    ]
+    return RunData(splits, provenance, [*summary, *notes, *hopeless(test, network), *said], repeats)
+
+
+def origin_of(lines: LineSet) -> str:
+    return f"Data: {printable(lines.source)}, {lines.about}"
+
+
+def hopeless(test: Lines, network: Network) -> list[str]:
+    """The test lines that no weights could read. They stay, and count as wrong."""
+    assert isinstance(network, Swept)
+    kinds = {
+        "have a character that the network has no class for": (
+            test.labels == len(network.classes)
+        ).any(1),
+        "are too narrow for their text": ~test.fit(network.stride),
+    }
+    return [
+        f"Counted as wrong: {int(which.sum()):,} test lines that {why}"
+        for why, which in kinds.items()
+        if which.any()
+    ]
 
 
 def without_repeats(splits: Splits, seen: torch.Tensor) -> tuple[Splits, int, list[str]]:
@@ -80,7 +153,7 @@ def without_repeats(splits: Splits, seen: torch.Tensor) -> tuple[Splits, int, li
     return Splits(splits.train, validation, test or splits.test), repeats, lines
 
 
-def new_to(seen: torch.Tensor, samples: Samples, source: str, notes: list[str]) -> Scorable:
+def new_to(seen: torch.Tensor, samples: Samples, source: str, notes: list[str]) -> EvaluationSet:
     """Those of the samples that a network has not trained on."""
     if not len(new := unseen(samples, seen)):
         raise LenetError(
@@ -90,10 +163,10 @@ def new_to(seen: torch.Tensor, samples: Samples, source: str, notes: list[str]) 
     if left_out := len(samples) - len(new):
         said = f"Left out: {left_out:,} of {len(samples):,} samples, which it was trained on"
         notes = [*notes, said]
-    return Scorable(new, source, left_out, notes)
+    return EvaluationSet(new, source, left_out, notes)
 
 
-def material_of_format_1(network: Network, data: Any) -> Material | None:
+def of_format_1(network: Network, data: Any) -> RunData | None:
     """What a run of format 1 trained on, or None if `data` does not hold it."""
     known = network.provenance
     if not (known and (settings := known["format1"]) and isinstance(data, str | os.PathLike)):
@@ -117,7 +190,7 @@ def material_of_format_1(network: Network, data: Any) -> Material | None:
     if repeats := len(splits.test) - len(unseen(splits.test, seen)):
         lines.append(f"{repeats:,} test samples repeat training samples, and count as they did")
     provenance = known | {"source": source, "seen": seen}
-    return Material(replace(splits, train=train), provenance, lines, 0)
+    return RunData(replace(splits, train=train), provenance, lines, 0)
 
 
 def seen_by(network: Network) -> torch.Tensor:
@@ -127,8 +200,8 @@ def seen_by(network: Network) -> torch.Tensor:
         source = provenance["source"]
         with suppress(LenetError):  # they are worked out from the data, but not worth a download
             at_hand = source == "mnist" or Path(source).is_absolute()
-            if at_hand and (material := material_of_format_1(network, source)):
-                provenance = material.provenance
+            if at_hand and (found := of_format_1(network, source)):
+                provenance = found.provenance
     return provenance["seen"] if provenance else torch.empty(0, dtype=torch.int64)
 
 

@@ -17,8 +17,10 @@ import google_crc32c
 import numpy as np
 from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.hparams import summary_v2 as hparams
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from tensorboard.plugins.text.summary_v2 import text_pb
 from torch import Tensor
 
@@ -36,17 +38,26 @@ class EventFile:
 
     def settings(self, settings: dict[str, Any]) -> None:
         flat = {k: v if isinstance(v, int | float | str) else str(v) for k, v in settings.items()}
-        self._add(summary=hparams.hparams_pb(flat))
+        summary = hparams.hparams_pb(flat)
+        # Runs of one group share a row, with the mean of their errors. A run of none has its own.
+        plugin = summary.value[0].metadata.plugin_data
+        content = HParamsPluginData.FromString(plugin.content)
+        content.session_start_info.group_name = ""
+        plugin.content = content.SerializeToString()
+        self._add(summary=summary)
         # An indented block, so that a path or a class name is shown as it is, not as Markdown.
         lines = (f"    {name}: {json.dumps(value)}" for name, value in settings.items())
         self._add(summary=text_pb("settings/text_summary", "\n".join(lines)))
+
+    def graph(self, graph: GraphDef) -> None:
+        self._add(graph_def=graph.SerializeToString())
 
     def scalars(self, values: dict[str, float], step: int) -> None:
         entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
         self._add(step=step, summary=Summary(value=entries))
 
     def histogram(self, tag: str, tensor: Tensor, step: int) -> None:
-        values = tensor.detach().cpu().double().numpy()
+        values = tensor.detach().to_dense().cpu().double().numpy()
         if not (values := values[np.isfinite(values)]).size:
             return
         counts, edges = np.histogram(values, bins=40)
