@@ -10,7 +10,7 @@ import os
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -184,14 +184,21 @@ def _beyond_the_blueprint(description: dict[str, Any], network: Network) -> str:
 
 
 @torch.no_grad()
-def _outputs(network: Network) -> Tensor:
-    """As penalties, so that two networks also differ if only their winners do."""
-    return network.penalties(network.trial()).cpu()
+def _outputs(network: Network) -> Tensor | None:
+    """As penalties, so that two networks also differ if only their winners do.
+
+    They are computed on the CPU, since a GPU's TF32 rounds too coarsely to tell networks apart.
+    """
+    if (device := network.example(0).device).type == "cpu":
+        return network.penalties(network.trial())
+    with undone(network, device), suppress(RuntimeError):  # a forward may name its device
+        return network.cpu().penalties(network.trial())
+    return None
 
 
 def _answers_alike(network: Network, outputs: Tensor | None) -> bool:
-    """Up to the rounding of another machine, which on a GPU may be TF32's."""
-    if outputs is None:
+    """Up to the rounding of another machine."""
+    if outputs is None or (found := _outputs(network)) is None:
         return True
     spread = float((outputs - outputs.mean()).nan_to_num().abs().max())
-    return torch.allclose(_outputs(network), outputs, 1e-3, 3e-3 * spread, equal_nan=True)
+    return torch.allclose(found, outputs, 1e-3, 3e-3 * spread, equal_nan=True)

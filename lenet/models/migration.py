@@ -40,7 +40,7 @@ def with_states(training: dict[str, Any]) -> dict[str, Any]:
     if not training or "states" in training:
         return training
     ignored = {"momentum": None} if training["recipe"]["optimizer"] == "sgd" else {}
-    return training | {"recipe": training["recipe"] | ignored, "states": {}}
+    return training | {"recipe": training["recipe"] | ignored, "states": {}, "step": 0}
 
 
 def states_before_format_3(

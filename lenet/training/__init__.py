@@ -9,7 +9,8 @@ recipe.py, recipes.py, settings.py    the settings, the named sets of them, and 
 setup.py, resolve.py, initialisation.py, samples.py    a new run's network, loss, weights and data
 own.py            the user's own loss, optimiser, scheduler and callbacks
 callbacks/        our callbacks: the console, the dashboard and the run's folder
-trial.py          checks a back end or a device against the Functions on the CPU
+trial.py, device_check.py    hold a back end, or a GPU, to the Functions on the CPU
+rehearsal.py      tries a user's network and loss before the run
 team.py           torchrun
 evaluation.py     `lenet.evaluate`
 """

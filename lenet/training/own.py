@@ -126,16 +126,17 @@ class OwnCode:
 def _check_stepper(thing: Any, kind: str, attribute: str, wanted: str) -> None:
     if thing is None:
         return
-    if not (hasattr(thing, attribute) and hasattr(thing, "step")):
+    if not (hasattr(thing, attribute) and hasattr(type(thing), "step")):
         raise LenetError(f"{kind} is {thing!r}; give an instance of {wanted} from torch.optim")
     try:
-        inspect.signature(thing.step).bind()
+        inspect.signature(type(thing).step).bind(thing)
     except TypeError as error:
         remedy = (
             "call it from a callback's after_epoch" if kind == "scheduler" else "choose another"
         )
         raise LenetError(
-            f"{_name(thing)}.step would be called after every batch, {error}; {remedy}"
+            f"{_name(thing)}.step is called with no argument after each batch, and is {error}; "
+            f"{remedy}"
         ) from None
 
 

@@ -41,13 +41,17 @@ def try_loss_on_distances(network: Network, loss: Callable[[Tensor, Tensor], Ten
         )
 
 
-def warn_of_chance(network: Network) -> None:
-    """Names what draws random numbers in eval mode, as F.dropout does unless it is told not to."""
+def chance_in(network: Network) -> str:
+    """What draws random numbers in eval mode, as F.dropout does unless it is told not to."""
     with torch.no_grad(), _Draws(network.example(0).device) as draws:
         network.trial()
-    if draws.first:
+    return draws.first
+
+
+def warn_of_chance(network: Network) -> None:
+    if culprit := chance_in(network):
         print(
-            f"Warning: {draws.first} is random in eval mode too, so {name_of(network)}'s answers "
+            f"Warning: {culprit} is random in eval mode too, so {name_of(network)}'s answers "
             "are partly chance. For dropout, pass training=self.training",
             file=sys.stderr,
         )

@@ -62,6 +62,7 @@ def resolved(recipe: Recipe, network: Network, own: OwnCode) -> Recipe:
     if own.optimizer is not None:  # which runs as it would in a plain loop
         theirs = f"your {type(own.optimizer).__name__} has its own"
         refuse_ignored(recipe, "lr", "momentum", "weight_decay", as_=theirs)
+        refuse_ignored(recipe, "optimizer", as_=f"your {type(own.optimizer).__name__} steps")
         group = own.optimizer.param_groups[0]
         rate = float(group.get("initial_lr", group.get("lr")) or 0)
         recipe = recipe.adjusted(lr=rate, momentum=None, weight_decay=0.0)

@@ -40,7 +40,7 @@ from lenet.wording import setting
 
 OPTIMIZERS = {"sgd": SGD, "adamw": AdamW, "muon": Muon, "levenberg_marquardt": LevenbergMarquardt}
 MEASURED = ("loss", "train_error", "validation_error", "samples", "seconds")  # in the history
-KEPT = ("plain", "history", "backends", "stopped")  # in the checkpoint
+KEPT = ("plain", "history", "backends", "stopped", "step")  # in the checkpoint
 OUT_OF_MEMORY = ("allocate memory", "not enough memory", "out of memory", "bad_alloc")
 
 
@@ -62,7 +62,7 @@ class Run:
     launch: str | None = None  # to mark the folder with, if torchrun may restart us
 
     # The loop keeps these up to date.
-    step: int = field(init=False)  # how many updates have been made
+    step: int = 0  # how many updates have been made
     batch: Batch = field(init=False)
     loss: Tensor = field(init=False)  # of that batch
     scored: Scored = field(init=False)  # the answers in the last validation
@@ -93,7 +93,7 @@ class Run:
             )
         self.epoch_steps = math.ceil((samples - self.smallest_batch + 1) / recipe.batch_size)
         self.epochs = recipe.epochs * len(network.nets())
-        self.step = len(self.history) * self.epoch_steps
+        self.step = self.step or len(self.history) * self.epoch_steps  # old runs did not keep it
 
         self.optimizer: Any = own.optimizer
         if own.optimizer is None:

@@ -2,10 +2,11 @@
 
 import atexit
 import os
+import socket
 import sys
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -25,6 +26,7 @@ class Team:
     rank: int = 0
     size: int = 1
     may_use_cpu: bool = False  # nobody named the device, so a run may leave it for the kernels
+    gpus: Any = None  # the NCCL group of the processes, if they have GPUs
 
     @property
     def leads(self) -> bool:
@@ -62,7 +64,7 @@ class Team:
     def add_up(self, tensor: Tensor) -> Tensor:
         """In place: the sum over the processes."""
         if self.size > 1:
-            dist.all_reduce(tensor)
+            dist.all_reduce(tensor, group=self.gpus if tensor.is_cuda else None)
         return tensor
 
     def anyones(self, text: str) -> str:
@@ -87,21 +89,62 @@ class Team:
 def assemble(device: str | torch.device | None) -> Team:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1 or "RANK" not in os.environ:
         return Team(choose_device(device), may_use_cpu=device is None)
-    own_gpu = f"cuda:{os.environ['LOCAL_RANK']}"
-    chosen = choose_device(own_gpu if str(device) == "cuda" else device, own_gpu)
     if not dist.is_initialized():
-        _join("cpu:gloo,cuda:nccl" if chosen.type == "cuda" else "gloo")
-    return Team(chosen, dist.get_rank(), dist.get_world_size(), may_use_cpu=device is None)
+        _join()
+    own_gpu = f"cuda:{os.environ['LOCAL_RANK']}"
+    try:
+        found = str(choose_device(own_gpu if str(device) == "cuda" else device, own_gpu))
+        offer = Offer(socket.gethostname(), found, dist.is_nccl_available(), "")
+    except LenetError as error:
+        offer = Offer("", "", False, str(error))
+    offers: list[Any] = [None] * dist.get_world_size()
+    dist.all_gather_object(offers, offer)
+    rank = dist.get_rank()
+    if not (obstacle := _against(offers)):
+        chosen = torch.device(offer.device)
+    elif device is None:
+        chosen = torch.device("cpu")
+        if rank == 0:
+            print(f"Using the CPU, as {obstacle}", file=sys.stderr)
+    else:
+        raise LenetError(f"{obstacle}; give each process a GPU, or {setting('device', 'cpu')}")
+    gpus = dist.new_group(backend="nccl") if chosen.type == "cuda" else None
+    return Team(chosen, rank, len(offers), may_use_cpu=device is None, gpus=gpus)
 
 
-def _join(backend: str) -> None:
+class Offer(NamedTuple):
+    """What one process could train on."""
+
+    machine: str
+    device: str
+    has_nccl: bool
+    refusal: str
+
+
+def _against(offers: list[Offer]) -> str:
+    """Why the processes cannot train on these devices together, if they cannot."""
+    for rank, offer in enumerate(offers):
+        if offer.refusal:
+            return f"in process {rank}, {offer.refusal.rpartition(';')[0]}"
+    kinds = {offer.device.partition(":")[0] for offer in offers}
+    if len(kinds) > 1:
+        return f"the processes have {', '.join(offer.device for offer in offers)}"
+    if kinds == {"cuda"} and not all(offer.has_nccl for offer in offers):
+        return "this build of torch has no NCCL to join GPUs with"
+    if kinds == {"cuda"} and len({offer[:2] for offer in offers}) < len(offers):
+        return "two processes would share a GPU"
+    return ""
+
+
+def _join() -> None:
+    """Over gloo, which every build has, and which needs no agreement on the device."""
     import_before_the_group()
     store, rank, size = next(dist.rendezvous("env://"))
     # After a restart, torchrun's store still holds the addresses of the dead processes. Each
     # machine counts restarts by itself, so the count can name an attempt only if there is one.
     if os.environ.get("LOCAL_WORLD_SIZE") == str(size):
         store = dist.PrefixStore(f"attempt {os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store)
-    dist.init_process_group(backend, store=store, rank=rank, world_size=size)
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=size)
     atexit.register(dist.destroy_process_group)
 
 

@@ -14,6 +14,7 @@ from lenet.data.distortion import Distortion
 from lenet.models import Network
 from lenet.scoring import keeping_generators, seed_generators
 from lenet.training import loop
+from lenet.training.device_check import check_device
 
 if TYPE_CHECKING:
     from lenet.training.run import Run
@@ -36,7 +37,12 @@ def fastest(run: "Run", step: Step) -> tuple[Backend, Step]:
     if IMPOSED:
         return IMPOSED[-1], IMPOSED[-1].faster(step)
     plain, network = Backend(), step.network
-    if run.plain or run.team.device.type != "cpu" or not kernels.available():
+    if run.team.device.type != "cpu":
+        indices, warps, labels, *_ = next(run.batches())
+        x = step.inputs(indices[:SAMPLES], None if warps is None else warps[:SAMPLES])
+        plain.notes = check_device(step, x, labels[:SAMPLES])
+        return plain, step
+    if run.plain or not kernels.available():
         return plain, step
     report = kernels.explain(network, network.example())  # which compares the layers
     if report.difference or not report.fused:

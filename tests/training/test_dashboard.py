@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 import urllib.request
+from urllib.parse import quote
 
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -13,8 +14,9 @@ from lenet.models import checkpoint
 from lenet.training.callbacks.events import EventFile
 
 
-def test_the_real_tensorboard_serves_one_tidy_run(trained_run, tmp_path):
-    shutil.copytree(trained_run, tmp_path / "runs" / "short")
+def test_the_real_tensorboard_serves_each_run_tidily(trained_run, tmp_path):
+    for name in ("short", "same"):
+        shutil.copytree(trained_run, tmp_path / "runs" / name)
     command = [sys.executable, "-m", "tensorboard.main", "--logdir", "runs", "--port", "0"]
     command += ["--host", "127.0.0.1"]
     expected = {
@@ -42,12 +44,19 @@ def test_the_real_tensorboard_serves_one_tidy_run(trained_run, tmp_path):
                     return json.load(reply)
 
             for _ in range(300):  # it loads the run in the background
-                served = {p: set(get(f"plugin/{p}/tags").get("short", ())) for p in expected}
-                if served == expected:
+                tags = {plugin: get(f"plugin/{plugin}/tags") for plugin in expected}
+                served = [{p: set(tags[p].get(run, ())) for p in tags} for run in ("short", "same")]
+                if served == [expected] * 2:
                     break
                 time.sleep(0.1)
-            assert served == expected
-            assert get("runs") == ["short"]
+            assert served == [expected] * 2
+            assert sorted(get("runs")) == ["same", "short"]
+            asked = quote(json.dumps({"allowedStatuses": [0, 1, 2, 3], "sliceSize": 9}))
+            rows = get(f"plugin/hparams/session_groups?request={asked}")["sessionGroups"]
+            assert [(row["name"], row["hparams"]["backend"]) for row in rows] == [
+                ("same", "kernels"),
+                ("short", "kernels"),
+            ]
         finally:
             server.kill()  # a busy TensorBoard can shrug off SIGTERM
 
@@ -95,3 +104,32 @@ def test_training_never_imports_tensorflow(small_idx, tmp_path):
     program += "; import sys; assert 'torch.utils.tensorboard' not in sys.modules"
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stderr
+
+
+class Residual(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem, self.block = torch.nn.Conv2d(1, 2, 5), torch.nn.Conv2d(2, 2, 3, padding=1)
+        self.head = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(72, 10))
+
+    def forward(self, x):
+        x = self.stem(x)
+        y = self.block(self.block(x))
+        y += x
+        return self.head(torch.nn.functional.max_pool2d(y, 4))
+
+
+def test_the_graph_has_layers_operations_shortcuts_and_shapes(train):
+    nodes = EventAccumulator(str(train(Residual(), limit=20).folder)).Reload().Graph().node
+    shapes = [[d.size for d in node.attr["_output_shapes"].list.shape[0].dim] for node in nodes]
+    assert [(n.name, n.op, n.input, shape) for n, shape in zip(nodes, shapes, strict=True)] == [
+        ("input", "Input", [], [-1, 1, 28, 28]),
+        ("stem", "Conv2d", ["input"], [-1, 2, 24, 24]),
+        ("block", "Conv2d", ["stem"], [-1, 2, 24, 24]),
+        ("block_2", "Conv2d", ["block"], [-1, 2, 24, 24]),
+        ("add", "add", ["block_2", "stem"], [-1, 2, 24, 24]),
+        ("max_pool2d", "max_pool2d", ["add"], [-1, 2, 6, 6]),
+        ("head/0_Flatten", "Flatten", ["max_pool2d"], [-1, 72]),
+        ("head/1_Linear", "Linear", ["head/0_Flatten"], [-1, 10]),
+        ("output", "Output", ["head/1_Linear"], [-1, 10]),
+    ]

@@ -1,13 +1,16 @@
 import subprocess
 import sys
+from contextlib import nullcontext, suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
 
 import lenet
+from lenet import LenetError
 from lenet.models import checkpoint
-from lenet.training import api
+from lenet.training import api, team
 from lenet.training.batches import Batch
 from lenet.training.team import Team
 
@@ -29,7 +32,7 @@ gc.disable()  # so that no lucky collection hides a leak
 status = main(["train", *sys.argv[1:]])
 """
 
-# An own Module, drawn differently on each rank. The first attempt fails in its second run.
+# Own code, and a Module drawn differently on each rank. The first attempt fails in its second run.
 RESTART = """
 import os
 import sys
@@ -40,12 +43,29 @@ from torch import nn
 import lenet
 from lenet.training import loop
 
+class Clipping:
+    # Only the second rank asks to stop, in the middle of the last epoch.
+    steps = 0
+
+    def after_backward(self, run):
+        nn.utils.clip_grad_norm_(run.model.parameters(), 0.1)
+
+    def after_step(self, run):
+        self.steps += 1
+        if self.steps == 23 and run.team.rank == 1:
+            run.stop()
+
 def train(name):
     torch.manual_seed(int(os.environ["RANK"]))
     hidden = nn.Linear(784, 20), nn.BatchNorm1d(20), nn.Dropout(0.3)
     model = nn.Sequential(nn.Flatten(), *hidden, nn.Linear(20, 10))
-    run = lenet.train(model, sys.argv[1], epochs=3, batch_size=61, name=name, device="cpu")
-    torch.save((model.state_dict(), run.metrics["test_error"]), f"{name}{os.environ['RANK']}.pt")
+    optimizer = torch.optim.Adam(model.parameters())
+    own = dict(loss=nn.CrossEntropyLoss(label_smoothing=0.1), callbacks=[Clipping()])
+    own |= dict(optimizer=optimizer, scheduler=torch.optim.lr_scheduler.StepLR(optimizer, 12))
+    run = lenet.train(model, sys.argv[1], epochs=3, batch_size=61, name=name, device="cpu", **own)
+    assert run.step == 23
+    found = model.state_dict(), run.metrics["test_error"], run.loss
+    torch.save(found, f"{name}{os.environ['RANK']}.pt")
 
 def failing(run, tally, validate=loop.validate):
     if len(run.history) == 2 and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
@@ -133,3 +153,51 @@ def test_the_shares_of_a_team_add_up_to_the_mean(batch, size):
     parts = [Team(torch.device("cpu"), rank, size).part_of(whole) for rank in range(size)]
     total = sum(part.share * part.labels.mean() for part in parts)
     torch.testing.assert_close(total, values.mean())
+
+
+def assembled(monkeypatch, asked, gpus, nccl=True):
+    """The team of rank 0 of two, on a machine with this many GPUs."""
+
+    def choose(name, gpu):
+        if torch.device(name or gpu).index in (None, *range(gpus)):
+            return torch.device(name or gpu)
+        if name:
+            raise LenetError(f"the device {name!r} cannot run here; try the CPU")
+        return torch.device("cpu")
+
+    def gather(offers, offer):
+        gathered.append(offer)
+        offers[:] = (gathered * 2)[1::-1]
+
+    gathered = []
+    dist = Mock(all_gather_object=gather, is_nccl_available=lambda: nccl, get_world_size=lambda: 2)
+    monkeypatch.setattr(team, "dist", dist)
+    monkeypatch.setattr(team, "choose_device", choose)
+    for rank in (1, 0):
+        for name, value in {"WORLD_SIZE": 2, "RANK": rank, "LOCAL_RANK": rank}.items():
+            monkeypatch.setenv(name, str(value))
+        dist.get_rank.return_value = rank
+        with suppress(LenetError) if rank else nullcontext():
+            found = team.assemble(asked)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("gpus", "nccl", "kind"), [(2, True, "cuda"), (1, True, "cpu"), (2, False, "cpu")]
+)
+def test_the_ranks_agree_on_a_kind_of_device(monkeypatch, gpus, nccl, kind):
+    found = assembled(monkeypatch, None, gpus, nccl)
+    assert (found.device.type, found.gpus is None) == (kind, kind == "cpu")
+
+
+@pytest.mark.parametrize(
+    ("asked", "gpus", "nccl", "cause"),
+    [
+        ("cuda", 1, True, "in process 1, the device 'cuda:1' cannot run"),
+        ("cuda", 2, False, "no NCCL"),
+        ("cuda:0", 2, True, "share a GPU"),
+    ],
+)
+def test_gpus_that_cannot_work_together_are_refused(monkeypatch, asked, gpus, nccl, cause):
+    with pytest.raises(LenetError, match=cause):
+        assembled(monkeypatch, asked, gpus, nccl)

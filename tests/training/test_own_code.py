@@ -1,0 +1,233 @@
+"""The user's own loss, optimiser, scheduler and callbacks: what they see, and how they resume."""
+
+import copy
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch import nn
+from torch.optim import lr_scheduler
+from torch.testing import assert_close
+
+import lenet
+from lenet import LenetError
+from lenet.models import LeNet5
+from lenet.training.callbacks import HOOKS
+
+SHORT = {"limit": 64, "batch_size": 32, "epochs": 3}
+
+
+@pytest.fixture
+def few(few):
+    return replace(few, test=few.test[:20])
+
+
+def network():
+    torch.manual_seed(0)
+    features = nn.Conv2d(1, 4, 5), nn.ReLU(), nn.MaxPool2d(4)
+    return nn.Sequential(*features, nn.Flatten(), nn.Dropout(0.2), nn.Linear(144, 10))
+
+
+def test_the_hooks_come_in_order_and_watching_changes_no_bit(train):
+    calls = []
+
+    def note(hook):
+        return lambda run: calls.append((hook, run.step, len(run.history)))
+
+    watcher = SimpleNamespace(**{hook: note(hook) for hook in HOOKS if hook != "on_log"})
+    watched = train(callbacks=[watcher], limit=64, batch_size=32)
+    assert calls == [
+        *(("before_training", 0, 0), ("before_epoch", 0, 0)),
+        *(("after_backward", 0, 0), ("after_step", 1, 0)),
+        *(("after_backward", 1, 0), ("after_step", 2, 0)),
+        *(("after_epoch", 2, 1), ("after_training", 2, 1)),
+    ]
+    alone = train(limit=64, batch_size=32)
+    assert_close(watched.model.state_dict(), alone.model.state_dict(), rtol=0, atol=0)
+
+
+def test_what_is_logged_reaches_the_history_the_checkpoint_and_the_dashboard(train, few):
+    losses = []
+
+    class Logger:
+        def after_step(self, run):
+            losses.append(float(run.loss))
+            run.log("batch", run.loss)
+
+        def after_epoch(self, run):
+            run.log("twice", np.float32(2) * run.history[-1]["batch"])
+
+    run = train(callbacks=[Logger()], **SHORT)
+    assert [row["batch"] for row in run.history] == losses[1::2]
+    assert run.history[0]["loss"] == pytest.approx(np.mean(losses[:2]))
+    events = EventAccumulator(str(run.folder)).Reload()
+    assert [(e.step, e.value) for e in events.Scalars("batch")] == list(enumerate(losses, 1))
+    assert [e.value for e in events.Scalars("twice")] == [2 * loss for loss in losses[1::2]]
+    assert lenet.train(data=few, resume=run, callbacks=[]).history == run.history
+
+
+@pytest.mark.parametrize("recipe", ["default", "boosted"])
+@pytest.mark.parametrize(("hook", "steps"), [("after_step", 3), ("after_epoch", 4)])
+def test_a_stopped_run_is_finished(train, few, recipe, hook, steps):
+    stop = SimpleNamespace(**{hook: lambda run: run.step >= 3 and run.stop("enough")})
+    run = train(recipe=recipe, callbacks=[stop], **SHORT)
+    assert (run.step, run.metrics["epochs"], run.metrics["outcome"]) == (steps, 2, "enough")
+    assert_close(lenet.load(run).state_dict(), run.model.state_dict(), rtol=0, atol=0)
+    assert lenet.train(data=few, resume=run, callbacks=[stop]).metrics == run.metrics
+
+
+class Warming:
+    """A loss with a state, and with no `state_dict`."""
+
+    def __init__(self):
+        self.calls = 0
+
+    def __call__(self, scores, labels):
+        self.calls += 1
+        return F.cross_entropy(scores, labels, label_smoothing=1 / (1 + self.calls))
+
+
+class Shrinking:
+    """A callback with a `state_dict`."""
+
+    factor = 1.0
+
+    def after_backward(self, run):
+        self.factor *= 0.8
+        run.model[0].weight.grad *= self.factor
+
+    def state_dict(self):
+        return {"factor": np.float64(self.factor)}
+
+    def load_state_dict(self, state):
+        self.factor = state["factor"]
+
+
+class Averaging:
+    """A callback with plain attributes, a part that has a state, and the model's parameters."""
+
+    def __init__(self, model, fail_at):
+        self.average, self.fail_at = torch.optim.swa_utils.AveragedModel(model), fail_at
+        self.parameters, self.norms = list(model.parameters()), []
+
+    def after_step(self, run):
+        if run.step == self.fail_at:
+            raise KeyboardInterrupt
+        self.average.update_parameters(run.model)
+        self.norms.append(self.parameters[0].detach().norm())
+
+
+def own_code(fail_at=None):
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters())
+    scheduler = lr_scheduler.OneCycleLR(optimizer, 0.01, total_steps=6)
+    callbacks = [Shrinking(), Averaging(model, fail_at)]
+    return {"model": model, "loss": Warming(), "optimizer": optimizer} | {
+        "scheduler": scheduler,
+        "callbacks": callbacks,
+    }
+
+
+@pytest.mark.parametrize("fail_at", [1, 4, 5])
+def test_a_resumed_run_restores_their_state_and_ends_bit_equal(train, few, fail_at):
+    whole, again = own_code(), own_code()
+    train(**whole, **SHORT)
+    with pytest.raises(KeyboardInterrupt):
+        train(**own_code(fail_at), **SHORT, out="broken")
+    run = lenet.train(data=few, resume="broken", **again)
+    assert run.metrics["backend"] == "kernels"
+    ends = [
+        (
+            own["model"].state_dict(),
+            own["callbacks"][1].average.state_dict(),
+            own["callbacks"][1].norms,
+        )
+        for own in (whole, again)
+    ]
+    assert_close(*ends, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"loss": None}, "loss is your own Warming; to resume, give it again as loss="),
+        ({"scheduler": None}, "scheduler is your own OneCycleLR"),
+        ({"optimizer": None, "scheduler": None}, "optimizer is your own Adam"),
+        ({"callbacks": None}, r"has callbacks \(Shrinking, Averaging\)"),
+        ({"epochs": 9}, "keeps the run's own epochs"),
+        (
+            {
+                "data": torch.utils.data.TensorDataset(
+                    torch.eye(28).expand(80, 28, 28), torch.arange(80) % 10
+                )
+            },
+            "is not the data",
+        ),
+    ],
+)
+def test_a_resume_that_lacks_some_is_refused_and_leaves_the_model(train, few, change, message):
+    with pytest.raises(KeyboardInterrupt):
+        train(**own_code(3), **SHORT, out="broken")
+    own = own_code() | {"data": few} | change
+    with pytest.raises(LenetError, match=message):
+        lenet.train(resume="broken", **{name: v for name, v in own.items() if v is not None})
+    assert_close(own["model"].state_dict(), network().state_dict(), rtol=0, atol=0)
+
+
+def test_a_named_schedule_drives_an_own_optimiser_on_request(train):
+    model, rates = network(), []
+    optimizer = torch.optim.SGD(model.parameters(), 0.5)
+    note = SimpleNamespace(after_backward=lambda _: rates.append(optimizer.param_groups[0]["lr"]))
+    train(model, optimizer=optimizer, schedule="paper", callbacks=[note], **SHORT)
+    assert rates == pytest.approx([0.5, 0.1, 0.05, 0.05, 0.01, 0.01])
+
+
+def test_an_own_loss_trains_distances_and_the_explorer_opens_the_run(train):
+    from lenet.explorer.subject import open_subject
+
+    run = train(loss=lambda d, labels: F.cross_entropy(-d / 16, labels), epochs=3, batch_size=16)
+    assert run.history[-1]["validation_error"] < 0.3
+    assert open_subject(run.folder).recipe.loss == "rbf_map"
+
+
+def sgd(model):
+    return torch.optim.SGD(model.parameters())
+
+
+class Hoarding:
+    def after_step(self, run): ...
+
+    def state_dict(self):
+        return {"what": object()}
+
+
+@pytest.mark.parametrize(
+    ("own", "message"),
+    [
+        (lambda _: {"loss": nn.CrossEntropyLoss}, "give a name, or a function"),
+        (lambda _: {"loss": nn.CrossEntropyLoss(reduction="none")}, r"returns shape \(32,\)"),
+        (lambda _: {"model": LeNet5(), "loss": F.cross_entropy}, "rewards the largest"),
+        (lambda _: {"loss": F.cross_entropy, "temperature": 2}, "would be ignored"),
+        (lambda _: {"optimizer": torch.optim.SGD}, "give an instance"),
+        (lambda m: {"optimizer": sgd(copy.deepcopy(m))}, "none of the model's parameters"),
+        (lambda m: {"model": None, "optimizer": sgd(m)}, "give that model too"),
+        (lambda m: {"optimizer": sgd(m), "lr": 0.01}, "your SGD has its own"),
+        (lambda m: {"optimizer": torch.optim.LBFGS(m.parameters())}, "'closure'"),
+        (lambda m: {"scheduler": lr_scheduler.ReduceLROnPlateau(sgd(m))}, "after_epoch"),
+        (lambda m: {"optimizer": sgd(m), "scheduler": lr_scheduler.StepLR(sgd(m), 1)}, "another"),
+        (lambda m: {"optimizer": "sgd", "scheduler": lr_scheduler.StepLR(sgd(m), 1)}, "ignored"),
+        (lambda _: {"callbacks": Shrinking()}, "give a list"),
+        (lambda _: {"callbacks": [Shrinking]}, "give an instance"),
+        (lambda _: {"callbacks": [SimpleNamespace(on_epoch_end=print)]}, "after_epoch"),
+        (lambda _: {"callbacks": [Hoarding()]}, "the state of Hoarding has .* object"),
+        (lambda _: {"callbacks": [SimpleNamespace(after_step=lambda r: r.log("loss", 1))]}, "name"),
+    ],
+)
+def test_a_mistake_in_them_gets_one_line(train, own, message):
+    model = network()
+    with pytest.raises(LenetError, match=message):
+        train(**{"model": model, **SHORT, **own(model)})
