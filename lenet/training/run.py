@@ -64,7 +64,7 @@ class Run:
     # The loop keeps these up to date.
     step: int = 0  # how many updates have been made
     batch: Batch = field(init=False)
-    loss: Tensor = field(init=False)  # of that batch
+    loss: Tensor = field(default_factory=lambda: torch.tensor(math.nan))  # of that batch
     scored: Scored = field(init=False)  # the answers in the last validation
     row: dict[str, float] = field(default_factory=dict)  # of the history, for this epoch
 

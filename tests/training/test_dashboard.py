@@ -131,5 +131,5 @@ def test_the_graph_has_layers_operations_shortcuts_and_shapes(train):
         ("max_pool2d", "max_pool2d", ["add"], [-1, 2, 6, 6]),
         ("head/0_Flatten", "Flatten", ["max_pool2d"], [-1, 72]),
         ("head/1_Linear", "Linear", ["head/0_Flatten"], [-1, 10]),
-        ("output", "Output", ["head/1_Linear"], [-1, 10]),
+        ("scores", "Output", ["head/1_Linear"], [-1, 10]),
     ]

@@ -64,7 +64,7 @@ def train(name):
     own |= dict(optimizer=optimizer, scheduler=torch.optim.lr_scheduler.StepLR(optimizer, 12))
     run = lenet.train(model, sys.argv[1], epochs=3, batch_size=61, name=name, device="cpu", **own)
     assert run.step == 23
-    found = model.state_dict(), run.metrics["test_error"], run.loss
+    found = model.state_dict(), run.metrics["test_error"], run.history[-1]["loss"]
     torch.save(found, f"{name}{os.environ['RANK']}.pt")
 
 def failing(run, tally, validate=loop.validate):

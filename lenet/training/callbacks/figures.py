@@ -1,7 +1,6 @@
 """The dashboard's pictures. Pillow draws them all in less time than matplotlib takes over one.
 
-TensorBoard scales a picture to the width of its card, so all are about as wide as a card is at
-first, in the pixels of a fine screen.
+Each has the size of a card of TensorBoard, which would make a larger one illegible by scaling it.
 """
 
 from collections.abc import Sequence
@@ -22,9 +21,9 @@ from lenet.models.tracing import trace
 from lenet.models.wrapper import Wrapper
 from lenet.training.tasks import Guesses, Readings, Scored, spelled
 
-WIDTH, GAP, FONT, LINE, THUMBNAIL = 640, 6, 22, 26, 64  # pixels
+WIDTH, TALL, GAP, FONT, LINE, THUMBNAIL = 320, 212, 3, 11, 13, 64  # pixels
 WIDEST = 300  # columns of a strip that are drawn
-MOST_CLASSES, MOST_MAPS, MOST_LAYERS, MOST_MISTAKES, MOST_LINES = 100, 16, 12, 18, 10  # drawn
+MOST_CLASSES, MOST_MAPS, MOST_LAYERS, MOST_MISTAKES, MOST_LINES = 100, 16, 12, 18, 6  # drawn
 
 
 def of_data(train: Samples, network: Network) -> Image.Image:
@@ -43,7 +42,7 @@ def of_data(train: Samples, network: Network) -> Image.Image:
 def of_answers(scored: Scored, network: Network) -> dict[str, Image.Image]:
     """Every picture that applies to this network, by tag."""
     if isinstance(scored, Readings):
-        x = brighten(scored.lines.pictures[:1].pictures(96).float(), network.retina)
+        x = brighten(scored.lines.pictures[:1].pictures(64).float(), network.retina)
         return {"results/worst_mistakes": _misread(scored, network)} | _layers(network, x)
     samples, labels, classes = scored.samples, scored.samples.labels.cpu(), network.classes
     pictures = {"results/worst_mistakes": _mistaken(scored, classes)}
@@ -64,20 +63,18 @@ def _layers(network: Network, x: Tensor, shown: Sequence[int] = ()) -> dict[str,
         weights = [] if layer is None else [*layer.parameters(), *layer.buffers()]
         if weights and weights[0].dim() == 4 and not pictures:
             kernels = weights[0][: 4 * MOST_MAPS, 0]
-            pictures["layers/first_kernels"] = sheet(signed(kernels), min(len(kernels), 8))
+            pictures["layers/first_kernels"] = sheet(signed(kernels))
         if isinstance(layer, nn.RBF) and x.shape[1] == ROWS * COLUMNS and shown:
             pairs = torch.stack([x, layer.centers[list(shown)]], 1).view(-1, ROWS, COLUMNS)
             captions = [text for c in shown for text in ("F6", network.classes[c])]
-            pictures["layers/f6_beside_codes"] = sheet(signed(pairs), 10, captions)
+            pictures["layers/f6_beside_codes"] = sheet(signed(pairs), captions, group=2)
         if layer is not None and y.dim() == 4 and len(y) == count and y.shape[2] > 1:
             # Of a Network's layer, such as c1, only the last step is drawn.
-            maps[name if isinstance(network, Wrapper) else name.split(".")[0]] = y[:, :MOST_MAPS]
+            maps[name if isinstance(network, Wrapper) else name.split(".")[0]] = y[:4, :MOST_MAPS]
     for name, y in list(maps.items())[:MOST_LAYERS]:
-        # A row holds one input's maps, or a part of them. A line's are so wide that few fit.
-        most = max(1, round(8 * min(1, y.shape[2] / y.shape[3])))
-        rows = -(-y.shape[1] // most)
-        tiles = signed(y[: max(1, 4 // rows)].flatten(0, 1))
-        pictures[f"feature_maps/{name}"] = sheet(tiles, -(-y.shape[1] // rows))
+        # A row for each input if the maps are few, and else only the first input's.
+        some, group = (y, y.shape[1]) if len(y) > 1 and y.shape[1] <= 8 else (y[:1], 1)
+        pictures[f"feature_maps/{name}"] = sheet(signed(some.flatten(0, 1)), group=group)
     return pictures
 
 
@@ -101,44 +98,46 @@ def _misread(scored: Readings, network: Network) -> Image.Image:
 
 
 def _verdict(truth: str, guess: str) -> str:
-    return f"truth {truth}\nguess {guess}"
+    return f"truth {truth}\nguess {guess or 'nothing'}"
 
 
 def _strips(lines: Strips, captions: Sequence[str]) -> Image.Image:
     width = min(max([3 * HEIGHT, *lines.widths.tolist()]), WIDEST)
     tiles = lines.pictures(width).cpu().expand(-1, 3, -1, -1).permute(0, 2, 3, 1)
-    return sheet(tiles, 2, captions)
+    return sheet(tiles, captions)
 
 
 def _thumbnails(pictures: Tensor, captions: Sequence[str]) -> Image.Image:
-    """As many in a row as their captions leave room for."""
     rows, columns = pictures.shape[2:]
     if max(rows, columns) > THUMBNAIL or 2 * columns < rows:
         rows = columns = THUMBNAIL
     tiles = boxed(pictures.cpu(), Retina(box=(rows, columns), channels=3)).permute(0, 2, 3, 1)
-    longest = max(map(_font().getlength, "\n".join(["", *captions]).split("\n")))
-    return sheet(tiles, min(10, max(4, int(WIDTH // (longest + 3 * GAP)))), captions)
+    return sheet(tiles, captions)
 
 
 def confusion(labels: Tensor, guesses: Tensor, classes: Sequence[str]) -> Image.Image:
     """A row for each true class and a column for each guess, shaded by the count's logarithm."""
     count = len(classes)
     counts = torch.bincount(labels * count + guesses, minlength=count**2).view(count, count)
-    left = LINE + min(WIDTH // 4, int(max(map(_font().getlength, classes))) + 2 * GAP)
-    top, cell = left, max(LINE - 6, (WIDTH - left) // count)
-    shades = signed(-counts.float().log1p()).repeat_interleave(cell, 0).repeat_interleave(cell, 1)
-    picture = Image.new("RGB", (left + cell * count,) * 2, "white")
+    longest = min(WIDTH // 6, int(max(map(_font().getlength, classes))) + 2 * GAP)
+    left, wide = LINE + longest, max(LINE - 2, (WIDTH - LINE - longest) // count)
+    upright = longest <= wide  # whether the names fit above their columns
+    top = LINE + (LINE if upright else longest)
+    high = max(LINE - 2, (TALL - top) // count)
+    shades = signed(-counts.float().log1p()).repeat_interleave(high, 0).repeat_interleave(wide, 1)
+    size = max(WIDTH, left + wide * count), max(TALL, top + high * count)
+    picture = Image.new("RGB", size, "white")
     picture.paste(Image.fromarray(shades.numpy()), (left, top))
-    _write(picture, "guess", left + cell * count // 2, LINE // 2, WIDTH)
-    _write(picture, "truth", LINE // 2, top + cell * count // 2, WIDTH, upright=False)
+    _write(picture, "guess", left + wide * count // 2, LINE // 2, WIDTH)
+    _write(picture, "truth", LINE // 2, top + high * count // 2, WIDTH, upright=False)
     for i, (name, row) in enumerate(zip(classes, counts.tolist(), strict=True)):
-        middle, margin = left + cell * i + cell // 2, (LINE + left) // 2
-        _write(picture, name, middle, margin, left - LINE, upright=left - LINE <= cell)
-        _write(picture, name, margin, middle, left - LINE)
+        y = top + high * i + high // 2
+        _write(picture, name, left + wide * i + wide // 2, (LINE + top) // 2, longest, upright)
+        _write(picture, name, (LINE + left) // 2, y, longest)
         for j, number in enumerate(row):
-            if number and _font().getlength(str(int(counts.max()))) <= cell:
-                colour = "white" if number**2 > counts.max() else "black"
-                _write(picture, str(number), left + cell * j + cell // 2, middle, cell, colour)
+            if number and _font().getlength(str(number)) <= wide:
+                colour = "white" if number**1.5 > counts.max() else "black"
+                _write(picture, str(number), left + wide * j + wide // 2, y, wide, colour=colour)
     return picture
 
 
@@ -150,18 +149,32 @@ def signed(values: Tensor) -> Tensor:
     return (255 + values.abs() * (full - 255)).byte()
 
 
-def sheet(tiles: Tensor, across: int, captions: Sequence[str] = ()) -> Image.Image:
-    """RGB bytes (tiles, rows, columns, 3) in a grid, magnified to fill its width."""
+def sheet(tiles: Tensor, captions: Sequence[str] = (), group: int = 1) -> Image.Image:
+    """RGB bytes (tiles, rows, columns, 3) in the grid that shows them largest on a card.
+
+    A row has a multiple of `group` tiles. Too many for a card make the picture taller.
+    """
     lines = [caption.split("\n") for caption in captions] or [[]] * len(tiles)
-    pitch_x = (WIDTH - GAP) // across
-    width = pitch_x - GAP
-    height = min(WIDTH // 2, max(1, width * tiles.shape[1] // tiles.shape[2]))
-    pitch_y = height + GAP + LINE * max(map(len, lines), default=0)
-    picture = Image.new("RGB", (WIDTH, GAP + -(-len(tiles) // across) * pitch_y), "#eeeeee")
+    below = GAP + LINE * max(map(len, lines), default=0)
+    longest = max((_font().getlength(line) for some in lines for line in some), default=0)
+    most = max(group, 3, int(WIDTH // (longest + 2 * GAP)) if captions else WIDTH // (4 * GAP))
+
+    def zoom(across: int) -> float:
+        down = max(1, -(-len(tiles) // across))
+        room = (WIDTH // across - GAP) / tiles.shape[2], (TALL // down - below) / tiles.shape[1]
+        return min(room[0], max(room[1], 2 * LINE / tiles.shape[1] if captions else 0))
+
+    choices = range(group, most + 1, group)
+    across = max(choices, key=lambda n: (zoom(n), n))
+    height, width = (max(1, int(zoom(across) * side)) for side in tiles.shape[1:3])
+    pitch_x, pitch_y = WIDTH // across, height + below
+    size = WIDTH, max(TALL, -(-len(tiles) // across) * pitch_y)
+    picture = Image.new("RGB", size, "#eeeeee")
     for i, tile in enumerate(tiles.contiguous().numpy()):
-        left, top = GAP + i % across * pitch_x, GAP + i // across * pitch_y
-        magnified = Image.fromarray(tile).resize((width, height), Image.Resampling.NEAREST)
-        picture.paste(magnified, (left, top))
+        left, top = i % across * pitch_x + (pitch_x - width) // 2, i // across * pitch_y + GAP // 2
+        picture.paste(
+            Image.fromarray(tile).resize((width, height), Image.Resampling.BOX), (left, top)
+        )
         for n, line in enumerate(lines[i]):
             _write(picture, line, left + width // 2, top + height + LINE * n + LINE // 2, pitch_x)
     return picture
@@ -173,8 +186,8 @@ def _write(
     x: int,
     y: int,
     room: int,
-    colour: str = "black",
     upright: bool = True,
+    colour: str = "black",
 ) -> None:
     """Centred on (x, y), and cut short to a width of `room`."""
     mask = _lettering(" ".join(text.split())[:100], room)

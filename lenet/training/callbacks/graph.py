@@ -30,7 +30,7 @@ def graph_of(network: Network) -> GraphDef:
                 hooks.enter_context(layer.register_forward_hook(observer.leave, with_kwargs=True))
         with observer:
             y = model(x)
-    observer.add("output", "Output", y, y)
+    observer.add("scores", "Output", y, y)
     return observer.graph
 
 
