@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from lenet.kernels import Report, accelerate, explain, losses, obstacles
 from lenet.kernels.direct import Direct, Loss
 from lenet.kernels.lanes import LANES
 from lenet.kernels.plan import settings
+from lenet.kernels.updates import Table
 from lenet.kernels.warp import warp
 from lenet.models import Network
 from lenet.models.objective import Objective
@@ -30,13 +32,16 @@ class Kernels(Backend):
         if isinstance(inputs, Inputs) and inputs.dtype == torch.float32:
             inputs = partial(compiled_inputs, inputs)
         fused = loss and Fused(step.network, loss, self)
-        return replace(
-            step,
-            inputs=inputs,
-            network=accelerate(step.network),
-            update=getattr(step.optimizer, "compiled_step", step.update),
-            fused=fused if fused and (fused.direct or self.may_be_edited) else None,
+        ours = hasattr(step.optimizer, "rows")
+        if fused and (fused.direct or self.may_be_edited):
+            fused.sealed = ours and not self.may_be_edited
+        else:
+            fused = None
+        update = (
+            CompiledUpdate(step.optimizer, bool(fused and fused.sealed)) if ours else step.update
         )
+        network = accelerate(step.network)
+        return replace(step, inputs=inputs, network=network, update=update, fused=fused)
 
     def forward(self, network: Network) -> Network:
         return accelerate(network)
@@ -47,6 +52,7 @@ class Fused:
 
     direct: Direct | None
     addresses: list[int]
+    sealed = False  # no code of the user's runs in a step, so every tensor stays where it is
 
     def __init__(self, network: Network, loss: Loss, backend: Kernels) -> None:
         self.network, self.loss, self.backend = network, loss, backend
@@ -57,17 +63,20 @@ class Fused:
             self._plan(explain(self.network, self.network.example()))
         if not self.direct:
             return None
-        # The kernels hold addresses, and whoever assigns to `data` or `grad` changes them.
-        if (addresses := [t.data_ptr() for t in self.direct.tensors]) != self.addresses:
+        in_place = self.sealed and self.direct.jobs and next(iter(self.gradients)).grad is not None
+        return self.direct(x, labels) if in_place or self._point_at_tensors(self.direct) else None
+
+    def _point_at_tensors(self, direct: Direct) -> bool:
+        """The kernels hold addresses, and whoever assigns to `data` or `grad` changes them."""
+        if not all(t.is_contiguous() for t in direct.tensors):
+            return False
+        if (addresses := [t.data_ptr() for t in direct.tensors]) != self.addresses:
             self.addresses = addresses
-            self.direct.jobs.clear()
-            if not all(t.is_contiguous() for t in self.direct.tensors):
-                self.addresses = []
-                return None
+            direct.jobs.clear()
         for parameter, gradient in self.gradients.items():
             if (held := parameter.grad) is None or held.data_ptr() != gradient.data_ptr():
                 parameter.grad = gradient.detach()
-        return self.direct(x, labels)
+        return True
 
     def _plan(self, report: Report) -> None:
         network, batch = self.network, self.backend.batch_size
@@ -77,6 +86,22 @@ class Fused:
             trained = (p for p in network.parameters() if p.requires_grad)
             self.gradients: dict[Tensor, Tensor] = {p: p.new_zeros(p.shape) for p in trained}
             self.direct = Direct.of(network, network.retina.shape, self.loss, self.gradients)
+
+
+class CompiledUpdate:
+    """The step of one of our optimisers. In a sealed step, it looks the tensors up only once."""
+
+    def __init__(self, optimizer: Any, sealed: bool = False) -> None:
+        self.optimizer, self.sealed = optimizer, sealed
+        self.table: Table | None = None
+
+    def __call__(self) -> None:
+        if not (self.sealed and self.table):
+            self.table = Table.of(self.optimizer.rows())
+        if self.table:
+            self.optimizer.compiled_step(self.table)
+        else:
+            self.optimizer.step()
 
 
 def _layout(network: Network) -> list[object]:

@@ -11,7 +11,7 @@ direct.py        the trainer's way to run one: with the loss, and without autogr
 job.py           what either hands to the compiled code
 passes.py        the forward and backward walks over the stages, a block of samples at a time
 convolution.py, pooling.py, dense.py, copying.py, activations.py, losses.py    the stages
-warp.py, adamw.py    the rest of a training step
+warp.py, updates.py    the rest of a training step
 lanes.py, tiles.py, layout.py, memory.py, workspace.py, launch.py    SIMD, memory and threads
 cache.py, clock.py    compiled code on disk, and a clock that leaves compiling out
 """

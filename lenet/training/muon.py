@@ -5,6 +5,8 @@ The method and its constants are Keller Jordan's, as in `torch.optim.Muon`.
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -54,8 +56,8 @@ class Muon(AdamW):
     def step(self) -> None:
         self._step(super().step, orthogonalise)
 
-    def compiled_step(self) -> None:
-        self._step(super().compiled_step, orthogonalise_by_gram)
+    def compiled_step(self, table: Any) -> None:
+        self._step(partial(super().compiled_step, table), orthogonalise_by_gram)
 
     @torch.no_grad()
     def _step(self, adamw: Callable[[], None], level: Callable[[Tensor], Tensor]) -> None:

@@ -1,7 +1,8 @@
 """The optimisers: each moves a parameter θ by its gradient g.
 
 They have the interface of torch's, but are no subclasses of it: making one of those imports torch's
-compiler, which takes as long as two epochs.
+compiler, which takes as long as two epochs. `update` is the definition. With the compiled kernels,
+`compiled_step` does the same to a table of the tensors that `rows` lists, if a trial finds it so.
 """
 
 from collections import defaultdict
@@ -17,9 +18,11 @@ from lenet.training.curvature import curvature
 from lenet.training.recipe import Recipe
 
 if TYPE_CHECKING:
+    from lenet.kernels.updates import Table
     from lenet.training.run import Run
 
 State = dict[str, Any]  # what an optimiser remembers of one parameter
+Rows = list[tuple[Tensor, ...]]
 
 
 class Optimizer:
@@ -81,40 +84,38 @@ class AdamW(Optimizer):
         self.β1 = 0.9 if recipe.momentum is None else recipe.momentum
 
     def update(self, name: str, θ: Tensor, g: Tensor, rate: float) -> None:
-        m, v, steps = self.moments(name, θ)
+        state = self.moments(name, θ)
+        m, v, state["steps"] = state["m"], state["v"], state["steps"] + 1
         # A dead unit's moments decay into subnormal numbers, which some CPUs are slow on.
         smallest = torch.finfo(θ.dtype).tiny
         m.copy_(F.hardshrink(m.lerp(g, 1 - self.β1), smallest))
         v.copy_(F.hardshrink(v.lerp(g.square(), 1 - self.β2), smallest))
-        corrected, ε = self.unbiased(rate, steps)
+        corrected, ε = self.unbiased(rate, state["steps"])
         self.decay(θ, rate).addcdiv_(m * corrected, v.sqrt().add_(ε), value=-1)
 
-    def moments(self, name: str, θ: Tensor) -> tuple[Tensor, Tensor, int]:
-        """m and v, and the number of the step that begins."""
+    def moments(self, name: str, θ: Tensor) -> State:
         if not (state := self.state[name]):
             state.update(m=torch.zeros_like(θ), v=torch.zeros_like(θ), steps=0)
-        state["steps"] += 1
-        return state["m"], state["v"], state["steps"]
+        return state
 
     def unbiased(self, rate: float, steps: int) -> tuple[float, float]:
         """m and v start at 0, so at first they are too small. This rate and ε make up for it."""
         root = (1 - self.β2**steps) ** 0.5
         return rate * root / (1 - self.β1**steps), self.ε * root
 
-    def compiled_step(self) -> None:
-        """`step` by a kernel. A run takes it only if a trial finds the two alike."""
-        from lenet.kernels.adamw import adamw, fits
+    def rows(self) -> Rows:
+        """None of them, unless all have had as many steps, since the kernel takes one rate."""
+        found = [(θ, g, self.moments(name, θ)) for name, θ, g in self.with_gradients()]
+        self.listed = [state for _, _, state in found]
+        alike = len({state["steps"] for state in self.listed}) == 1
+        return [(θ, g, state["m"], state["v"]) for θ, g, state in found if alike]
 
-        rate, by_steps = self.param_groups[0]["lr"], defaultdict(list)
-        for name, θ, g in self.with_gradients():
-            if fits(θ, g, self.state[name].get("m", θ)):
-                m, v, steps = self.moments(name, θ)
-                by_steps[steps].append((θ, g, m, v))
-            else:
-                AdamW.update(self, name, θ.detach(), g, rate)
+    def compiled_step(self, table: "Table") -> None:
+        for state in self.listed:
+            state["steps"] += 1
+        rate, steps = self.param_groups[0]["lr"], self.listed[0]["steps"]
         keep = 1 - rate * self.recipe.weight_decay
-        for steps, tensors in by_steps.items():
-            adamw(tensors, keep, *self.unbiased(rate, steps), self.β1, self.β2)
+        table.adamw(keep, *self.unbiased(rate, steps), self.β1, self.β2)
 
 
 class LevenbergMarquardt(Optimizer):
@@ -126,6 +127,11 @@ class LevenbergMarquardt(Optimizer):
 
     μ, CURVATURE_SAMPLES = 0.02, 500
 
+    def __init__(self, parameters: dict[str, nn.Parameter], recipe: Recipe) -> None:
+        super().__init__(parameters, recipe)
+        self.gains = {name: torch.ones_like(θ) for name, θ in parameters.items()}  # 1 / (μ + h)
+        self.samples = recipe.batch_size
+
     def update(self, name: str, θ: Tensor, g: Tensor, rate: float) -> None:
         rate *= self.samples
         self.decay(θ, rate).addcmul_(g, self.gains[name] * rate, value=-1)
@@ -134,10 +140,18 @@ class LevenbergMarquardt(Optimizer):
         first = islice(run.batches(), -(-self.CURVATURE_SAMPLES // self.recipe.batch_size))
         x = torch.cat([run.inputs(batch.indices, batch.warps) for batch in first])
         h = curvature(run.network, x[: self.CURVATURE_SAMPLES], self.recipe.temperature)
-        self.gains = {name: 1 / (self.μ + h[θ]) for name, θ in self.parameters.items()}
+        for name, θ in self.parameters.items():
+            self.gains[name].copy_(1 / (self.μ + h[θ]))
         gains = torch.cat([gain.flatten() for gain in self.gains.values()])
         for tag, gain in zip(("steps/smallest", "steps/largest"), gains.aminmax(), strict=True):
             run.call("on_log", tag, self.param_groups[0]["lr"] * float(gain))
 
     def after_backward(self, run: "Run") -> None:
         self.samples = run.batch.size
+
+    def rows(self) -> Rows:
+        return [(θ, g, self.gains[name]) for name, θ, g in self.with_gradients()]
+
+    def compiled_step(self, table: "Table") -> None:
+        rate = self.param_groups[0]["lr"] * self.samples
+        table.descend(1 - rate * self.recipe.weight_decay, rate)

@@ -15,7 +15,7 @@ from lenet.wording import setting
 if TYPE_CHECKING:
     from lenet.training.run import Run
 
-SAMPLES_PER_READING = 4096  # reading a value makes the host wait for a GPU, so it is done seldom
+SAMPLES_PER_READING = 8192  # reading a value makes the host wait for a GPU, so it is done seldom
 
 
 class Tally:

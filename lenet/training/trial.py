@@ -72,7 +72,7 @@ def _difference(step: Step, fast: Step, rng: torch.Generator) -> str | None:
         found = zip(_both_passes(step, x, labels), _both_passes(fast, x, labels), strict=True)
         pairs |= zip(parts, found, strict=True)
     if fast.update != step.update:
-        pairs["The update"] = _two_updates(step), _two_updates(fast)
+        pairs["The update"] = _two_updates(step, False), _two_updates(step, True)
     differing = (part for part, (a, b) in pairs.items() if not kernels.agree(b, a, TOLERANCE))
     return next(differing, None)
 
@@ -92,14 +92,19 @@ def _both_passes(step: Step, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor,
     return scores, loss, gradient
 
 
-def _two_updates(step: Step) -> Tensor:
-    """How far a copy of the parameters moves, from the start, on gradients of noise."""
+def _two_updates(step: Step, compiled: bool) -> Tensor:
+    """How far a copy of the parameters moves, with noise for the gradients and the state."""
+    from lenet.backends.kernels import CompiledUpdate
+
     parameters = copy.deepcopy(dict(step.network.named_parameters()))
     optimizer = type(step.optimizer)(parameters, replace(step.optimizer.recipe, lr=0.1))
-    rng, flat = torch.Generator().manual_seed(0), torch.nn.utils.parameters_to_vector
-    before = flat(p.detach().contiguous() for p in parameters.values())
+    rng = torch.Generator().manual_seed(0)
+    before = torch.cat([p.detach().flatten() for p in parameters.values()])
+    for p in parameters.values():
+        p.grad = torch.empty_like(p).normal_(generator=rng)
+    for _, _, *state in optimizer.rows():
+        for tensor in state:
+            tensor.uniform_(0.1, 1, generator=rng)
     for _ in range(2):
-        for p in parameters.values():
-            p.grad = torch.randn(p.shape, generator=rng).to(p)
-        getattr(optimizer, "step" if step.update == step.optimizer.step else "compiled_step")()
-    return flat(p.detach().contiguous() for p in parameters.values()) - before
+        (CompiledUpdate(optimizer) if compiled else optimizer.step)()
+    return torch.cat([p.detach().flatten() for p in parameters.values()]) - before

@@ -41,7 +41,6 @@ def test_a_step_stays_on_its_device_and_reads_nothing_back(mnist, name, monkeypa
         indices.to(META), warps if warps is None else warps.to(META), labels.to(META), *sizes
     )
     step = run.next_step()
-    run.optimizer.gains = dict(model.named_parameters())  # which before_epoch measures and reads
     scores = take_step(run, step)
     mistakes = run.task.mistakes([run.batch], [scores])
     assert (run.loss.device, scores.device, mistakes.device, len(scores)) == (META, META, META, 8)

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from lenet.backends.kernels import CompiledUpdate
 from lenet.models import LeNet5, ModernLeNet
 from lenet.training import muon
 from lenet.training.muon import Muon, orthogonalise, orthogonalise_by_gram
@@ -41,7 +42,7 @@ def moves(model, update):
             twins[name].grad = p.grad.clone().view_as(twins[name])
         for oracle in oracles:
             oracle.step()
-        getattr(ours, update)()
+        ours.step() if update == "step" else CompiledUpdate(ours)()
     return (
         {name: (p.detach().flatten() - start[name].flatten()) for name, p in parameters}
         for parameters in (model.named_parameters(), twins.items())

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from lenet import nn
+from lenet.backends.kernels import CompiledUpdate
 from lenet.models import LeNet5
 from lenet.training.batches import Batch
 from lenet.training.curvature import curvature
@@ -23,25 +24,26 @@ from lenet.training.schedules import learning_rate
         (SGD, "step", torch.optim.SGD, {"weight_decay": 0, "momentum": 0.8}),
     ],
 )
-def test_an_optimiser_is_torchs(kind, update, oracle, settings):
-    """Also for a parameter that has no gradient in some steps, and one that is not contiguous."""
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_an_optimiser_is_torchs(kind, update, oracle, settings, layout):
+    """Also once a parameter has had no gradient in some step."""
     model = torch.nn.Sequential(nn.Linear(37, 5), nn.Conv2d(2, 3, 2))
-    twin = copy.deepcopy(model.to(memory_format=torch.channels_last))
+    twin = copy.deepcopy(model.to(memory_format=layout))
     ours = kind(dict(model.named_parameters()), replace(default, **settings))
     theirs = oracle(twin.parameters(), lr=0.01, **settings)
     for step in range(1, 20):
         for p, own in zip(twin.parameters(), model.parameters(), strict=True):
-            used = p.shape != (5,) or step % 3
+            used = p.shape != (5,) or step % 7
             p.grad = torch.randn_like(p) * 10.0 ** -(step % 9) if used else None
             own.grad = copy.deepcopy(p.grad)
         theirs.step()
-        getattr(ours, update)()
+        ours.step() if update == "step" else CompiledUpdate(ours)()
     torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=1e-5, atol=1e-6)
 
 
 def test_a_dead_units_moments_go_to_zero_without_turning_subnormal():
     θ, optimizer = torch.ones(3), AdamW({}, default)
-    moments = [moment.fill_(torch.finfo().tiny) for moment in optimizer.moments("θ", θ)[:2]]
+    moments = [optimizer.moments("θ", θ)[key].fill_(torch.finfo().tiny) for key in "mv"]
     optimizer.update("θ", θ, torch.zeros(3), 0.01)
     assert not any(moment.any() for moment in moments)
 
