@@ -1,6 +1,5 @@
 """A trained network for use elsewhere. An export keeps the forward pass only."""
 
-import copy
 import io
 import json
 import logging
@@ -20,6 +19,7 @@ from lenet.data.retina import present
 from lenet.data.sources import open_dataset
 from lenet.errors import LenetError
 from lenet.files import write_atomically
+from lenet.kernels.report import undone
 from lenet.models import Network, Swept
 from lenet.models.network import evaluating
 from lenet.models.wrapper import name_of, trained
@@ -30,11 +30,11 @@ OPSET = 18
 
 def exported_program(model: Module) -> torch.export.ExportedProgram:
     """`torch.export`, on the CPU and with a free batch size, and width if it is swept."""
-    network = copy.deepcopy(trained(model)).cpu().float().eval()
-    x, free = network.example(), {0: torch.export.Dim("batch")}
-    if isinstance(network, Swept):
-        x, free[3] = x.repeat(1, 1, 1, 3), torch.export.Dim.DYNAMIC
-    return torch.export.export(network, (x,), dynamic_shapes=[free])
+    with undone(network := trained(model), torch.device("cpu")):
+        x, free = network.cpu().float().eval().example(), {0: torch.export.Dim("batch")}
+        if isinstance(network, Swept):
+            x, free[3] = x.repeat(1, 1, 1, 3), torch.export.Dim.DYNAMIC
+        return torch.export.export(network, (x,), dynamic_shapes=[free])
 
 
 def export_onnx(model: Module, path: str | os.PathLike[str]) -> float:

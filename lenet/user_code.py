@@ -27,7 +27,8 @@ def importable(file: Path) -> str:
     """
     top = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
     here = Path.cwd().resolve()
-    for folder in (file.parent, top, here):  # the last comes first
+    # The last comes first: the root for a file in a package, and its own folder for a script.
+    for folder in (here, top) if top == file.parent else (file.parent, top, here):
         if str(folder) not in sys.path:
             sys.path.insert(0, str(folder))
     root = here if file.is_relative_to(here) and not here.is_relative_to(top) else top

@@ -17,7 +17,7 @@ def setting(name: str, value: object = None) -> str:
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not ON_COMMAND_LINE.get():
         if "." in name:  # an entry of a field is no keyword
-            return f"**{ {name: value} }"
+            return f"**{{{name!r}: {'...' if value is None else repr(value)}}}"
         return f"{name}=..." if value is None else f"{name}={value!r}"
     written = "" if value is None else command(str(value))
     if name in FLAGS:

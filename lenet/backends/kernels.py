@@ -31,7 +31,7 @@ class Kernels(Backend):
         inputs, loss = step.inputs, fused_loss(step.loss)
         if isinstance(inputs, Inputs) and inputs.dtype == torch.float32:
             inputs = partial(compiled_inputs, inputs)
-        fused = loss and Fused(step.network, loss, self)
+        fused = loss and Fused(step, loss, self)
         ours = hasattr(step.optimizer, "rows")
         if fused and (fused.direct or self.may_be_edited):
             fused.sealed = ours and not self.may_be_edited
@@ -54,33 +54,36 @@ class Fused:
     addresses: list[int]
     sealed = False  # no code of the user's runs in a step, so every tensor stays where it is
 
-    def __init__(self, network: Network, loss: Loss, backend: Kernels) -> None:
-        self.network, self.loss, self.backend = network, loss, backend
+    def __init__(self, step: Step, loss: Loss, backend: Kernels) -> None:
+        self.network, self.optimizer = step.network, step.optimizer
+        self.loss, self.backend = loss, backend
         self._plan(backend.report)
 
     def __call__(self, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor] | None:
         if self.backend.may_be_edited and self.layout != _layout(self.network):
             self._plan(explain(self.network, self.network.example()))
-        if not self.direct:
+        if not (direct := self.direct):
             return None
-        in_place = self.sealed and self.direct.jobs and next(iter(self.gradients)).grad is not None
-        return self.direct(x, labels) if in_place or self._point_at_tensors(self.direct) else None
+        if self.sealed:  # the kernels write straight into each `grad`
+            if next(iter(self.gradients)).grad is None:
+                for parameter, gradient in self.gradients.items():
+                    parameter.grad = gradient
+            return direct(x, labels)
 
-    def _point_at_tensors(self, direct: Direct) -> bool:
-        """The kernels hold addresses, and whoever assigns to `data` or `grad` changes them."""
+        # The kernels hold addresses, and whoever assigns to `data` changes them.
         if not all(t.is_contiguous() for t in direct.tensors):
-            return False
+            return None
         if (addresses := [t.data_ptr() for t in direct.tensors]) != self.addresses:
             self.addresses = addresses
             direct.jobs.clear()
-        for parameter, gradient in self.gradients.items():
-            if (held := parameter.grad) is None or held.data_ptr() != gradient.data_ptr():
-                parameter.grad = gradient.detach()
-        return True
+        self.optimizer.zero_grad()
+        found = direct(x, labels)
+        for p, gradient in self.gradients.items():  # as autograd leaves them
+            p.grad = gradient.clone() if p.grad is None else p.grad.add_(gradient)
+        return found
 
     def _plan(self, report: Report) -> None:
         network, batch = self.network, self.backend.batch_size
-        network.zero_grad()
         self.layout, self.addresses, self.direct = _layout(network), [], None
         if all(row.fused and row.smallest_batch <= batch for row in report.layers):
             trained = (p for p in network.parameters() if p.requires_grad)

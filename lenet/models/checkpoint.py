@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module
@@ -109,10 +110,9 @@ def storable(value: Any, what: str) -> Any:
     if isinstance(value, dict):
         copy = {storable(key, what): storable(entry, what) for key, entry in value.items()}
         return Counter(copy) if isinstance(value, Counter) else copy
-    for kind in (list, tuple, set):
-        if isinstance(value, kind):
-            return kind(storable(entry, what) for entry in value)
-    if type(value := without_numpy(value)) in PLAIN:
+    if type(value) in (list, tuple, set, torch.Size):
+        return type(value)([storable(entry, what) for entry in value])
+    if type(value := value.item() if isinstance(value, np.generic) else value) in PLAIN:
         return value
     raise LenetError(
         f"{what} has a {type(value).__name__}, which a checkpoint cannot hold; "
@@ -154,9 +154,10 @@ def _fill_supplied(model: Module, description: dict[str, Any], path: Path) -> Ne
     """
     with undone(wrapped(model), torch.device("cpu")):
         try:
-            network = _fill(model, description)  # first, since lazy layers take their sizes from it
+            # First, since lazy layers take their sizes and their classes from a pass.
+            alike = _answers_alike(_fill(model, description), description["outputs"])
             problem = difference(description["layers"], blueprint_of(model))
-            if not (problem or _answers_alike(network, description["outputs"])):
+            if not (problem or alike):
                 problem = "it gives other outputs with the same weights"
         except (RuntimeError, ValueError, TypeError) as error:
             problem = difference(description["layers"], blueprint_of(model)) or one_line(error)

@@ -41,7 +41,7 @@ def train(
     loss        a name, or f(scores, labels), which returns the batch's mean
     optimizer   a name, or a torch Optimizer over the model's parameters
     scheduler   a torch LRScheduler, stepped after every update
-    callbacks   objects with any of after_backward(run), after_step(run) and after_epoch(run)
+    callbacks   objects with methods such as after_backward(run), after_step(run), after_epoch(run)
     plain       leave out the compiled kernels
     resume      the folder of an interrupted run to go on with
     settings    any field of Recipe

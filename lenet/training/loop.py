@@ -22,6 +22,8 @@ def fit(run: "Run", step: Step, batches: Callable[[], Iterable[Batch]]) -> None:
         tally, run.row = Tally(run), {}
         step.network.train()
         run.call("before_epoch")
+        if run.stopped:
+            break
 
         for batch in batches():
             run.batch = run.team.part_of(batch)  # all of it, unless torchrun started others
@@ -33,7 +35,8 @@ def fit(run: "Run", step: Step, batches: Callable[[], Iterable[Batch]]) -> None:
             if run.stopped:
                 break
 
-        run.row |= tally.totals() | validate(run, tally) | {"seconds": tally.seconds()}
+        run.row |= tally.totals() | validate(run) | {"seconds": tally.seconds()}
+        tally.require_finite(run.scored.finite)  # no loss has been measured since the last update
         run.history.append(run.row)
         run.call("after_epoch")
         if run.stopped:
@@ -44,7 +47,7 @@ def take_step(run: "Run", step: Step) -> Tensor:
     """One update, on `run.batch`. It reads no value, so a GPU never waits for the host."""
     x = step.inputs(run.batch.indices, run.batch.warps)
     loss, scores = backpropagate(step, x, run.batch.labels)
-    run.loss = run.team.average(loss, run.optimizer, run.batch.share)  # and the gradients
+    run.loss = run.team.average(loss, run.parameters, run.batch.share)  # and the gradients
     run.call("after_backward")
     step.update()
     run.step += 1
@@ -62,11 +65,11 @@ def backpropagate(step: Step, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor
     return loss.detach(), scores.detach()
 
 
-def validate(run: "Run", tally: Tally) -> dict[str, float]:
+def validate(run: "Run") -> dict[str, float]:
     """Scores the held-out samples, and sets the thresholds of rejection on them."""
     run.team.follow(run.network)  # for the leader's batch statistics
     held_out = run.splits.validation
     run.scored = run.score(held_out or run.task.monitored(run.splits.train))
-    tally.require_finite(run.scored.finite)  # no loss has been measured since the last update
-    run.network.thresholds = run.scored.thresholds(held_out=bool(held_out))
+    if run.scored.finite:
+        run.network.thresholds = run.scored.thresholds(held_out=bool(held_out))
     return {"validation_error": run.scored.error} if held_out else {}

@@ -63,13 +63,13 @@ class Muon(AdamW):
     def _step(self, adamw: Callable[[], None], level: Callable[[Tensor], Tensor]) -> None:
         rate = self.param_groups[0]["lr"]
         matrices = [
-            (name, W, g, self.decay(W.clone(), rate))
-            for name, W, g in self.with_gradients()
-            if W.dim() > 1 and "weight" in name.rpartition(".")[2]
+            (W, W.grad, self.decay(W.clone(), rate))
+            for name, W in self.parameters.items()
+            if W.grad is not None and W.dim() > 1 and "weight" in name.rpartition(".")[2]
         ]
         adamw()  # moves the rest, and keeps the momentum m for all
-        for name, W, g, decayed in matrices:
-            ahead = _wide(g).lerp(_wide(self.state[name]["m"]), self.β1)  # Nesterov's look ahead
+        for W, g, decayed in matrices:
+            ahead = _wide(g).lerp(_wide(self.state[W]["m"]), self.β1)  # Nesterov's look ahead
             scale = ADAMW_RMS * ahead.shape[1] ** 0.5  # rows of length 1 have that root as 1 / RMS
             decayed = decayed.contiguous()
             _wide(decayed).addcmul_(level(ahead), W.new_full((), rate), value=-scale)

@@ -27,24 +27,26 @@ Rows = list[tuple[Tensor, ...]]
 
 class Optimizer:
     def __init__(self, parameters: dict[str, nn.Parameter], recipe: Recipe) -> None:
-        self.parameters, self.recipe = parameters, recipe
-        self.param_groups: list[dict[str, Any]] = [
-            {"params": list(parameters.values()), "lr": recipe.lr}
-        ]
-        self.state: dict[str, State] = defaultdict(dict)
+        self.recipe = recipe
+        self.param_groups: list[dict[str, Any]] = [{"lr": recipe.lr}]
+        self.state: dict[Tensor, State] = defaultdict(dict)
+        self.take(parameters)
+
+    def take(self, parameters: dict[str, nn.Parameter]) -> None:
+        """These are the parameters from now on: a callback may have replaced some."""
+        self.parameters, self.param_groups[0]["params"] = parameters, list(parameters.values())
 
     @torch.no_grad()
     def step(self) -> None:
-        rate = self.param_groups[0]["lr"]
-        for name, θ, g in self.with_gradients():
-            self.update(name, θ, g, rate)
+        for θ, g in self.with_gradients():
+            self.update(θ, g, self.param_groups[0]["lr"])
 
-    def update(self, name: str, θ: Tensor, g: Tensor, rate: float) -> None:
+    def update(self, θ: Tensor, g: Tensor, rate: float) -> None:
         raise NotImplementedError
 
-    def with_gradients(self) -> Iterator[tuple[str, Tensor, Tensor]]:
+    def with_gradients(self) -> Iterator[tuple[Tensor, Tensor]]:
         """As in torch, a parameter that is frozen or was not used stays as it is."""
-        return ((n, θ, g) for n, θ in self.parameters.items() if (g := θ.grad) is not None)
+        return ((θ, g) for θ in self.parameters.values() if (g := θ.grad) is not None)
 
     def decay(self, θ: Tensor, rate: float) -> Tensor:
         return θ.mul_(1 - rate * self.recipe.weight_decay) if self.recipe.weight_decay else θ
@@ -55,21 +57,21 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         rates = {key: value for key, value in self.param_groups[0].items() if key != "params"}
-        return {"state": dict(self.state), "rates": rates}
+        return {"state": {n: self.state[θ] for n, θ in self.parameters.items()}, "rates": rates}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.param_groups[0].update(saved["rates"])
         for name, state in saved["state"].items():
             θ = self.parameters[name]
-            self.state[name] = {k: v.to(θ) if torch.is_tensor(v) else v for k, v in state.items()}
+            self.state[θ] = {k: v.to(θ) if torch.is_tensor(v) else v for k, v in state.items()}
 
 
 class SGD(Optimizer):
     """m ← momentum · m + g, and θ ← θ − rate · m."""
 
-    def update(self, name: str, θ: Tensor, g: Tensor, rate: float) -> None:
+    def update(self, θ: Tensor, g: Tensor, rate: float) -> None:
         if momentum := self.recipe.momentum:
-            state = self.state[name]
+            state = self.state[θ]
             g = state["m"] = state["m"].mul_(momentum).add_(g) if state else g.clone()
         self.decay(θ, rate).sub_(g, alpha=rate)
 
@@ -83,8 +85,8 @@ class AdamW(Optimizer):
         super().__init__(parameters, recipe)
         self.β1 = 0.9 if recipe.momentum is None else recipe.momentum
 
-    def update(self, name: str, θ: Tensor, g: Tensor, rate: float) -> None:
-        state = self.moments(name, θ)
+    def update(self, θ: Tensor, g: Tensor, rate: float) -> None:
+        state = self.moments(θ)
         m, v, state["steps"] = state["m"], state["v"], state["steps"] + 1
         # A dead unit's moments decay into subnormal numbers, which some CPUs are slow on.
         smallest = torch.finfo(θ.dtype).tiny
@@ -93,8 +95,8 @@ class AdamW(Optimizer):
         corrected, ε = self.unbiased(rate, state["steps"])
         self.decay(θ, rate).addcdiv_(m * corrected, v.sqrt().add_(ε), value=-1)
 
-    def moments(self, name: str, θ: Tensor) -> State:
-        if not (state := self.state[name]):
+    def moments(self, θ: Tensor) -> State:
+        if not (state := self.state[θ]):
             state.update(m=torch.zeros_like(θ), v=torch.zeros_like(θ), steps=0)
         return state
 
@@ -105,7 +107,7 @@ class AdamW(Optimizer):
 
     def rows(self) -> Rows:
         """None of them, unless all have had as many steps, since the kernel takes one rate."""
-        found = [(θ, g, self.moments(name, θ)) for name, θ, g in self.with_gradients()]
+        found = [(θ, g, self.moments(θ)) for θ, g in self.with_gradients()]
         self.listed = [state for _, _, state in found]
         alike = len({state["steps"] for state in self.listed}) == 1
         return [(θ, g, state["m"], state["v"]) for θ, g, state in found if alike]
@@ -126,23 +128,23 @@ class LevenbergMarquardt(Optimizer):
     """
 
     μ, CURVATURE_SAMPLES = 0.02, 500
+    samples = 1  # in the batch at hand
 
-    def __init__(self, parameters: dict[str, nn.Parameter], recipe: Recipe) -> None:
-        super().__init__(parameters, recipe)
-        self.gains = {name: torch.ones_like(θ) for name, θ in parameters.items()}  # 1 / (μ + h)
-        self.samples = recipe.batch_size
+    def gain(self, θ: Tensor) -> Tensor:
+        """1 / (μ + h)."""
+        if not (state := self.state[θ]):
+            state["gain"] = torch.ones_like(θ)
+        return state["gain"]
 
-    def update(self, name: str, θ: Tensor, g: Tensor, rate: float) -> None:
+    def update(self, θ: Tensor, g: Tensor, rate: float) -> None:
         rate *= self.samples
-        self.decay(θ, rate).addcmul_(g, self.gains[name] * rate, value=-1)
+        self.decay(θ, rate).addcmul_(g, self.gain(θ) * rate, value=-1)
 
     def before_epoch(self, run: "Run") -> None:
         first = islice(run.batches(), -(-self.CURVATURE_SAMPLES // self.recipe.batch_size))
         x = torch.cat([run.inputs(batch.indices, batch.warps) for batch in first])
         h = curvature(run.network, x[: self.CURVATURE_SAMPLES], self.recipe.temperature)
-        for name, θ in self.parameters.items():
-            self.gains[name].copy_(1 / (self.μ + h[θ]))
-        gains = torch.cat([gain.flatten() for gain in self.gains.values()])
+        gains = torch.cat([self.gain(θ).copy_(1 / (self.μ + h[θ])).flatten() for θ in h])
         for tag, gain in zip(("steps/smallest", "steps/largest"), gains.aminmax(), strict=True):
             run.call("on_log", tag, self.param_groups[0]["lr"] * float(gain))
 
@@ -150,7 +152,7 @@ class LevenbergMarquardt(Optimizer):
         self.samples = run.batch.size
 
     def rows(self) -> Rows:
-        return [(θ, g, self.gains[name]) for name, θ, g in self.with_gradients()]
+        return [(θ, g, self.gain(θ)) for θ, g in self.with_gradients()]
 
     def compiled_step(self, table: "Table") -> None:
         rate = self.param_groups[0]["lr"] * self.samples

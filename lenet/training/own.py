@@ -1,19 +1,17 @@
 """The user's own loss, optimiser, scheduler and callbacks, and the state that resuming needs."""
 
 import inspect
-import pickle
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
-from torch.nn import Module, Parameter
-from torch.utils._pytree import tree_leaves
+from torch.nn import Module
 
 from lenet.errors import LenetError, one_line
 from lenet.models.blueprint import OWN
 from lenet.models.checkpoint import storable
+from lenet.training.attributes import change_back, changes_of, has_state, snapshot
 from lenet.training.callbacks import HOOKS
 from lenet.training.recipe import Recipe
 
@@ -40,12 +38,8 @@ class OwnCode:
             raise LenetError(f"callbacks is a {_name(self.callbacks)}; give a list of them")
         self.callbacks = None if self.callbacks is None else list(self.callbacks)
         for callback in self.callbacks or ():
-            if isinstance(callback, type) or not any(hasattr(callback, hook) for hook in HOOKS):
-                raise LenetError(
-                    f"{_name(callback)} is no callback; give an instance with one of the methods "
-                    f"{', '.join(HOOKS)}"
-                )
-        self._at_first = {key: _pickled(thing) for key, thing in self._things().items()}
+            _check_callback(callback)
+        self._at_first = {key: snapshot(thing) for key, thing in self._things().items()}
 
     def check_model(self, model: Module | str | None) -> None:
         """An optimiser of other parameters would train nothing, in silence."""
@@ -77,31 +71,30 @@ class OwnCode:
                 "callbacks= in lenet.train, or callbacks=[] to go on without them"
             )
 
-    def states(self, optimizer: Any) -> dict[str, Any]:
-        """For the checkpoint. Of an object with no `state_dict`, the attributes that can change."""
-        states = {}
-        for key, thing in self._things(optimizer).items():
-            if _has_state(thing):
-                state = thing.state_dict()
-            else:
-                before, attributes = self._at_first[key], _attributes(thing)
-                state = {n: attributes[n] for n, v in _pickled(thing).items() if before.get(n) != v}
-            states[key] = storable(state, f"the state of {_name(thing)}")
-        return states
+    def states(self, optimizer: Any, network: Module) -> dict[str, Any]:
+        """For the checkpoint."""
+        return {
+            key: storable(thing.state_dict(), f"the state of {_name(thing)}")
+            if has_state(thing)
+            else changes_of(thing, self._at_first[key], network)
+            for key, thing in self._things(optimizer).items()
+        }
 
-    def restore(self, optimizer: Any, states: dict[str, Any]) -> None:
-        for key, thing in self._things(optimizer).items():
-            if key not in states:
+    def restore(self, optimizer: Any, states: dict[str, Any]) -> Iterator[str]:
+        """Yields a line for whatever does not come back."""
+        things = self._things(optimizer)
+        for key, state in states.items():
+            if (thing := things.get(key)) is None:
+                yield f"the run goes on without its callback {key}"
                 continue
             try:
-                if _has_state(thing):
-                    thing.load_state_dict(states[key])
-                    continue
-                for name, value in states[key].items():
-                    if _has_state(getattr(thing, name, None)):
-                        getattr(thing, name).load_state_dict(value)
-                    else:
-                        setattr(thing, name, value)
+                if has_state(thing):
+                    thing.load_state_dict(state)
+                elif lost := change_back(thing, state):
+                    yield (
+                        f"{_name(thing)}'s {', '.join(lost)} cannot be restored, so the run may "
+                        "end otherwise than an unbroken one; give it a state_dict"
+                    )
             except (ValueError, KeyError, RuntimeError, AttributeError) as error:
                 raise LenetError(
                     f"this {_name(thing)} cannot take the run's state: {one_line(error)}; "
@@ -140,29 +133,23 @@ def _check_stepper(thing: Any, kind: str, attribute: str, wanted: str) -> None:
         ) from None
 
 
+def _check_callback(callback: Any) -> None:
+    hooks = [hook for hook in HOOKS if hasattr(callback, hook)]
+    if isinstance(callback, type) or not hooks:
+        raise LenetError(
+            f"{_name(callback)} is no callback; give an instance with one of the methods "
+            f"{', '.join(HOOKS)}"
+        )
+    for hook in hooks:
+        wanted = ["run", "name", "value"] if hook == "on_log" else ["run"]
+        try:
+            inspect.signature(getattr(callback, hook)).bind(*wanted)
+        except TypeError:
+            method = f"{_name(callback)}.{hook}"
+            raise LenetError(
+                f"{method} must take {', '.join(wanted)}; mend its arguments"
+            ) from None
+
+
 def _name(thing: Any) -> str:
     return getattr(thing, "__name__", type(thing).__name__)
-
-
-def _attributes(thing: Any) -> dict[str, Any]:
-    """Those that a checkpoint can hold. A part such as a scheduler stands as its state dict."""
-    found = {}
-    for name, value in getattr(thing, "__dict__", {}).items():
-        state = value.state_dict() if _has_state(value) else value
-        # Parameters belong to the model: restoring would replace them with dead copies.
-        if not any(isinstance(leaf, Parameter) for leaf in tree_leaves(state)):
-            with suppress(LenetError):
-                storable(state, name)
-                found[name] = state
-    return found
-
-
-def _has_state(thing: Any) -> bool:
-    return hasattr(thing, "state_dict") and not isinstance(thing, type)
-
-
-def _pickled(thing: Any) -> dict[str, bytes]:
-    """To tell later which of its attributes have changed. These bytes are never loaded."""
-    if _has_state(thing):
-        return {}
-    return {name: pickle.dumps(value) for name, value in _attributes(thing).items()}

@@ -63,10 +63,10 @@ def resolved(recipe: Recipe, network: Network, own: OwnCode) -> Recipe:
         theirs = f"your {type(own.optimizer).__name__} has its own"
         refuse_ignored(recipe, "lr", "momentum", "weight_decay", as_=theirs)
         refuse_ignored(recipe, "optimizer", as_=f"your {type(own.optimizer).__name__} steps")
-        group = own.optimizer.param_groups[0]
-        rate = float(group.get("initial_lr", group.get("lr")) or 0)
+        recipe, group = recipe.unless_chosen(schedule="constant"), own.optimizer.param_groups[0]
+        scheduled = "initial_lr" in group and (own.scheduler or recipe.schedule != "constant")
+        rate = float(group.get("initial_lr" if scheduled else "lr") or 0)
         recipe = recipe.adjusted(lr=rate, momentum=None, weight_decay=0.0)
-        recipe = recipe.unless_chosen(schedule="constant")
     elif recipe.optimizer in ("sgd", "levenberg_marquardt"):
         recipe = recipe.unless_chosen(momentum=None)
     if own.scheduler is not None:

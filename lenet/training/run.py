@@ -2,10 +2,12 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -26,7 +28,7 @@ from lenet.training.batches import Batch
 from lenet.training.boosting import boost
 from lenet.training.callbacks import HOOKS, Console, Dashboard, PerceptronRule, Saver
 from lenet.training.callbacks.folder import fresh_folder, owning
-from lenet.training.loop import fit
+from lenet.training.loop import fit, validate
 from lenet.training.muon import Muon
 from lenet.training.optimizers import SGD, AdamW, LevenbergMarquardt
 from lenet.training.own import OwnCode
@@ -77,15 +79,13 @@ class Run:
         network.objective = Objective.of(vars(recipe)) if own.loss is None else None
         network.to(self.team.device)
         self.task, self.splits = task_of(network), self.data.splits.to(self.team.device)
-        self.plain_inputs = self.inputs = self.task.inputs(self.splits.train)
+        self._plain_inputs = self.inputs = self.task.inputs(self.splits.train)
         self.backend = Backend()
 
         # Batch normalisation needs two samples in each process, so a smaller last batch is dropped.
         normalises = any("BatchNorm" in type(layer).__name__ for layer in network.modules())
-        self.smallest_batch, samples = (
-            2 * self.team.size if normalises else 1,
-            len(self.splits.train),
-        )
+        self.smallest_batch = 2 * self.team.size if normalises else 1
+        samples = len(self.splits.train)
         if min(recipe.batch_size, samples) < self.smallest_batch:
             raise LenetError(
                 f"batch normalisation needs batches of {self.smallest_batch} or more samples; "
@@ -95,12 +95,11 @@ class Run:
         self.epochs = recipe.epochs * len(network.nets())
         self.step = self.step or len(self.history) * self.epoch_steps  # old runs did not keep it
 
-        self.optimizer: Any = own.optimizer
+        self._optimizer: Any = own.optimizer
         if own.optimizer is None:
-            self.optimizer = OPTIMIZERS[recipe.optimizer](dict(network.named_parameters()), recipe)
+            self._optimizer = OPTIMIZERS[recipe.optimizer](dict(network.named_parameters()), recipe)
         self.scheduler: Any = own.scheduler
-        if isinstance(own.loss, Module):
-            own.loss.to(self.team.device)
+        self._saved_states: dict[str, Any] = {}  # of a resumed run, until its callbacks are ready
         self._hook_up([])
 
     @staticmethod
@@ -150,8 +149,8 @@ class Run:
         recipe = replace(recipe, data=found.provenance["source"])
         kept = {name: training[name] for name in KEPT}
         run = Run(recipe, network, found, team, own, path.parent, **kept)
-        states = training["states"] or states_before_format_3(training, network, run.epoch_steps)
-        own.restore(run.optimizer, states)
+        states = training["states"]
+        run._saved_states = states or states_before_format_3(training, network, run.epoch_steps)
         return run
 
     def train(self, quiet: bool = False) -> dict[str, Any]:
@@ -159,23 +158,18 @@ class Run:
         with torch.enable_grad(), keeping_generators(self.team.device), self._tidily() as stack:
             for module in (self.network, self.own.loss):
                 if isinstance(module, Module):
-                    self.team.follow(module)
+                    self.team.follow(module.to(self.team.device))
             new, step = not self.backends, self.next_step()
             if self.team.leads:
                 self.folder = self.folder or fresh_folder(self.recipe.name)
-                stack.enter_context(owning(self.folder, self.launch, new=new))
+                stack.enter_context(owning(self, new))
                 console = stack.enter_context(closing(Console(quiet)))
                 self._hook_up([Dashboard(self), Saver(), console])
-            if self.scheduler is None and self.recipe.schedule != "constant":
-                steps = self.recipe.epochs * self.epoch_steps
-                self.scheduler = Schedule(self.optimizer, self.recipe.schedule, steps, self.step)
-
             self.call("before_training")
             if len(self.network.nets()) > 1:
                 boost(self, step)
             elif self.unfinished:
                 fit(self, step, self.batches)
-            self.metrics = self._test()
             self.call("after_training")
         self.folder, self.metrics = self.team.leaders((self.folder, self.metrics))
         return self.metrics
@@ -186,6 +180,10 @@ class Run:
     def model(self) -> Any:
         """The user's own Module, if one was given."""
         return unwrapped(self.network)
+
+    @property
+    def optimizer(self) -> Any:
+        return self._optimizer
 
     def log(self, name: str, value: float | Tensor) -> None:
         """Adds a point to the dashboard's curve `name`. The history keeps each epoch's last."""
@@ -206,13 +204,20 @@ class Run:
 
     def call(self, hook: str, *arguments: Any) -> None:
         """The user's callbacks come first, so that ours record what those have done."""
-        own, ours = self.hooks[hook]
+        own, ours = self._hooks[hook]
         for method in own:
             method(self, *arguments)
-        if self.own.callbacks and hook in ("before_training", "after_step", "after_epoch"):
+        if own and self.own.optimizer is None:
+            self.optimizer.take(dict(self.network.named_parameters()))
+        if self.own.callbacks and hook not in ("after_backward", "on_log"):
             self.stopped = self.team.anyones(self.stopped)
         for method in ours:
             method(self, *arguments)
+
+    def parameters(self) -> list[Tensor]:
+        """The network's, and any others that the optimiser moves, such as a loss's."""
+        moved = (p for group in self.optimizer.param_groups for p in group["params"])
+        return list(dict.fromkeys([*self.network.parameters(), *moved]))
 
     def batches(self, drawn: Iterable[Batch] | None = None) -> Iterator[Batch]:
         """The next epoch's: by default, every training sample once."""
@@ -226,21 +231,21 @@ class Run:
         net = nets[min(len(self.history) // self.recipe.epochs, len(nets) - 1)].train()
         weights = [p for n, p in net.named_parameters() if n.endswith("weight") and p.requires_grad]
         loss = Objective.of(vars(self.recipe), self.own.loss, weights)
-        step = Step(self.plain_inputs, net, loss, self.optimizer, self.optimizer.step)
+        step = Step(self._plain_inputs, net, loss, self.optimizer, self.optimizer.step)
         self.backend, step = trial.fastest(self, step)
-        self.inputs, self.forward = step.inputs, self.backend.forward(self.network)
+        self.inputs, self._forward = step.inputs, self.backend.forward(self.network)
         if self.unfinished and self.backend.name not in self.backends:
             self.backends.append(self.backend.name)
         return step
 
     def score(self, samples: Samples) -> Scored:
-        return self.task.score(samples, self.forward)
+        return self.task.score(samples, self._forward)
 
     def save(self) -> None:
         assert self.folder
         training = {name: getattr(self, name) for name in KEPT}
         training |= {"recipe": self.recipe.as_dict(), "fingerprint": self.data.fingerprint}
-        training["states"] = self.own.states(self.optimizer)
+        training["states"] = self.own.states(self.optimizer, self.network)
         checkpoint.save(self.folder, self.network, training)
 
     def __fspath__(self) -> str:
@@ -254,15 +259,28 @@ class Run:
         return f"<Run of {name_of(self.network)} in {self.folder}{error}>"
 
     def _hook_up(self, recorders: list[Any]) -> None:
-        ours = [self.optimizer] * isinstance(self.optimizer, LevenbergMarquardt)
-        ours += [PerceptronRule()] * (self.recipe.loss == "margin") + recorders
-        self.hooks = {
+        ours: list[Any] = [SimpleNamespace(before_training=Run._begin, after_training=Run._test)]
+        if isinstance(self.optimizer, LevenbergMarquardt):
+            ours.append(self.optimizer)
+        if self.recipe.loss == "margin":
+            ours.append(PerceptronRule())
+        self._hooks = {
             hook: [
                 [getattr(callback, hook) for callback in group if hasattr(callback, hook)]
-                for group in (self.own.callbacks or (), ours)
+                for group in (self.own.callbacks or (), ours + recorders)
             ]
             for hook in HOOKS
         }
+
+    def _begin(self) -> None:
+        """As in a plain loop, states are loaded once everything that has one has been made."""
+        for loss_of_state in self.own.restore(self.optimizer, self._saved_states):
+            if self.team.leads:
+                print(f"Warning: {loss_of_state}", file=sys.stderr)
+        self._saved_states = {}
+        if self.scheduler is None and self.recipe.schedule != "constant":
+            steps = self.recipe.epochs * self.epoch_steps
+            self.scheduler = Schedule(self.optimizer, self.recipe.schedule, steps, self.step)
 
     def _leave_the_gpu_for_the_kernels(self) -> None:
         if trial.kernels_cover(self.network.cpu().train()):
@@ -286,12 +304,14 @@ class Run:
             self.network.eval().zero_grad()
             unwrapped(self.network)  # leaves the final record on the user's Module
 
-    def _test(self) -> dict[str, Any]:
+    def _test(self) -> None:
+        # A callback may have changed the weights since they were validated, as to the best epoch's.
+        last = validate(self) if self.own.callbacks else self.history[-1]
         scored = self.score(self.splits.test)
-        return {
+        self.metrics = {
             "test_error": scored.error,
             **scored.metrics(),
-            "validation_error": self.history[-1].get("validation_error") if self.history else None,
+            "validation_error": last.get("validation_error"),
             "parameters": sum(p.numel() for p in self.network.parameters()),
             "train_seconds": sum(row["seconds"] for row in self.history),
             "train_samples": len(self.splits.train),

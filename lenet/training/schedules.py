@@ -17,16 +17,22 @@ class Schedule:
     """Sets an optimiser's rates as a torch scheduler does. Their first values are the peaks."""
 
     def __init__(self, optimizer: Any, name: str, steps: int, done: int) -> None:
-        self.optimizer, self.name, self.steps, self.done = optimizer, name, steps, done - 1
+        self.optimizer, self.name, self.steps, self.done = optimizer, name, steps, done
         for group in optimizer.param_groups:
-            group.setdefault("initial_lr", group["lr"])
-        self.step()
+            if not (done and "initial_lr" in group):  # a resumed optimiser has its rate already
+                group["lr"] = self._rate(group.setdefault("initial_lr", group["lr"]), done)
 
     def step(self) -> None:
-        self.done += 1
-        progress = (self.done % self.steps + 0.5) / self.steps  # each boosted net starts again
         for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(self.name, group["initial_lr"], progress)
+            if group["lr"] != self._rate(group["initial_lr"], self.done):
+                # A callback has set the rate, and the schedule goes on from there.
+                group["initial_lr"] = group["lr"] / self._rate(1, self.done)
+            group["lr"] = self._rate(group["initial_lr"], self.done + 1)
+        self.done += 1
+
+    def _rate(self, peak: float, done: int) -> float:
+        """Each boosted net starts again."""
+        return learning_rate(self.name, peak, (done % self.steps + 0.5) / self.steps)
 
 
 def learning_rate(schedule: str, peak: float, progress: float) -> float:

@@ -1,4 +1,7 @@
-"""An epoch's loss and training error, added up as it goes."""
+"""An epoch's loss and training error, added up as it goes.
+
+If the loss is not finite, the run ends, and the network gets back the weights of the epoch's start.
+"""
 
 import copy
 import math

@@ -4,6 +4,7 @@ import atexit
 import os
 import socket
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
@@ -43,11 +44,11 @@ class Team:
         share = (last - first) / batch.size
         return Batch(batch.indices[mine], warps, batch.labels[mine], batch.size, share)
 
-    def average(self, loss: Tensor, optimizer: Any, share: float) -> Tensor:
+    def average(self, loss: Tensor, parameters: Callable[[], list[Tensor]], share: float) -> Tensor:
         """The loss of the whole batch. The gradients become those of the whole batch too."""
         if self.size == 1:
             return loss
-        trained = [p for g in optimizer.param_groups for p in g["params"] if p.requires_grad]
+        trained = [p for p in parameters() if p.requires_grad]
         pieces = [loss.reshape(1)]
         for p in trained:  # a `forward` with a branch may use a parameter in some processes only
             pieces.append(p.new_zeros(p.numel()) if p.grad is None else p.grad.flatten())

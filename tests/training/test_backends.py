@@ -37,7 +37,7 @@ EDITS = {
     "The loss rbf_map": (RBFMAPLoss, "forward", scaled(RBFMAPLoss.forward)),
     "The gradient of the loss": (RBFMAPLoss, "backward", scaled(RBFMAPLoss.backward)),
     "The gradient": (loop, "backpropagate", clipping),
-    "The update": (AdamW, "update", lambda self, name, θ, g, rate: θ.sub_(0.01 * g)),
+    "The update": (AdamW, "update", lambda self, θ, g, rate: θ.sub_(0.01 * g)),
     "The distortion": (warp, "brighten", scaled(warp.brighten, 1.01)),
 }
 

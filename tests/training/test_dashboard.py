@@ -133,3 +133,9 @@ def test_the_graph_has_layers_operations_shortcuts_and_shapes(train):
         ("head/1_Linear", "Linear", ["head/0_Flatten"], [-1, 10]),
         ("scores", "Output", ["head/1_Linear"], [-1, 10]),
     ]
+
+
+def test_a_graph_that_cannot_be_drawn_does_not_end_the_run(train, monkeypatch, capsys):
+    monkeypatch.setattr("lenet.training.callbacks.dashboard.graph_of", lambda _: 1 / 0)
+    assert train(limit=20).metrics["epochs"] == 1
+    assert "The dashboard lacks the graph: ZeroDivisionError" in capsys.readouterr().err

@@ -43,8 +43,8 @@ def test_an_optimiser_is_torchs(kind, update, oracle, settings, layout):
 
 def test_a_dead_units_moments_go_to_zero_without_turning_subnormal():
     θ, optimizer = torch.ones(3), AdamW({}, default)
-    moments = [optimizer.moments("θ", θ)[key].fill_(torch.finfo().tiny) for key in "mv"]
-    optimizer.update("θ", θ, torch.zeros(3), 0.01)
+    moments = [optimizer.moments(θ)[key].fill_(torch.finfo().tiny) for key in "mv"]
+    optimizer.update(θ, torch.zeros(3), 0.01)
     assert not any(moment.any() for moment in moments)
 
 

@@ -1,6 +1,7 @@
 """The user's own loss, optimiser, scheduler and callbacks: what they see, and how they resume."""
 
 import copy
+from collections import deque
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
+from torch.nn.utils import prune
 from torch.optim import lr_scheduler
 from torch.testing import assert_close
 
@@ -71,7 +73,9 @@ def test_what_is_logged_reaches_the_history_the_checkpoint_and_the_dashboard(tra
 
 
 @pytest.mark.parametrize("recipe", ["default", "boosted"])
-@pytest.mark.parametrize(("hook", "steps"), [("after_step", 3), ("after_epoch", 4)])
+@pytest.mark.parametrize(
+    ("hook", "steps"), [("after_step", 3), ("after_epoch", 4), ("before_epoch", 4)]
+)
 def test_a_stopped_run_is_finished(train, few, recipe, hook, steps):
     stop = SimpleNamespace(**{hook: lambda run: run.step >= 3 and run.stop("enough")})
     run = train(recipe=recipe, callbacks=[stop], **SHORT)
@@ -112,13 +116,20 @@ class Averaging:
 
     def __init__(self, model, fail_at):
         self.average, self.fail_at = torch.optim.swa_utils.AveragedModel(model), fail_at
-        self.parameters, self.norms = list(model.parameters()), []
+        self.parameters = list(model.parameters())
 
     def after_step(self, run):
         if run.step == self.fail_at:
             raise KeyboardInterrupt
         self.average.update_parameters(run.model)
         self.norms.append(self.parameters[0].detach().norm())
+        self.decay.last_epoch += 1
+        self.aliases[0].clamp_(-0.1, 0.1)
+
+    def before_training(self, run):
+        self.decay = lr_scheduler.StepLR(torch.optim.SGD(self.parameters), 3)
+        self.aliases = list(run.model.state_dict().values())
+        self.norms = []
 
 
 def own_code(fail_at=None):
@@ -149,6 +160,65 @@ def test_a_resumed_run_restores_their_state_and_ends_bit_equal(train, few, fail_
         for own in (whole, again)
     ]
     assert_close(*ends, rtol=0, atol=0)
+    assert again["callbacks"][1].decay.last_epoch == 6
+
+
+def test_what_a_resume_cannot_bring_back_is_named(train, few, interrupt, capsys):
+    class Keeper:
+        def __init__(self):
+            self.recent, self.late, self.constant = deque(), None, deque([1])
+
+        def after_step(self, run):
+            self.recent.append(1)
+            self.late = self.late or nn.Linear(1, 1)
+
+    interrupt(2)
+    with pytest.raises(KeyboardInterrupt):
+        train(network(), callbacks=[Keeper(), Shrinking()], out="run", **SHORT)
+    lenet.train(data=few, resume="run", callbacks=[Keeper()], quiet=True)
+    said = capsys.readouterr().err
+    assert "Keeper's recent, late cannot be restored" in said
+    assert "goes on without its callback Shrinking" in said
+
+
+@pytest.mark.parametrize("hook", ["after_epoch", "after_training"])
+def test_the_metrics_are_those_of_the_weights_that_a_callback_leaves(train, few, hook):
+    start = network().state_dict()
+    back = SimpleNamespace(**{hook: lambda run: run.model.load_state_dict(start)})
+    run, still = train(network(), callbacks=[back]), train(network(), lr=1e-30, weight_decay=0)
+    for key in ("test_error", "validation_error"):
+        assert run.metrics[key] == still.metrics[key]
+    assert lenet.load(run).lenet_record["thresholds"] == still.network.thresholds
+
+
+def test_our_optimiser_follows_a_new_layer_a_pruned_one_and_a_new_rate(train, few, interrupt):
+    class Surgery:
+        def before_epoch(self, run):
+            if len(run.history) == 1:
+                run.model[-1] = nn.Linear(144, 10)
+                nn.init.zeros_(run.model[-1].weight)
+                prune.l1_unstructured(run.model[0], "weight", 0.5)
+
+        def after_epoch(self, run):
+            rates.append(run.optimizer.param_groups[0]["lr"])
+            run.optimizer.param_groups[0]["lr"] /= 2
+
+    rates, settings = [], {"schedule": "paper", "lr": 0.01, **SHORT}
+    whole = train(network(), callbacks=[Surgery()], **settings).model
+    assert whole[-1].weight.any()
+    assert rates == pytest.approx([0.001, 0.0001, 0.0025])  # the schedule starts again at its end
+    interrupt(3)
+    with pytest.raises(KeyboardInterrupt):
+        train(network(), callbacks=[Surgery()], out="run", **settings)
+    prune.identity((model := network())[0], "weight")
+    lenet.train(model, few, resume="run", callbacks=[Surgery()])
+    assert_close(model.state_dict(), whole.state_dict(), rtol=0, atol=0)
+
+
+def test_a_run_that_fails_before_its_first_update_leaves_its_folder_free(train):
+    with pytest.raises(ZeroDivisionError):
+        train(network(), loss=lambda *_: 1 / 0, out="run")
+    assert train(network(), out="run").metrics["epochs"] == 1
 
 
 @pytest.mark.parametrize(
@@ -223,6 +293,7 @@ class Hoarding:
         (lambda _: {"callbacks": Shrinking()}, "give a list"),
         (lambda _: {"callbacks": [Shrinking]}, "give an instance"),
         (lambda _: {"callbacks": [SimpleNamespace(on_epoch_end=print)]}, "after_epoch"),
+        (lambda _: {"callbacks": [SimpleNamespace(after_epoch=lambda: 0)]}, "must take run"),
         (lambda _: {"callbacks": [Hoarding()]}, "the state of Hoarding has .* object"),
         (lambda _: {"callbacks": [SimpleNamespace(after_step=lambda r: r.log("loss", 1))]}, "name"),
     ],

@@ -57,6 +57,13 @@ def test_a_file_imports_as_under_python_m_or_as_a_script(project, module, packag
     assert construct(model, (), {}).out_features == 10
 
 
+@pytest.mark.parametrize(("package", "outputs"), [(False, 7), (True, 10)])
+def test_a_name_in_both_places_is_the_roots_for_a_package(project, tmp_path, package, outputs):
+    model = project("from sizes import OUTPUTS", package=package)
+    (tmp_path / "zoo/sizes.py").write_text("OUTPUTS = 7")
+    assert construct(model, (), {}).out_features == outputs
+
+
 def test_a_package_elsewhere_imports_from_itself(project, tmp_path, monkeypatch):
     model = project("from .parts import OUTPUTS", package=True)
     monkeypatch.chdir(tmp_path.parent)
@@ -118,6 +125,25 @@ def test_a_refused_load_leaves_the_model_as_it_was(train, other):
     assert (model.training, model[1].bias.requires_grad) == (True, False)
     assert vars(model).keys() == vars(before).keys()
     assert model[1].weight is weight
+
+
+def test_a_lazy_module_is_filled(train):
+    def lazy():
+        return nn.Sequential(nn.Flatten(), nn.LazyLinear(10))
+
+    run = train(lazy())
+    assert_close(lenet.load(run, lazy()).state_dict(), run.model.state_dict())
+
+
+class Keeping(nn.Linear):
+    def forward(self, x):
+        self.features = super().forward(x.flatten(1))
+        return self.features
+
+
+def test_a_network_that_keeps_its_features_is_exported(train, tmp_path):
+    (model := train(Keeping(784, 10)).model)(torch.ones(1, 784))
+    assert lenet.export_onnx(model, tmp_path / "net.onnx") < 1e-4
 
 
 class Forgetful(nn.Linear):

@@ -155,7 +155,13 @@ def prune_once(run):
         prune.l1_unstructured(run.model[-1], "bias", 0.5)
 
 
+def add_last_gradient(run):
+    gradient = run.model[0].weight.grad
+    run.model[0].weight.grad, run.last = gradient - getattr(run, "last", 0), gradient
+
+
 CALLBACKS = {
+    "a kept gradient": {"after_backward": add_last_gradient},
     "clipping": {"after_backward": clip},
     "other gradients": {"after_backward": rebind_gradients},
     "zero_grad": {"after_step": lambda run: run.model.zero_grad()},

@@ -67,10 +67,10 @@ def train(name):
     found = model.state_dict(), run.metrics["test_error"], run.history[-1]["loss"]
     torch.save(found, f"{name}{os.environ['RANK']}.pt")
 
-def failing(run, tally, validate=loop.validate):
+def failing(run, validate=loop.validate):
     if len(run.history) == 2 and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
         os._exit(1)
-    return validate(run, tally)
+    return validate(run)
 
 train("whole")
 loop.validate = failing

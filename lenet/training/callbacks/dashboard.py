@@ -1,9 +1,13 @@
 """What a run logs to TensorBoard, and under which tags."""
 
 import math
+import sys
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from lenet.errors import one_line
 from lenet.models.wrapper import unwrapped
 from lenet.training.callbacks import figures
 from lenet.training.callbacks.events import EventFile
@@ -21,11 +25,13 @@ class Dashboard:
         assert run.folder
         self.events = EventFile(run.folder, run.step)
         self.finished_before = (run.folder / METRICS).exists()
+        self.failed: set[str] = set()
 
     def before_training(self, run: "Run") -> None:
         if not run.history:
             self.events.settings(run.recipe.as_dict() | {"backend": run.backend.name})
-            self.events.graph(graph_of(run.network))
+            with self._trying("graph"):
+                self.events.graph(graph_of(run.network))
             self.events.picture("data/samples", figures.of_data(run.splits.train, run.network), 0)
             self.events.flush()
 
@@ -40,7 +46,8 @@ class Dashboard:
             scalars["error/validation"] = row["validation_error"]
         self.events.scalars(scalars, run.step)
         if run.stopped or (run.epochs - len(run.history)) % math.ceil(run.epochs / SNAPSHOTS) == 0:
-            self.snapshot(run)
+            with self._trying("pictures"):
+                self.snapshot(run)
         self.events.flush()
 
     def snapshot(self, run: "Run") -> None:
@@ -57,6 +64,16 @@ class Dashboard:
         if not self.finished_before:
             self.events.scalars({"error/test": run.metrics["test_error"]}, run.step)
             self.events.flush()
+
+    @contextmanager
+    def _trying(self, what: str) -> Iterator[None]:
+        """Watching a user's layers can fail in any way, which is no reason to end the run."""
+        try:
+            yield
+        except Exception as error:
+            if what not in self.failed:
+                print(f"The dashboard lacks the {what}: {one_line(error)}", file=sys.stderr)
+            self.failed.add(what)
 
 
 def _short(names: list[str]) -> list[str]:

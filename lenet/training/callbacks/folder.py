@@ -54,9 +54,9 @@ def fresh_folder(recipe_name: str) -> Path:
 
 
 @contextmanager
-def owning(folder: Path, launch: str | None, *, new: bool) -> Iterator[None]:
+def owning(run: "Run", new: bool) -> Iterator[None]:
     """Keep other runs out of the folder. The system drops the lock even if we are killed."""
-    folder.mkdir(parents=True, exist_ok=True)
+    (folder := Path(run)).mkdir(parents=True, exist_ok=True)
     if new:
         _require_empty(folder)  # before the lock too, to leave no file in a folder that isn't ours
     try:
@@ -66,9 +66,15 @@ def owning(folder: Path, launch: str | None, *, new: bool) -> Iterator[None]:
     with lock:
         if new:
             _require_empty(folder)
-        if launch:
-            (folder / LAUNCH).write_text(launch, "utf-8")
-        yield
+        if run.launch:
+            (folder / LAUNCH).write_text(run.launch, "utf-8")
+        try:
+            yield
+        except Exception:
+            if new and run.step == 0:  # nothing was learnt, and the mended call needs the folder
+                for file in (folder / checkpoint.NAME, *folder.glob("events.out.*.lenet")):
+                    file.unlink(missing_ok=True)
+            raise
 
 
 def _require_empty(folder: Path) -> None:
