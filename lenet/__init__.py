@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lenet import checking, exercises, functional, models, nn
+    from lenet.checking import gradcheck
     from lenet.data.distortion import Distortion
     from lenet.data.retina import present
     from lenet.data.sources import open_dataset
@@ -31,6 +32,7 @@ __all__ = [
     "export_onnx",
     "exported_program",
     "functional",
+    "gradcheck",
     "load",
     "models",
     "nn",
@@ -50,6 +52,7 @@ _HOMES = {
     "explain": "kernels",
     "export_onnx": "export",
     "exported_program": "export",
+    "gradcheck": "checking",
     "load": "models.checkpoint",
     "open_dataset": "data.sources",
     "present": "data.retina",

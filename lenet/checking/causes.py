@@ -1,77 +1,96 @@
 """The usual causes of a wrong gradient. One is named only if undoing it makes every entry right."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from lenet.checking.differences import TOLERANCE, Slopes
-from lenet.checking.trial import Trial
+from lenet.checking.trial import Trial, flat, shaped
+from lenet.checking.truth import DOUBT, Truth
 from lenet.errors import LenetError
 
-RESOLUTION = 5e-4  # a pass must at least rule out an error this large
+NOT_FINITE = "backward returns NaN or infinity: look for 0/0, log 0 or an overflow"
+MOST_INPUTS = 8  # to rearrange: each takes several passes, and a network has hundreds
 
 Change = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """One input's gradient, as backward claims it and as it truly is."""
+    """One input's gradient, as backward claims it and as it truly is. Both are flat."""
 
     trial: Trial
     position: int
     δ: Tensor  # (draws, outputs); the last draw is minus the first
-    claimed: Tensor  # (draws, *x.shape)
-    truth: Slopes
+    claimed: Tensor  # (draws, entries)
+    truth: Truth
+    is_ours: bool  # a layer of lenet's, which never departs from the truth on purpose
 
-    def is_mended(self, alter: Callable[[list[Any]], object]) -> bool:
-        """Whether backward is right once `alter` has run. It stops at the first wrong draw."""
-        for number, δ in enumerate(self.δ):
-            try:
-                found = self.trial.backward(δ, alter)[self.position]
-            except LenetError:
-                return False
-            if not self.truth.draw(number).fits(found):
-                return False
-        return True
+    @property
+    def x(self) -> Tensor:
+        return self.trial.arguments[self.position]
 
-    def is_blurred(self) -> bool:
-        """Whether there is a gradient, but no entry of it is known well enough to check."""
-        size, slack = self.truth.value.abs(), self.truth.slack
-        return bool((size > slack).any() and not (RESOLUTION * size > slack).any())
+    def largest_error(self) -> float:
+        errors = (self.truth.along(self.claimed) - self.truth.value).abs()
+        return float(errors.where(self.truth.slack < 1e300, 0).max())  # but for masks
 
-    def worst(self) -> tuple[int, ...]:
-        gap = (self.claimed - self.truth.value).abs().nan_to_num(torch.inf)
-        place = gap.where(self.truth.wrong(self.claimed), -1).argmax()
-        return tuple(int(i) for i in np.unravel_index(int(place), gap.shape))
+    def is_right(self, gradient: Callable[[int], Any]) -> bool:
+        """Whether this gives the truth for each draw. It stops at the first that is wrong."""
+        try:
+            return all(
+                is_gradient(gradient(draw), self.x, self.truth.draw(draw))
+                for draw in range(len(self.δ))
+            )
+        except LenetError:
+            return False
+
+    def is_right_after(self, change: Change) -> bool:
+        return self.is_right(lambda draw: change(shaped(self.claimed[draw], self.x)))
+
+    def backward(self, draw: int, alter: Callable[[list[Any]], object] | None = None) -> Any:
+        return self.trial.backward(self.δ[draw], alter)[self.position]
+
+
+def is_gradient(found: Any, x: Tensor, truth: Truth) -> bool:
+    if not isinstance(found, Tensor) or (found.shape, found.is_complex()) != (
+        x.shape,
+        x.is_complex(),
+    ):
+        return False
+    return truth.fits(flat(found.to_dense())[None])
 
 
 def likely_cause(c: Comparison) -> str:
     """A sentence, or nothing if the numbers show none of the usual causes."""
     if not c.claimed.isfinite().all():
-        return "backward returns NaN or infinity: look for 0/0, log 0 or an overflow"
-    if c.truth.kink.any() and (c.truth.kink | ~c.truth.wrong(c.claimed)).all():
-        return "forward has a kink or a tie here, and so no derivative: move the example off it"
+        return NOT_FINITE
+    if replace(c.truth, slack=c.truth.slack + DOUBT * c.truth.kink).fits(c.claimed):
+        return (
+            "forward has a kink or a tie here, and so no derivative: move the example off it, "
+            "or give a reference"
+        )
     if not c.claimed.any():
-        return "backward returns only zeros"
-    if not c.truth.value.any():
+        return "backward returns only zeros" + ": look for a detach" * (not c.trial.call.direct)
+    if c.truth.is_flat:
         return (
             "forward is flat here, so the true gradient is 0. A straight-through estimator departs "
-            "from it on purpose: check its backward with the smooth forward that it stands for"
+            "from it on purpose: give a reference that has the gradient that you mean"
         )
     if (c.claimed == c.claimed[0]).all():
         return "backward ignores the gradient that it is given: multiply by it"
-    if not torch.allclose(c.claimed[-1], -c.claimed[0], atol=0):
+    if (c.claimed[-1] + c.claimed[0]).norm() > 1e-5 * c.claimed[0].norm():
         return (
             "backward is not linear in the gradient that it is given: "
             "look for an absolute value or a norm in place of a sum"
         )
-    searches = _factor, out_of_order, _rearranged_result, _rearranged_input, _forward_again
+    searches = (
+        *(_factor, _conjugate, out_of_order),
+        *(_rearranged_result, _rearranged_input, _forward_again),
+    )
     return next(filter(None, (search(c) for search in searches)), "")
 
 
@@ -86,23 +105,39 @@ def shape_cause(returned: torch.Size, expected: torch.Size) -> str:
 
 
 def _factor(c: Comparison) -> str:
+    reversal = "" if c.is_ours else ". If it is a deliberate gradient reversal, give a reference"
     if c.truth.fits(-c.claimed):
-        return "the sign is wrong in every entry"
-    largest = c.truth.value.abs().argmax()
-    factor = c.claimed.flatten()[largest] / c.truth.value.flatten()[largest]
+        return f"the sign is wrong in every entry{reversal}"
+    weights = c.truth.value / c.truth.slack.clamp(min=1e-150) ** 2  # least squares
+    factor = (weights * c.truth.along(c.claimed)).sum() / (weights * c.truth.value).sum()
     if factor.isfinite() and c.truth.fits(c.claimed / factor):
-        return f"a constant factor: every entry is {factor:.6g} times what it should be"
+        cause = f"a constant factor: every entry is {factor:.5g} times what it should be"
+        return cause + reversal * bool(factor < 0)
+    return ""
+
+
+def _conjugate(c: Comparison) -> str:
+    if not any(x.is_complex() for x in (c.x, *c.trial.outputs)):
+        return ""
+
+    def conjugated(draw: int) -> Tensor:
+        δs = [δ.conj() for δ in c.trial.split(c.δ[draw])]
+        return c.trial.gradients(δs)[c.position].conj()
+
+    if c.is_right(conjugated):
+        return "a conjugate is missing: torch multiplies the gradient by the derivative's conj()"
+    if c.is_right_after(torch.conj):
+        return "this is the conjugate of the gradient that torch expects: return its conj()"
     return ""
 
 
 def out_of_order(c: Comparison) -> str:
+    if not c.trial.call.direct:
+        return ""
     returned, names = [c.trial.backward(δ) for δ in c.δ], c.trial.names
-    for position in c.trial.floats:
-        found = [gradients[position] for gradients in returned]
-        if all(map(torch.is_tensor, found)) and c.truth.fits(torch.stack(found)):
-            return (
-                f"d{names[c.position]} stands in d{names[position]}'s place: keep forward's order"
-            )
+    for other in c.trial.asked:
+        if c.is_right([gradients[other] for gradients in returned].__getitem__):
+            return f"d{names[c.position]} stands in d{names[other]}'s place: keep forward's order"
     return ""
 
 
@@ -129,37 +164,36 @@ def _swapped(x: Tensor, a: int, b: int) -> Tensor:
 
 
 def _rearranged_result(c: Comparison) -> str:
-    for cause, change in _rearrangements(c.claimed[0]):
-        if c.truth.fits(torch.stack([change(gradient) for gradient in c.claimed])):
+    for cause, change in _rearrangements(c.x):
+        if c.is_right_after(change):
             return cause.format(f"d{c.trial.names[c.position]}")
     return ""
 
 
 def _rearranged_input(c: Comparison) -> str:
     """Rearranges an input between the passes: does backward come out right if it sees that?"""
-    for position in c.trial.floats:
+    for position in c.trial.asked[:MOST_INPUTS]:
         for cause, change in _rearrangements(c.trial.arguments[position]):
-            if c.is_mended(partial(_rearrange, position=position, change=change)):
+            alter = partial(_rearrange, position=position, change=change)
+            if c.is_right(partial(c.backward, alter=alter)):
                 return f"{cause.format(c.trial.names[position])} in backward"
     return ""
 
 
-def _rearrange(arguments: list[Any], position: int, change: Change) -> None:
+def _rearrange(arguments: Sequence[Any], position: int, change: Change) -> None:
     saved = arguments[position].data  # through `data`, or autograd would refuse the saved tensor
-    saved.copy_(change(saved).clone())
+    if saved.layout == torch.strided:
+        saved.copy_(change(saved).clone())
 
 
 def _forward_again(c: Comparison) -> str:
-    """For a matrix or kernel that is no argument: is backward the Jacobian, not its transpose?"""
-    x, step = c.trial.arguments[c.position].detach(), 1e-6
-    if c.δ.shape[1] != x.numel():
+    """For a matrix or kernel that is no argument: is backward the Jacobian, not its transpose?
+
+    If so, what backward makes of u, along v, is the true gradient for v, along u.
+    """
+    if c.truth.directions is not None or c.δ.shape != c.claimed.shape:
         return ""
-    nudge = step * c.δ[0].view_as(x)
-    try:
-        right, left = (c.trial.forward(c.position, x + sign * nudge) for sign in (1, -1))
-    except LenetError:
-        return ""
-    repeated = ((right - left) / (2 * step)).view_as(x)
-    if c.claimed[0].dist(repeated) < TOLERANCE * c.claimed[0].dist(c.truth.value[0]):
+    ours, true = c.claimed @ c.δ.T, c.truth.value @ c.δ.T
+    if ours.dist(true.T) < 1e-3 * ours.dist(true) and ours.dist(true.T) < c.truth.slack.norm():
         return "backward repeats forward: a matrix is not transposed, or a kernel not rotated"
     return ""

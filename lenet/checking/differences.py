@@ -1,102 +1,180 @@
-"""Finite differences that know their own error, whatever the scale of the inputs and outputs.
+"""Finite differences that know their own error, whatever the scale and the precision.
 
 No one step suits every function: too small and rounding drowns the slope, too large and curvature
-bends it. So the step grows until two in a row agree, or begin to drift apart.
+or a kink bends it. So the step grows, and each output keeps the one at which its error is least.
 """
 
-import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-EPSILON = torch.finfo(torch.float64).eps
-FIRST_STEP = 1e-6  # relative to the entry
-GROWTH = 10**0.5
-SETTLED = 1e-7  # a relative error at which it is not worth going on
-MASKED = 1e300  # the error of a slope at an infinite entry
-TOLERANCE = 1e-5  # of each entry, so that a small one cannot hide behind the large ones
-NEGLIGIBLE = 1e-11  # of the largest entry: the rounding of the backward pass itself
+from lenet.checking.trial import Trial, flat
+from lenet.checking.truth import (
+    DOUBT,
+    FLOAT64,
+    Precision,
+    Truth,
+    noise_of,
+    signed,
+    size_of,
+    truth_of,
+    zero_of,
+)
+from lenet.errors import LenetError
+
+SOURCE = "finite differences"
+MOST_ENTRIES = 1000  # in all the inputs, for each to be moved on its own
+GROWTH = 17**0.5  # irrational, or two steps could agree because they were rounded alike
+KINKS = 0.02  # of a gradient: as much as a few of many ReLUs may leave in doubt
 
 
-class Slopes(NamedTuple):
-    """Each field is (draws of δ, *x.shape)."""
+class Slope(NamedTuple):
+    """Of δ · y, for each draw of δ."""
 
-    value: Tensor  # of δ · y, with respect to each entry of x
-    error: Tensor  # how far `value` may be from the truth
-    kink: Tensor  # whether the slope to the left differs from the slope to the right
-
-    @property
-    def slack(self) -> Tensor:
-        size, doubt = self.value.abs(), 10 * self.error
-        if (size <= doubt).all():  # the true gradient is 0, so backward gives only rounding
-            return 1000 * doubt
-        return TOLERANCE * size + NEGLIGIBLE * size.max() + doubt
-
-    def draw(self, number: int) -> "Slopes":
-        """Those of one δ, in the shape of x."""
-        return Slopes(*(field[number] for field in self))
-
-    def wrong(self, gradient: Tensor) -> Tensor:
-        return ~((gradient - self.value).abs() <= self.slack)  # so NaN is wrong
-
-    def fits(self, gradient: Any) -> bool:
-        """Whether it is a tensor of the right shape, with no wrong entry."""
-        if not isinstance(gradient, Tensor) or gradient.shape != self.value.shape:
-            return False
-        return not self.wrong(gradient.to_dense().to(self.value)).any()
+    value: Tensor
+    error: Tensor
+    kink: Tensor
 
 
-def exact_slopes(y: Tensor, x: Tensor, δ: Tensor) -> Slopes:
-    """The same by autograd, for a flat y that trusted code has computed from x."""
-    value = torch.stack([torch.autograd.grad(draw @ y, x, retain_graph=True)[0] for draw in δ])
-    return Slopes(value, torch.zeros_like(value), torch.zeros_like(value, dtype=torch.bool))
+class Differences:
+    def __init__(self, trial: Trial, δ: Tensor, precision: Precision) -> None:
+        self.trial, self.δ, self.precision = trial, δ, precision
+        self.noise = noise_of(trial, precision)
+        self.are_few = sum(trial.arguments[i].numel() for i in trial.asked) <= MOST_ENTRIES
 
+    def truth(self, position: int, claimed: Tensor) -> Truth:
+        """A large input is moved along three directions. One weighs all entries alike. One is in
+        proportion to them, so that small ones stay in forward's domain. One follows the claimed
+        gradient, along which even a mean over a million entries moves by more than its rounding."""
+        x = flat(self.trial.arguments[position])
+        if self.are_few or len(x) == 1:
+            return self._of_each_entry(position, x)
+        evenly = signed(len(x), seed=3).masked_fill(x.isinf(), 0) * size_of(x)
+        uphill = claimed[0].sign() * sizes_of(x)
+        directions = [evenly, signed(len(x), seed=4) * sizes_of(x), uphill]
+        return self.along(position, [v for v in directions if v.any()], claimed)
 
-def slopes(forward: Callable[[Tensor], Tensor], x: Tensor, δ: Tensor) -> Slopes:
-    """`forward` returns a flat y, and δ is (draws, len(y))."""
-    x = x.detach().contiguous()
-    y = forward(x)
-    entries = [_slope(forward, x, i, y, δ) for i in range(x.numel())]
-    fields = zip(*entries, strict=True)
-    return Slopes(*(torch.stack(field, dim=1).view(len(δ), *x.shape) for field in fields))
+    def along(
+        self, position: int, directions: list[Tensor], claimed: Tensor, narrow: bool = True
+    ) -> Truth:
+        """If the claim is in doubt, the entry that seems most to blame is one direction more."""
+        slopes = [self._slope(position, v, self.precision.step, 1e-9) for v in directions]
+        excess = [_excess(slope, claimed @ v) for slope, v in zip(slopes, directions, strict=True)]
+        if narrow and max(excess) > 1:
+            suspect = excess.index(max(excess))
+            v = self._narrowed(position, directions[suspect], slopes[suspect], claimed)
+            directions = [*directions, v]
+            slopes.append(self._slope(position, v, self.precision.step, 1e-9))
+        rows = torch.stack(directions)
+        lengths = rows.norm(dim=1)
+        rows /= lengths[:, None]
+        value, error, kink = (
+            torch.stack(field, 1) / lengths for field in zip(*slopes, strict=True)
+        )
+        # The entries' own tolerances add up, even where their slopes happen to cancel.
+        own = self.precision.tolerance * (claimed.square() @ rows.square().T).sqrt()
+        own += self.precision.negligible * claimed.abs().max()
+        typical = claimed.square().mean(1, keepdim=True).sqrt().expand_as(value)
+        truth = self._truth(position, value, error + own / DOUBT, kink, typical)
+        return replace(truth, directions=rows)
 
+    def _of_each_entry(self, position: int, x: Tensor) -> Truth:
+        step = 1e-6 if self.precision is FLOAT64 else self.precision.step
+        sizes = x.abs().where(x != 0, min(1, size_of(x))).masked_fill(x.isinf(), 0)
+        slopes = [self._slope(position, v, step, 1e-7) for v in sizes.diag()]
+        value, error, kink = (torch.stack(field, 1) / sizes for field in zip(*slopes, strict=True))
+        value, error, kink = (field.masked_fill(x.isinf(), 0) for field in (value, error, kink))
+        truth = self._truth(position, value, error, kink, value)
+        # No step moves an infinite entry, which is a mask. Any finite gradient will do for it.
+        return replace(truth, slack=truth.slack.masked_fill(x.isinf(), 1e300))
 
-def _slope(forward: Callable[[Tensor], Tensor], x: Tensor, i: int, y: Tensor, δ: Tensor) -> Slopes:
-    entry = x.view(-1)[i].item()
-    if math.isinf(entry):  # a mask: no step moves it, so any finite gradient will do
-        nothing = δ.new_zeros(len(δ))
-        return Slopes(nothing, nothing + MASKED, nothing.bool())
+    def _truth(
+        self, position: int, value: Tensor, error: Tensor, kink: Tensor, typical: Tensor
+    ) -> Truth:
+        if kink.norm() <= KINKS * typical.norm():
+            error, kink = error + kink, 0 * kink
+        zero = zero_of(self.trial, position, self.δ, self.precision)
+        return replace(truth_of(SOURCE, value, error, self.precision, zero), kink=kink)
 
-    def change(step: float) -> Tensor:
-        moved = x.clone()
-        moved.view(-1)[i] = entry + step
-        try:
-            return forward(moved) - y
-        except Exception:  # the step has left the function's domain
-            return torch.full_like(y, torch.nan)
+    def _narrowed(self, position: int, v: Tensor, slope: Slope, claimed: Tensor) -> Tensor:
+        """Halves the direction, and keeps the half that is more wrong, until one entry is left."""
+        gap = (claimed @ v - slope.value).norm()
+        while len(entries := v.nonzero()[:, 0]) > 1:
+            cut, halves = int(entries[len(entries) // 2]), [v.clone(), v.clone()]
+            halves[0][cut:], halves[1][:cut] = 0, 0
+            gaps = []
+            for half in halves:
+                found = self._slope(position, half, self.precision.step, 1e-9, gap / 30)
+                gaps.append((claimed @ half - found.value).norm().nan_to_num(0))
+                if gaps[0] > gap / 2:
+                    break
+            gap = max(gaps)
+            v = halves[gaps.index(gap)]
+        return v.abs()
 
-    def central(step: float) -> tuple[Tensor, Tensor]:
-        right, left = δ @ change(step) / step, δ @ change(-step) / -step
-        return (right + left) / 2, (right - left).abs()
+    def _slope(
+        self, position: int, v: Tensor, step: float, settled: float, enough: Tensor | float = 0
+    ) -> Slope:
+        """It stops early once the error is `settled` of the value, or is below `enough`."""
+        x, y = flat(self.trial.arguments[position]), self.trial.y
+        if not v.any():
+            return Slope(*self.δ.new_zeros(3, len(self.δ)))
 
-    step = FIRST_STEP * (abs(entry) or min(1, x.nan_to_num(0, 0, 0).abs().max().item()) or 1)
-    last_step = 10 * max(1, abs(entry))
-    reached = (change(last_step) != 0) | (change(-last_step) != 0) | (change(step) != 0)
-    rounding = EPSILON * δ.abs() @ (y.abs() * reached)  # outputs that never move add none
+        def change(t: float) -> Tensor:
+            try:
+                return self.trial.value({position: x.add(v, alpha=t)}).sub_(y)
+            except LenetError:  # the step has left the function's domain
+                return torch.full_like(y, torch.nan)
 
-    value, bend = central(step)
-    best = Slopes(
-        value, torch.full_like(value, torch.inf), torch.zeros_like(value, dtype=torch.bool)
-    )
-    while step < last_step:
-        next_value, next_bend = central(GROWTH * step)
-        error = (next_value - value).abs() + rounding / step
-        if error.max() < best.error.max():
+        last = 10 * max(1, 1 / float(v.abs().max()))
+        right, left = change(step), change(-step)
+        # An output that not even a long step moves adds no rounding.
+        moving = right.logical_or(left)
+        if not moving.all():
+            moving |= change(last / 10) != 0
+        places = slice(None) if moving.all() else moving.nonzero()[:, 0]
+        δ, noise = self.δ[:, places], self.noise[places]
+
+        def central(right: Tensor, left: Tensor, t: float) -> tuple[Tensor, Tensor]:
+            right, left = right[places], left[places]
+            return (right - left) / (2 * t), (right + left) / (2 * t)
+
+        value, bend = central(right, left, step)
+        best = torch.stack([value, *torch.zeros(3, len(value), dtype=y.dtype, device="cpu")])
+        least, growing = torch.full_like(value, torch.inf), torch.ones_like(value, dtype=torch.bool)
+        while step < last and growing.any():
+            longer = GROWTH * step
+            next_value, next_bend = central(change(longer), change(-longer), longer)
             # On a smooth curve the two sides part in proportion to the step; at a kink they do not.
-            best = Slopes(value, error, (bend > 100 * error) & (next_bend < 2 * bend))
-        if error.max() <= SETTLED * value.abs().max() or not error.max() < 100 * best.error.max():
-            break
-        step, value, bend = GROWTH * step, next_value, next_bend
-    return best
+            drift, kink = (next_value - value) / (GROWTH - 1), bend - next_bend / GROWTH
+            rounding, seen = noise / step, drift.abs() + kink.abs()
+            better = growing & (seen + rounding < least)
+            best = torch.stack([value, drift, kink, rounding]).where(better, best)
+            least = (seen + rounding).where(better, least)
+            growing &= seen <= 10 * rounding  # past that, a longer step only does harm
+            if least.norm() <= max(settled * value.norm(), enough):
+                break
+            step, value, bend = longer, next_value, next_bend
+
+        def total(part: Tensor) -> Tensor:
+            """Errors add up as a random walk does, unless they lean one way."""
+            return (δ * part).norm(dim=1).maximum((δ @ part).abs())
+
+        value, drift, kink, rounding = best
+        is_kink = kink.abs() > 3 * (drift.abs() + rounding)
+        error = total(drift) + total(kink * ~is_kink) + (δ * rounding).norm(dim=1)
+        if least.isinf().any():
+            return Slope(0 * error, error + torch.inf, 0 * error)
+        return Slope(δ @ value, error, total(kink * is_kink))
+
+
+def sizes_of(x: Tensor) -> Tensor:
+    """For a step in proportion to each entry."""
+    sizes = x.abs().masked_fill(x.isinf(), 0)
+    return sizes if sizes.any() else x.isfinite().double()
+
+
+def _excess(slope: Slope, claimed: Tensor) -> float:
+    return float(((claimed - slope.value).abs() / (DOUBT * slope.error)).nan_to_num(0).max())

@@ -1,6 +1,5 @@
 """A user's own Function and its examples, from the file that defines them."""
 
-import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,22 +9,30 @@ from typing import Any
 
 import torch
 
-from lenet.checking.trial import file_of, is_float
+from lenet.checking.calls import file_of, is_function, name_of
 from lenet.errors import LenetError
 from lenet.user_code import call, existing, run_file
 
-MOST_ENTRIES = 5_000  # each costs about ten forward passes
 MOST_EXAMPLES = 20
 
 
 @contextmanager
+def isolated(device: torch.device | None = None) -> Iterator[None]:
+    """Autograd is on, and the caller's random numbers are left as they were."""
+    others = [device] if device and device.type != "cpu" else []
+    rng = torch.random.fork_rng(others, device_type=others[0].type if others else "cpu")
+    with rng, torch.inference_mode(False), torch.enable_grad():
+        torch.default_generator.manual_seed(0)
+        yield
+
+
+@contextmanager
 def in_float64() -> Iterator[None]:
-    """New tensors are float64, and the caller's random numbers are left as they were."""
+    """The same, and new tensors are float64."""
     dtype = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            torch.default_generator.manual_seed(0)
+        with isolated():
             yield
     finally:
         torch.set_default_dtype(dtype)
@@ -52,17 +59,14 @@ def function_in(file: Path, name: str) -> Any:
     return defined[name]
 
 
-def is_function(value: Any) -> bool:
-    return inspect.isclass(value) and torch.autograd.Function in value.__mro__[1:]
-
-
-def examples_of(function: Any) -> list[list[Any]]:
+def examples_of(function: Any) -> list[Any]:
     """`example()` returns forward's arguments, or returns or yields several tuples of them."""
-    name = f"{function.__name__}.example"
+    name = f"{name_of(function)}.example"
     if not hasattr(function, "example"):
         raise LenetError(
-            f"{function.__name__} has no example; "
-            "give it a @staticmethod example() that returns a tuple of forward's arguments"
+            f"{name_of(function)} has no example; "
+            "give it a @staticmethod example() that returns a tuple of forward's arguments, "
+            "or call lenet.gradcheck with the arguments"
         )
     given = call(name, file_of(function), function.example)
     if isinstance(given, Iterator):
@@ -74,22 +78,12 @@ def examples_of(function: Any) -> list[list[Any]]:
     if not 1 <= len(examples) <= MOST_EXAMPLES:
         count = "too many" if examples else "no"
         raise LenetError(f"{name} gives {count} cases; give from 1 to {MOST_EXAMPLES}")
-    return [_in_float64(example, name) for example in examples]
+    for example in examples:
+        if not _is_sequence(example):
+            kind = type(example).__name__
+            raise LenetError(f"{name} returns a {kind}; return a tuple, such as (x,)")
+    return examples
 
 
 def _is_sequence(value: Any) -> bool:
     return isinstance(value, tuple | list)
-
-
-def _in_float64(example: Any, name: str) -> list[Any]:
-    if not _is_sequence(example):
-        raise LenetError(f"{name} returns a {type(example).__name__}; return a tuple, such as (x,)")
-    entries = [x.numel() for x in example if is_float(x)]
-    if not entries or not all(entries) or sum(entries) > MOST_ENTRIES:
-        raise LenetError(
-            f"{name} returns floating-point tensors of {entries} entries; "
-            f"return at least one, none empty, with at most {MOST_ENTRIES:,} in all"
-        )
-    return [
-        x.detach().double().requires_grad_(x.requires_grad) if is_float(x) else x for x in example
-    ]

@@ -1,87 +1,99 @@
-"""How far a Function is from torch's own operation, and from finite differences."""
+"""One of our own cases: how far it is from torch's operation and from finite differences, and why."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from lenet.checking import second
+from lenet.checking.calls import call_of
 from lenet.checking.cases import Case
+from lenet.checking.differences import Differences
+from lenet.checking.loading import isolated
+from lenet.checking.report import applied_functions, gradcheck, table
+from lenet.checking.trial import Trial
+from lenet.checking.truth import FLOAT64, by_reference, draws_for
+from lenet.checking.verdict import FAILED, OK, Row, judge
+from lenet.errors import LenetError
 
-STEP = 1e-6  # of the central differences, whose own error in float64 is then about 1e-9
-ROUNDING, DIFFERENCING = 1e-11, 1e-6  # the largest errors that pass
+ROUNDING = 1e-11  # the largest difference from torch that passes
 COLUMNS = ("forward", "backward", "differences", "second order")
 
 
 class Errors(NamedTuple):
     forward: float  # against torch
-    backward: float  # against torch, under a random δ
-    differences: float | None  # every entry of the Jacobian; None at a kink
-    second_order: float | None  # the same for the backward pass itself
-
-    @property
-    def passed(self) -> bool:
-        limits = (ROUNDING, ROUNDING, DIFFERENCING, DIFFERENCING)
-        return all(e is None or e <= limit for e, limit in zip(self, limits, strict=True))
+    backward: float
+    differences: float | None  # None at a kink
+    second_order: float | None  # and if the first derivatives fail
+    passed: bool
 
 
 def measure(case: Case) -> Errors:
-    arguments = case.example()
-    ours, theirs = case.ours(*arguments), case.stock(*arguments)
-    δ = torch.randn(theirs.shape, dtype=theirs.dtype, generator=torch.Generator().manual_seed(1))
-    inputs = differentiable(arguments)
-    forward = _largest([ours], [theirs])
-    backward = _largest(*(torch.autograd.grad(y, inputs, δ) for y in (ours, theirs)))
+    with isolated():
+        ours, theirs = (Trial(call_of(f, case.example())) for f in (case.ours, case.stock))
+        forward, backward = _gap(ours, theirs), _largest(_against(ours, theirs))
+    like_torch = forward <= ROUNDING and backward <= ROUNDING
     if not case.smooth:
-        return Errors(forward, backward, None, None)
+        return Errors(forward, backward, None, None, like_torch)
+    report = gradcheck(case.ours, *case.example())
+    first = _largest(
+        [row for row in report.rows if row.position >= 0 and row.result in (OK, FAILED)]
+    )
+    errors = [row.error for row in report.rows if row.label == second.LABEL]
+    passed = like_torch and report.second_derivatives == "right" and report.precision is FLOAT64
+    return Errors(forward, backward, first, max(errors, default=None), passed)
 
-    def gradients(δ: Tensor, *arguments: Any) -> Tensor:
-        with torch.enable_grad():
-            found = torch.autograd.grad(case.ours(*arguments), inputs, δ, create_graph=True)
-            return torch.cat([gradient.flatten() for gradient in found])
 
-    first = _largest(*jacobians(case.ours, arguments))
-    second = _largest(*jacobians(gradients, [δ.requires_grad_(), *arguments]))
-    return Errors(forward, backward, first, second)
+def diagnose(case: Case) -> list[str]:
+    """Lines that name each wrong gradient and its likely cause, in the Functions behind the case."""
+    try:
+        with isolated():
+            return table(_failures(case))
+    except LenetError as error:
+        return [str(error)]
 
 
 def differentiable(arguments: Sequence[Any]) -> list[Tensor]:
     return [a for a in arguments if isinstance(a, Tensor) and a.requires_grad]
 
 
-def jacobians(
-    function: Callable[..., Tensor], arguments: Sequence[Any]
-) -> tuple[list[Tensor], list[Tensor]]:
-    """For each input, (output entries, input entries): by `backward`, and by finite differences."""
-    inputs, output = differentiable(arguments), function(*arguments).flatten()
-    rows = [
-        torch.autograd.grad(entry, inputs, retain_graph=True, materialize_grads=True)
-        for entry in output
-    ]
-    claimed = [
-        torch.stack(by_output).reshape(len(output), -1) for by_output in zip(*rows, strict=True)
-    ]
-    return claimed, [_central_differences(function, arguments, x) for x in inputs]
+def _failures(case: Case) -> list[Row]:
+    with applied_functions() as calls:
+        ours = Trial(call_of(case.ours, case.example()))
+    theirs = Trial(call_of(case.stock, case.example()))
+    if not _gap(ours, theirs) <= ROUNDING:
+        raise LenetError("forward differs from torch's own operation; mend that first")
+    rows = []
+    for function, arguments, _ in calls:
+        trial = Trial(call_of(function, arguments), first_output=True)
+        rows += _against(trial, theirs if len(calls) == 1 else None, function)
+    rows = [row for row in rows if row.result == FAILED]
+    if case.smooth and not rows:
+        report = gradcheck(case.ours, *case.example())
+        return [row for row in report.rows if row.position < 0]
+    return rows
 
 
-@torch.no_grad()
-def _central_differences(
-    function: Callable[..., Tensor], arguments: Sequence[Any], x: Tensor
-) -> Tensor:
-    columns, entries = [], x.data.view(-1)
-    for i, value in enumerate(entries.tolist()):
-        outputs = []
-        for moved in (value + STEP, value - STEP):
-            entries[i] = moved
-            outputs.append(function(*arguments).flatten().clone())
-        entries[i] = value
-        columns.append((outputs[0] - outputs[1]) / (2 * STEP))
-    return torch.stack(columns, dim=1)
+def _against(trial: Trial, theirs: Trial | None, kind: Any = None) -> list[Row]:
+    """Against torch's operation, whose inputs come in the same order, or finite differences."""
+    δ = draws_for(trial)
+    if theirs is None:
+        return judge(trial, δ, Differences(trial, δ, FLOAT64).truth, FLOAT64, kind)
+    truths = dict(
+        zip(trial.asked, by_reference([theirs], δ, FLOAT64, "torch").values(), strict=True)
+    )
+    return judge(trial, δ, lambda i, _: truths[i], FLOAT64, kind)
 
 
-def _largest(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> float:
-    """The largest difference; infinite if a shape differs, and NaN if any entry is."""
-    pairs = list(zip(ours, theirs, strict=True))
-    if any(a.shape != b.shape for a, b in pairs):
-        return float("inf")
-    return float(torch.stack([(a - b).detach().abs().max() for a, b in pairs]).max())
+def _gap(ours: Trial, theirs: Trial) -> float:
+    if ours.outputs[0].shape != theirs.outputs[0].shape or not ours.masked.equal(theirs.masked):
+        return torch.inf
+    return float((ours.y - theirs.y).abs().max())
+
+
+def _largest(rows: list[Row]) -> float:
+    """NaN if any is."""
+    return float(
+        torch.tensor([row.error for row in rows] or [torch.inf], dtype=torch.float64).max()
+    )

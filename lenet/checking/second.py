@@ -1,77 +1,87 @@
 """Whether autograd can differentiate a backward pass, as Hessians and gradient penalties need.
 
-Each input in turn, and then δ, moves along a random direction. The gradients must change at the
-rate that autograd finds by going back through `backward`.
+The gradients are a function of the inputs and of δ, and that function gets the check in its turn,
+along one direction in each.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from lenet.checking.differences import slopes
-from lenet.checking.trial import Trial
+from lenet.checking.differences import Differences, sizes_of
+from lenet.checking.trial import Trial, flat, nodes_behind
+from lenet.checking.truth import DOUBT, Precision, signed
+from lenet.checking.verdict import NONE, OK, SKIPPED, WRONG, Row
 from lenet.errors import LenetError
 
-RIGHT, WRONG, REFUSED = "right", "wrong", "refused"
+LABEL = "second order"
+HIDDEN = (
+    "autograd cannot see how something in backward was computed: save only inputs and outputs and "
+    "compute the rest again, or mark backward @once_differentiable"
+)
+SINGULAR = (
+    "something in backward has no finite slope here, as a root, a norm or a quotient has none at "
+    "0. A torch.where after it does not help: keep its argument away from 0"
+)
 
 
-@dataclass(frozen=True)
-class Second:
-    state: str
-    finding: str = ""
-    cause: str = ""
-
-
-def second_derivatives(trial: Trial) -> Second:
-    rng = torch.Generator().manual_seed(2)
-    point = [*(trial.arguments[i].detach() for i in trial.asked), _direction(trial.y, rng)]
-    leaves = [x.clone().requires_grad_() for x in point]
+def second_derivatives(trial: Trial, δ: Tensor, precision: Precision) -> Row:
+    row = partial(Row, LABEL)
     try:
-        gradients = _gradients(trial, leaves)
-        weights = _direction(gradients, rng)
-        if gradients.requires_grad:
-            trial.run("backward", (weights @ gradients).backward)
+        second = _backward_as_forward(trial, _largest_one(δ))
+        if any(node.name() == "torch::autograd::Error" for node in nodes_behind(second.outputs)):
+            return row(NONE, "backward is marked @once_differentiable")
+        weights = _largest_one(signed(len(second.y), seed=5))
+        rates = second.gradients(second.split(weights))
+        differences = Differences(second, weights[None], precision)
     except LenetError as error:  # not WRONG: autograd raises, and gives no false number
-        return Second(REFUSED, str(error))
+        return row(NONE, str(error.__cause__ if isinstance(error.__cause__, LenetError) else error))
 
-    names = [*(trial.names[i] for i in trial.asked), "the gradient that backward is given"]
-    for i, (name, x, leaf) in enumerate(zip(names, point, leaves, strict=True)):
-        sizes = x.abs().where(x != 0, 1).masked_fill(x.isinf(), 0)  # to stay in forward's domain
-        step = sizes * _direction(x, rng)
-
-        def moved(t: Tensor, i: int = i, step: Tensor = step) -> Tensor:
-            there = [*point[:i], point[i] + t * step, *point[i + 1 :]]
-            return _gradients(trial, [x.clone().requires_grad_() for x in there]).detach()
-
-        truth = slopes(moved, x.new_zeros(()), weights[None])
-        rate = torch.zeros_like(x) if leaf.grad is None else leaf.grad.to_dense()
-        claimed = (rate * step)[step != 0].sum()
-        rounding = 1e-9 * weights.abs() @ gradients.detach().abs()
-        if truth.wrong(claimed) and not (truth.kink or (claimed - truth.value).abs() < rounding):
-            ours, true = claimed / sizes.max(), truth.value[0] / sizes.max()
-            return Second(
-                WRONG,
-                f"along {name}, one is {ours:.7g} by backward, {true:.7g} by finite differences",
-                "autograd cannot see how something in backward was computed: save only inputs and "
-                "outputs and compute the rest again, or mark backward @once_differentiable",
-            )
-    return Second(RIGHT)
+    largest = 0.0
+    for i in second.asked:
+        x, name = flat(second.arguments[i]), second.names[i]
+        claimed = flat(rates[i]).masked_fill(x.isinf(), 0)[None]
+        if not claimed.isfinite().all():
+            return row(WRONG, f"along {name}, one is NaN or infinite", SINGULAR)
+        direction = sizes_of(x) * _largest_one(signed(len(x), seed=6))
+        truth = differences.along(i, [direction], claimed, narrow=False)
+        ours, true = float(truth.along(claimed)), float(truth.value)
+        if not replace(truth, slack=truth.slack + DOUBT * truth.kink).fits(claimed):
+            finding = f"along {name}, one is {ours:.7g} by backward, {true:.7g} by {truth.source}"
+            return row(WRONG, finding, HIDDEN, error=abs(ours - true))
+        if (
+            truth.slack > max(claimed.square().mean().sqrt() / 4, 100 * truth.zero)
+            and claimed.any()
+        ):
+            return row(SKIPPED, f"not checked: along {name}, rounding or a kink hides them")
+        largest = max(largest, abs(ours - true))
+    return row(OK, error=largest)
 
 
-def _gradients(trial: Trial, leaves: list[Tensor]) -> Tensor:
-    """All of them, end to end, with their graph. The leaves are the inputs, and then δ."""
-    *inputs, δ = leaves
-    y = trial.output({i: x.clone() for i, x in zip(trial.asked, inputs, strict=True)})
+def _backward_as_forward(trial: Trial, δ: Tensor) -> Trial:
+    count, δs = len(trial.arguments), trial.split(δ)
 
-    def differentiate() -> Tensor:
-        found = torch.autograd.grad(δ @ y, inputs, create_graph=True, materialize_grads=True)
-        return torch.cat([gradient.to_dense().flatten() for gradient in found])
+    def gradients(*arguments: Any) -> list[Tensor]:
+        leaves, δs = arguments[:count], arguments[count:]
+        found = trial.differentiate(trial.forward(leaves), leaves, δs, create_graph=True)
+        # A gradient that backward has detached must count all the same.
+        return [gradient + 0 * δs[0].flatten()[0].real for gradient in found.values()]
 
-    return trial.run("backward", differentiate)
+    return Trial(
+        replace(
+            trial.call,
+            code=gradients,
+            arguments=[*trial.arguments, *δs],
+            names=[*trial.names, *["the gradient that backward is given"] * len(δs)],
+            asked=[*trial.asked, *range(count, count + len(δs))],
+            direct=False,
+        )
+    )
 
 
-def _direction(like: Tensor, rng: torch.Generator) -> Tensor:
-    """Random, with 1 as its largest entry, so that a function of one number shows its own f″."""
-    entries = torch.randn(like.numel(), generator=rng, device="cpu").to(like)
-    return (entries / entries[entries.abs().argmax()]).view(like.shape)
+def _largest_one(x: Tensor) -> Tensor:
+    """Scaled so that a function of one number shows its own f″."""
+    return x / x[torch.argmax(x.abs())]

@@ -1,7 +1,6 @@
-"""A Function run on one example, with whatever goes wrong put into words."""
+"""A call run forward and backward in one precision, with whatever goes wrong put into words."""
 
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -9,154 +8,249 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from lenet import user_code
+from lenet.checking.calls import Call, file_of, is_float, name_of
 from lenet.errors import LenetError
-from lenet.user_code import call
+
+SEED = 7919  # unlike 0 or 1, it is not the seed from which the user drew the arguments
 
 
 class Trial:
-    """y and δ are flat: the finite entries of the outputs that have a gradient, end to end.
+    """The code runs on the arguments' device, on copies. What comes back is `flat`.
 
-    With `first_output`, the others get a δ of 0. `watch` is entered around each pass until one
-    backward pass has run, and no longer, as it may slow every operation down.
+    y is the outputs that have a gradient, end to end, and δ matches it. An infinite output is a
+    mask, and 0 in both. With `first_output`, the other outputs get a δ of 0. `watch` is entered
+    around each pass until one backward pass has run, and no longer, as it may be slow.
     """
 
     def __init__(
         self,
-        function: Any,
-        arguments: Sequence[Any],
+        call: Call,
+        in_float64: bool = False,
         first_output: bool = False,
         watch: Callable[[str], AbstractContextManager[Any]] = nullcontext,
     ) -> None:
-        self.function, self.name, self.arguments = function, function.__name__, list(arguments)
-        self.first_output, self.watch = first_output, watch
-        self.names = argument_names(function, len(arguments))
-        self.floats = [i for i, argument in enumerate(arguments) if is_float(argument)]
-        self.asked = [i for i in self.floats if arguments[i].requires_grad] or self.floats
-        live = self._live(self._apply([_copy(argument) for argument in arguments]))
-        self.shape, whole = live[0].shape, _joined(live).detach()
-        self.finite = ~whole.isinf()  # an infinite output is masked, and has no derivative
-        self.y = whole[self.finite]
+        self.call, self.names, self.asked, self.watch = call, call.names, call.asked, watch
+        self.name, self.file = name_of(call.f), file_of(call.f)
+        self.arguments = [_detached(x, in_float64) for x in call.arguments]
+        self.device = self.arguments[self.asked[0]].device
+        self.dtype = coarsest([self.arguments[i] for i in self.asked])
+        for i in self.asked:
+            self.arguments[i] = self.arguments[i].to_dense()
 
-    def forward(self, position: int, x: Tensor) -> Tensor:
-        """y, with x for the argument at `position`."""
-        return self.output({position: _copy(x)}).detach()
+        copies = self._copies(leaves := self.leaves())
+        histories = {i: (copies[i].grad_fn, copies[i]._version) for i in self.asked}
+        outputs = self._apply(copies)
+        self.is_random = not self._generator().get_state().equal(self._seeded().get_state())
+        self.unmarked = [  # changed in place, and autograd was not told
+            i
+            for i, (history, version) in histories.items()
+            if copies[i].grad_fn is history and _changed(copies[i], version, leaves[i])
+        ]
+        floats = [k for k, y in enumerate(outputs) if is_float(y) and y.numel()]
+        self.live = [k for k in floats if outputs[k].requires_grad][: 1 if first_output else None]
+        self.detached = [k for k in floats if not outputs[k].requires_grad]
+        if not self.live:
+            raise LenetError(
+                f"{self.name}.forward returns nothing to differentiate; return a floating-point "
+                "tensor that is not detached from the inputs, or a tuple that holds one"
+            )
+        self.outputs = [dense(outputs[k]) for k in self.live]
+        ours = {id(leaves[i]) for i in self.asked}
+        held = (getattr(node, "variable", None) for node in nodes_behind(self.outputs))
+        self.held = [x for x in held if x is not None and id(x) not in ours]  # as by a closure
+        self.masked = flat(*self.outputs).isinf()
+        self.y = flat(*self.outputs).masked_fill(self.masked, 0)
 
-    def output(self, replaced: dict[int, Tensor]) -> Tensor:
-        """y with its graph, from the arguments with some replaced."""
-        arguments = [replaced.get(i, _copy(x)) for i, x in enumerate(self.arguments)]
-        return _joined(self._live(self._apply(arguments)))[self.finite]
+    def leaves(
+        self, replaced: dict[int, Tensor] | None = None, frozen: Collection[int] = ()
+    ) -> list[Any]:
+        """The arguments, some replaced by flat values. Those to be checked ask for a gradient."""
+        leaves = list(self.arguments)
+        for i in self.asked:
+            x = shaped(replaced[i], leaves[i]) if replaced and i in replaced else leaves[i]
+            leaves[i] = x.detach().requires_grad_(i not in frozen)
+        return leaves
 
-    def unflatten(self, δ: Tensor) -> Tensor:
-        """δ in the shape of the only output that counts."""
-        return self._unmasked(δ).view(self.shape)
+    def forward(self, leaves: Sequence[Any]) -> list[Tensor]:
+        """The outputs that count, with their graph."""
+        outputs = self._apply(self._copies(leaves))
+        return [dense(outputs[k]) for k in self.live]
+
+    def value(self, replaced: dict[int, Tensor]) -> Tensor:
+        return flat(*self.forward(self.leaves(replaced))).masked_fill_(self.masked, 0)
+
+    def split(self, δ: Tensor) -> list[Tensor]:
+        """δ in the shape and the dtype of each output."""
+        parts = δ.split([y.numel() * (1 + y.is_complex()) for y in self.outputs])
+        return [shaped(part, y) for part, y in zip(parts, self.outputs, strict=True)]
+
+    def differentiate(
+        self, outputs: Sequence[Tensor], leaves: Sequence[Any], δs: Sequence[Any], **options: bool
+    ) -> dict[int, Tensor]:
+        """By autograd, the gradient of each leaf that asks for one. An unused output's δ is None."""
+        inputs = {i: leaves[i] for i in self.asked if leaves[i].requires_grad}
+        used = [k for k, y in enumerate(outputs) if y.requires_grad and δs[k] is not None]
+        found: Sequence[Tensor | None] = [None] * len(inputs)
+        if used:
+            parts = [outputs[k] for k in used], list(inputs.values()), [δs[k] for k in used]
+            found = self.run("backward", torch.autograd.grad, *parts, allow_unused=True, **options)
+        return {
+            i: torch.zeros_like(x) if gradient is None else dense(gradient)
+            for (i, x), gradient in zip(inputs.items(), found, strict=True)
+        }
+
+    def gradients(self, δs: Sequence[Any], leaves: list[Any] | None = None) -> dict[int, Tensor]:
+        """Both passes, as a training loop runs them."""
+        leaves = leaves or self.leaves()
+        return self.differentiate(self.forward(leaves), leaves, δs)
 
     def backward(
         self, δ: Tensor, alter: Callable[[list[Any]], object] | None = None
-    ) -> Sequence[Any]:
-        """What `backward` returns, before torch can refuse it. `alter` runs between the passes."""
-        arguments = [_copy(argument) for argument in self.arguments]  # forward may work in place
-        outputs = self._apply(arguments)
-        live = self._live(outputs)
-        parts = self._unmasked(δ).split([y.numel() for y in live])
-        given = {id(y): part.view(y.shape) for y, part in zip(live, parts, strict=True)}
-        δs = [given.get(id(y), _no_gradient(y)) for y in outputs]
+    ) -> dict[int, Any]:
+        """Both passes, with `alter` between them. Of a Function, this is what `backward` returns,
+        before torch can refuse it."""
+        copies = self._copies(leaves := self.leaves())
+        outputs, δs = self._apply(copies), self.split(δ)
         if alter:
-            alter(arguments)
-        with torch.no_grad():
-            found = self._leaving_saved_alone(live[0].grad_fn, arguments, δs)
+            alter(copies)
+        shared = [
+            *zip(self.names, copies[: self.call.given], strict=False),
+            *((self.names[i], copies[i]) for i in self.asked if i >= self.call.given),
+            *(("its output", outputs[k]) for k in self.live),
+            *(("the gradient that it is given", part) for part in δs),
+        ]
+        before = [(name, x, x._version, x.clone()) for name, x in shared if torch.is_tensor(x)]
+        if self.call.direct:
+            found = self._returned(outputs, δs)
+        else:
+            found = self.differentiate([dense(outputs[k]) for k in self.live], leaves, δs)
         self.watch = nullcontext
-        found = found if isinstance(found, tuple) else (found,)
-        if len(found) < len(arguments) or any(g is not None for g in found[len(arguments) :]):
+        for name, *state in before:
+            if _changed(*state):
+                raise LenetError(
+                    f"{self.name}.backward changes {name} in place, which spoils it for other "
+                    "layers; make a new tensor, as x * 2 does and x *= 2 does not"
+                )
+        # Copies, since a backward pass may return a buffer that it will use again.
+        return {i: g.detach().clone() if torch.is_tensor(g) else g for i, g in found.items()}
+
+    def run(self, part: str, code: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Seeded, so that a layer like dropout draws the same every time."""
+        torch.default_generator.manual_seed(SEED)
+        self._generator().manual_seed(SEED)
+        default = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float64 if self.dtype == torch.float64 else default)
+        try:
+            with self.watch(what := f"{self.name}.{part}"):
+                return user_code.call(what, self.file, lambda: code(*args, **kwargs))
+        finally:
+            torch.set_default_dtype(default)
+
+    def _generator(self) -> torch.Generator:
+        generators = getattr(torch.get_device_module(self.device), "default_generators", None)
+        return generators[self.device.index] if generators else torch.default_generator
+
+    def _seeded(self) -> torch.Generator:
+        return torch.Generator(self._generator().device).manual_seed(SEED)
+
+    def _copies(self, leaves: Sequence[Any]) -> list[Any]:
+        """Forward may work in place, which a leaf forbids."""
+        return [_copy(x, like) for x, like in zip(leaves, self.call.arguments, strict=True)]
+
+    def _apply(self, copies: Sequence[Any]) -> Sequence[Any]:
+        outputs = self.run("forward", self.call.code, *copies)
+        if self.call.direct:  # its backward gets one δ for each entry of the tuple
+            return outputs if isinstance(outputs, tuple) else (outputs,)
+        return tree_leaves(outputs)
+
+    def _returned(self, outputs: Sequence[Any], δs: list[Tensor]) -> dict[int, Any]:
+        given = dict(zip(self.live, δs, strict=True))
+        zeros = [torch.zeros_like(y) if torch.is_tensor(y) else None for y in outputs]
+        ctx = outputs[self.live[0]].grad_fn
+        with torch.no_grad():
+            found = self.run("backward", ctx.apply, *map(given.get, range(len(zeros)), zeros))
+        found, count = found if isinstance(found, tuple) else (found,), len(self.arguments)
+        if len(found) < count or any(g is not None for g in found[count:]):
             raise LenetError(
                 f"{self.name}.backward returns {len(found)} value{'s' * (len(found) != 1)}; return "
                 f"a gradient or None for each argument of forward({', '.join(self.names)})"
             )
-        for name, argument, gradient in zip(self.names, arguments, found, strict=False):
+        for name, argument, gradient in zip(self.names, self.arguments, found, strict=False):
             if gradient is not None and not torch.is_tensor(argument):
                 raise LenetError(
                     f"{name} is no tensor; {self.name}.backward must return None for it"
                 )
-        return found
-
-    def run(self, part: str, code: Callable[..., Any], *arguments: Any) -> Any:
-        torch.default_generator.manual_seed(0)  # so a layer like dropout draws the same every time
-        with self.watch(what := f"{self.name}.{part}"):
-            return call(what, file_of(self.function), code, *arguments)
-
-    def _unmasked(self, δ: Tensor) -> Tensor:
-        return δ.new_zeros(len(self.finite)).masked_scatter(self.finite, δ)
-
-    def _leaving_saved_alone(self, ctx: Any, arguments: list[Any], δs: list[Any]) -> Any:
-        """Runs `backward`. What it saved and its δ belong to other layers too."""
-        saved = self.run("backward", getattr, ctx, "saved_tensors")
-        named = [
-            *zip(self.names, arguments, strict=True),
-            *(("the gradient that it is given", δ) for δ in δs),
-            *((f"ctx.saved_tensors[{i}]", x) for i, x in enumerate(saved)),
-            *((f"ctx.{name}", x) for name, kept in vars(ctx).items() for x in tree_leaves(kept)),
-        ]
-        before = [(name, x, x._version, x.clone()) for name, x in named if torch.is_tensor(x)]
-        found = self.run("backward", ctx.apply, *δs)
-        for name, x, version, values in before:
-            # The version misses a change through `.data`; the values miss a change that is undone.
-            if x._version != version or not _same(x, values):
-                raise LenetError(
-                    f"{self.name}.backward changes {name} in place, which spoils it for other "
-                    "layers and for a second backward pass; make a new tensor, as x * 2 does and "
-                    "x *= 2 does not"
-                )
-        return found
-
-    def _apply(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
-        outputs = self.run("forward", self.function.apply, *arguments)
-        return outputs if isinstance(outputs, tuple) else (outputs,)
-
-    def _live(self, outputs: Sequence[Any]) -> list[Tensor]:
-        live = [y for y in outputs if isinstance(y, Tensor) and y.requires_grad]
-        if not live:
-            raise LenetError(
-                f"{self.name}.forward returns nothing to differentiate; "
-                "return a floating-point tensor, or a tuple that holds one"
-            )
-        if others := {y.dtype for y in live} - {torch.float64}:
-            raise LenetError(
-                f"{self.name}.forward turns float64 into {others.pop()}, which finite differences "
-                "cannot check; keep the input's dtype"
-            )
-        return live[:1] if self.first_output else live
+        return {i: found[i] for i in self.asked}
 
 
-def file_of(function: Any) -> str:
-    code = getattr(inspect.unwrap(function.backward), "__code__", None)
-    return code.co_filename if code else function.__name__
+def flat(*tensors: Tensor) -> Tensor:
+    """End to end, in float64 on the CPU. A complex number is two entries, and so is its gradient:
+    by torch's convention, the slopes along the real and the imaginary axis."""
+    parts = [x.detach().cpu() for x in tensors]
+    parts = [torch.view_as_real(x.resolve_conj()) if x.is_complex() else x for x in parts]
+    return torch.cat([x.flatten().double() for x in parts])
 
 
-def argument_names(function: Any, count: int) -> list[str]:
-    names = inspect.getfullargspec(inspect.unwrap(function.forward)).args
-    if function.setup_context is torch.autograd.Function.setup_context:
-        names = names[1:]  # ctx
-    return [names[i] if i < len(names) else f"input{i}" for i in range(count)]
+def shaped(values: Tensor, like: Tensor) -> Tensor:
+    """Undoes `flat`."""
+    values = torch.complex(values[::2], values[1::2]) if like.is_complex() else values
+    return values.view(like.shape).to(like.device, like.dtype, copy=True)
 
 
-def is_float(value: Any) -> bool:
-    return isinstance(value, Tensor) and value.is_floating_point()
+def dense(x: Tensor) -> Tensor:
+    return x if x.layout == torch.strided else x.to_dense()  # which vmap refuses for any tensor
 
 
-def _joined(outputs: list[Tensor]) -> Tensor:
-    return torch.cat([y.flatten() for y in outputs])
+def coarsest(tensors: Sequence[Tensor]) -> torch.dtype:
+    return max((x.dtype.to_real() for x in tensors), key=lambda dtype: torch.finfo(dtype).eps)
 
 
-def _no_gradient(output: Any) -> Tensor | None:
-    """What autograd hands `backward` for an output such as max pooling's indices."""
-    return torch.zeros_like(output) if isinstance(output, Tensor) else None
+def nodes_behind(outputs: Sequence[Tensor]) -> Iterator[Any]:
+    """Every node of autograd's graph that the outputs depend on."""
+    waiting, seen = [y.grad_fn for y in outputs], set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [parent for parent, _ in node.next_functions]
+            yield node
 
 
-def _same(a: Tensor, b: Tensor) -> bool:
-    a, b = a.to_dense(), b.to_dense()
-    return a.shape == b.shape and bool(((a == b) | (a.isnan() & b.isnan())).all())
+def _detached(x: Any, in_float64: bool) -> Any:
+    if not is_float(x):
+        return x
+    return x.detach().to(torch.promote_types(x.dtype, torch.float64) if in_float64 else x.dtype)
 
 
-def _copy(argument: Any) -> Any:
-    if is_float(argument):
-        return argument.detach().requires_grad_().clone(memory_format=torch.contiguous_format)
-    return argument.clone() if isinstance(argument, Tensor) else argument
+def _copy(x: Any, like: Any) -> Any:
+    """Laid out in memory as the user's tensor is, since a kernel may get that wrong."""
+    if not torch.is_tensor(x) or (x is like and x.layout != torch.strided):
+        return x
+    if like.layout != torch.strided:
+        return (
+            x.to_dense()
+            .sparse_mask(like.detach().to_sparse().to(x.dtype))
+            .to_sparse(layout=like.layout)
+        )
+    if x.shape != like.shape or _overlaps(like):
+        return x.clone(memory_format=torch.contiguous_format)
+    if x.stride() == like.stride() and like.is_contiguous():
+        return x.clone()
+    return x.new_empty_strided(like.shape, like.stride()).copy_(x)
+
+
+def _overlaps(x: Tensor) -> bool:
+    """Whether entries may share memory, as they do after `expand` or `unfold`."""
+    reach = 0
+    for stride, size in sorted(zip(x.stride(), x.shape, strict=True)):
+        if size > 1 and stride <= reach:
+            return True
+        reach += stride * (size - 1)
+    return False
+
+
+def _changed(x: Tensor, version: int, values: Tensor) -> bool:
+    """The version misses a change through `.data`; the values miss a change that is undone."""
+    a, b = x.detach().to_dense(), values.to_dense()
+    same = a.shape == b.shape and (a.equal(b) or bool(((a == b) | (a != a) & (b != b)).all()))
+    return x._version != version or not same

@@ -50,13 +50,12 @@ def check_exercises(target: str, as_json: bool) -> bool:
         return False
     marks = mark(target)
     _show(json.dumps(marks.gradescope(), indent=2) if as_json else str(marks))
-    return marks.score == len(marks.steps)
+    return bool(marks)
 
 
 def check_ours(layer: str | None) -> bool:
     from lenet.checking.cases import cases_of
-    from lenet.checking.diagnosis import diagnose
-    from lenet.checking.measure import COLUMNS, measure
+    from lenet.checking.measure import COLUMNS, diagnose, measure
 
     cases, passes = cases_of(layer), 0
     print(f"{'largest error':36}" + "".join(f"{column:>14}" for column in COLUMNS))
@@ -66,7 +65,7 @@ def check_ours(layer: str | None) -> bool:
         except Exception as error:  # an edited Function
             print(f"{case.name:36}  FAILED: {error}")
         else:
-            cells = "".join(f"{e:14.1e}" if e is not None else f"{'-':>14}" for e in errors)
+            cells = "".join(f"{e:14.1e}" if e is not None else f"{'-':>14}" for e in errors[:4])
             print(f"{case.name:36}{cells}  {'ok' if errors.passed else 'FAILED'}", flush=True)
             if errors.passed:
                 passes += 1
@@ -78,9 +77,16 @@ def check_ours(layer: str | None) -> bool:
 
 
 def check_yours(target: str) -> bool:
-    from lenet.checking.report import gradcheck_file
+    from lenet.checking import gradcheck
+    from lenet.checking.loading import function_in, importing_from, isolated
 
-    report = gradcheck_file(target)
+    file, colon, name = target.rpartition(":")
+    if not (file and colon and name.isidentifier()):
+        raise LenetError(f"{target} names no Function; write it as FILE.py:Class")
+    with importing_from(Path(file).parent), isolated():
+        report = gradcheck(function_in(Path(file), name))
+    if report.error:
+        raise LenetError(report.error)
     _show(report.text)
     return report.passed
 

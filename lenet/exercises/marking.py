@@ -11,10 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lenet.checking.differences import exact_slopes
+from lenet.checking.calls import call_of
+from lenet.checking.causes import is_gradient
 from lenet.checking.loading import function_in, importing_from, in_float64
 from lenet.checking.trial import Trial
-from lenet.checking.verdict import Verdict, check
+from lenet.checking.truth import FLOAT64, by_reference, draws_for
+from lenet.checking.verdict import Row, judge
 from lenet.errors import LenetError
 from lenet.exercises.by_hand import Borrowed, ByHand
 from lenet.exercises.examples import EXAMPLES, ours
@@ -63,13 +65,15 @@ def finished(function: Any, *arguments: Any) -> Any:
 
 
 def _failure(step: Step, theirs: Any, arguments: tuple[Any, ...], printed: Printed) -> Mark | None:
-    y = finished(ours(step), *arguments)
-    y = y[0] if isinstance(y, tuple) else y
-    trial = Trial(theirs, arguments, first_output=True, watch=partial(ByHand, step))
-    if trial.shape != y.shape or not trial.finite.all() or not trial.y.allclose(y.flatten()):
+    right = Trial(call_of(partial(finished, ours(step)), arguments), first_output=True)
+    trial = Trial(call_of(theirs, arguments), first_output=True, watch=partial(ByHand, step))
+    if trial.outputs[0].shape != right.outputs[0].shape or not trial.y.allclose(right.y):
         raise LenetError("forward has been changed, and gives another output; put it back")
+    δ = draws_for(right)
+    truths = by_reference([right], δ, FLOAT64, "lenet")
     try:
-        wrong = [verdict for verdict in check(trial, y, ours(step)) if not verdict.passed]
+        rows = judge(trial, δ, lambda i, _: truths[i], FLOAT64, ours(step))
+        wrong = [row for row in rows if row.result == FAILED]
     except LenetError as error:
         if isinstance(error, Borrowed) or is_blank(error):
             raise
@@ -79,8 +83,8 @@ def _failure(step: Step, theirs: Any, arguments: tuple[Any, ...], printed: Print
             return None
         finding = _finding(trial, wrong)
 
-    δ, answers = _simplest_failure(trial, y.flatten(), [v.position for v in wrong], printed)
-    shown = {**dict(zip(trial.names, arguments, strict=True)), "delta": trial.unflatten(δ)}
+    δ, answers = _simplest_failure(trial, right, [v.position for v in wrong], printed)
+    shown = {**dict(zip(trial.names, arguments, strict=True)), "delta": trial.split(δ)[0]}
     causes = [
         f"Likely cause for {_gradients(trial, [v for v in wrong if v.cause == cause])}: {cause}"
         for cause in dict.fromkeys(verdict.cause for verdict in wrong if verdict.cause)
@@ -92,34 +96,35 @@ def _failure(step: Step, theirs: Any, arguments: tuple[Any, ...], printed: Print
     return Mark(step.file, FAILED, finding, details, only_wrong)
 
 
-def _finding(trial: Trial, wrong: list[Verdict]) -> str:
+def _finding(trial: Trial, wrong: list[Row]) -> str:
     for verdict in wrong:
         if verdict.no_gradient:
             return verdict.finding
     return f"{_gradients(trial, wrong)} {'is' if len(wrong) == 1 else 'are'} wrong"
 
 
-def _gradients(trial: Trial, verdicts: list[Verdict]) -> str:
+def _gradients(trial: Trial, verdicts: list[Row]) -> str:
     *others, last = (f"d{trial.names[verdict.position]}" for verdict in verdicts)
     return f"{', '.join(others)} and {last}" if others else last
 
 
 def _simplest_failure(
-    trial: Trial, y: Tensor, positions: list[int], printed: Printed
+    trial: Trial, right: Trial, positions: list[int], printed: Printed
 ) -> tuple[Tensor, dict[str, Any]]:
     """The simplest δ on which all these gradients are wrong, and both answers for each."""
-    for δ in _simple_δs(len(y)):
+    for δ in _simple_δs(len(right.y)):
         printed.clear()
-        truths = {i: exact_slopes(y, trial.arguments[i], δ[None]).draw(0) for i in positions}
+        true = right.backward(δ)
         try:
             returned = trial.backward(δ)
         except LenetError:
-            return δ, {f"right d{trial.names[i]}": truths[i].value for i in positions}
+            return δ, {f"right d{trial.names[i]}": true[i] for i in positions}
         answers = {}
-        for i, truth in truths.items():
+        for i in positions:
             answers[f"your d{trial.names[i]}"] = returned[i]
-            answers[f"right d{trial.names[i]}"] = truth.value
-        if positions and not any(truths[i].fits(returned[i]) for i in positions):
+            answers[f"right d{trial.names[i]}"] = true[i]
+        truths = by_reference([right], δ[None], FLOAT64, "lenet")
+        if positions and not any(is_gradient(returned[i], true[i], truths[i]) for i in positions):
             break
     return δ, answers
 

@@ -1,6 +1,7 @@
 """Marking a folder. The students' code runs in another process, so it can end only its own step."""
 
 import json
+import logging
 import os
 import re
 import subprocess
@@ -17,6 +18,10 @@ from lenet.exercises.steps import Step, steps_at
 OK, BLANK, FAILED = "ok", "blank", "FAILED"
 SECONDS = 10  # for one step; a right answer takes a small part of one
 
+# pytest cuts a long value out of a failed assertion, but shows what was logged.
+LOG = logging.getLogger(__name__)
+LOG.addHandler(logging.NullHandler())
+
 
 @dataclass(frozen=True)
 class Mark:
@@ -29,9 +34,12 @@ class Mark:
 
 @dataclass(frozen=True, repr=False)
 class Marks:
-    """One point for each step."""
+    """One point for each step. True if every step passes."""
 
     steps: list[Mark]
+
+    def __bool__(self) -> bool:
+        return self.score == len(self.steps)
 
     @property
     def score(self) -> int:
@@ -65,6 +73,8 @@ def mark(target: str | os.PathLike[str], seconds: float = SECONDS) -> Marks:
     marks: list[Mark] = []
     while len(marks) < len(steps):
         marks += _until_one_ends_the_process(folder.resolve(), steps[len(marks) :], seconds)
+    if failures := [mark for mark in marks if mark.state == FAILED]:
+        LOG.warning("%s", Marks(failures))
     return Marks(marks)
 
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from lenet.checking.cases import CASES
-from lenet.checking.diagnosis import diagnose
+from lenet.checking.measure import diagnose
 from lenet.cli import main
 from lenet.functional import convolution as conv
 from lenet.functional.batch_norm import BatchNorm

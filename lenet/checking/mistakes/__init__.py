@@ -11,8 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lenet.checking.calls import argument_names
 from lenet.checking.mistakes import convolution, layers, losses
-from lenet.checking.trial import Trial, argument_names
+from lenet.checking.trial import Trial
 
 MISTAKES = [*convolution.MISTAKES, *layers.MISTAKES, *losses.MISTAKES]
 
@@ -21,9 +22,10 @@ def giving(
     kind: Any, trial: Trial, position: int, δ: Tensor, returned: list[Tensor], right: Tensor
 ) -> str:
     """The cause of the mistake that gives what was `returned` for each draw of δ, if one does."""
+    shape = trial.arguments[position].shape
     for at, cause, formula in _mistakes_of(kind, trial):
         if at == position and all(
-            _same(_outcome(formula, kind, trial, draw, true), gradient)
+            _same(_outcome(formula, kind, trial, draw, true.view(shape)), gradient)
             for draw, true, gradient in zip(δ, right, returned, strict=True)
         ):
             return cause
@@ -46,7 +48,7 @@ def _mistakes_of(kind: Any, trial: Trial) -> Iterator[tuple[int, str, Any]]:
         if kind in kinds:
             names = argument_names(kind, len(trial.arguments))
             name = gradient.removeprefix("d")
-            if name in names and names.index(name) in trial.floats:
+            if name in names and names.index(name) in trial.asked:
                 yield names.index(name), cause, formula
 
 
@@ -54,7 +56,7 @@ def _mistakes_of(kind: Any, trial: Trial) -> Iterator[tuple[int, str, Any]]:
 def _outcome(formula: Any, kind: Any, trial: Trial, δ: Tensor, right: Tensor) -> Tensor | str:
     named = zip(argument_names(kind, len(trial.arguments)), trial.arguments, strict=True)
     try:
-        return formula(SimpleNamespace(**dict(named), δ=trial.unflatten(δ), right=right))
+        return formula(SimpleNamespace(**dict(named), δ=trial.split(δ)[0], right=right))
     except RuntimeError as error:
         return str(error)
 

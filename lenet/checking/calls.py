@@ -1,0 +1,148 @@
+"""A Function, a Module, a custom op or any callable, as one kind of thing: code, and a flat list of
+named arguments. A Module's parameters and buffers come after what its caller gives it."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import Function
+from torch.nn import Module
+from torch.utils import _pytree as pytree
+
+from lenet.errors import LenetError
+
+
+@dataclass(frozen=True)
+class Call:
+    f: Any
+    code: Callable[..., Any]  # takes `arguments`
+    arguments: list[Any]
+    names: list[str]
+    given: int  # how many of the arguments the caller gave
+    asked: list[int]  # the positions of those whose gradients are to be checked
+    skipped: list[int]  # and of the other floating-point inputs
+    direct: bool  # f is a Function, and its forward takes `arguments` as they are
+
+
+def call_of(
+    f: Any, args: Sequence[Any], kwargs: dict[str, Any] | None = None, module: Module | None = None
+) -> Call:
+    """While f runs, the tensors of `module` are arguments too. By default it is f's own."""
+    owner = getattr(f, "__self__", f)
+    f = owner if is_function(owner) and f == owner.apply else f
+    if not (is_function(f) or (callable(f) and not inspect.isclass(f))):
+        raise LenetError(
+            f"{f!r} cannot be checked; give a Function's class, an instance of a Module, a custom "
+            "op or a function, and then its arguments"
+        )
+    named = dict(zip(argument_names(f, len(args)), args, strict=True)) | (kwargs or {})
+    paths, spec = pytree.tree_flatten_with_path(named, is_leaf=_holds_no_tensor)
+    names = [f"{path[0].key}{pytree.keystr(path[1:])}" for path, _ in paths]  # type: ignore[attr-defined]
+    given = [x for _, x in paths]
+
+    module = owner if module is None and isinstance(owner, Module) else module
+    parameters = {} if module is None else dict(module.named_parameters())
+    state = {} if module is None else parameters | dict(module.named_buffers())
+    target = f.apply if is_function(f) else f
+    holder = _Holder(module, target)
+
+    def code(*arguments: Any) -> Any:
+        values = pytree.tree_unflatten(arguments[: len(given)], spec)
+        positional = tuple(values.pop(name) for name in list(named)[: len(args)])
+        if not state:
+            return target(*positional, **values)
+        tensors = {f"module.{k}": x for k, x in zip(state, arguments[len(given) :], strict=True)}
+        return torch.func.functional_call(holder, tensors, positional, values)
+
+    arguments = [*given, *state.values()]
+    inputs = [i for i in range(len(given) + len(parameters)) if is_float(arguments[i])]
+    chosen = any(is_float(x) and x.requires_grad for x in given)
+    asked = [i for i in inputs if arguments[i].requires_grad or (i < len(given) and not chosen)]
+    asked = [i for i in asked if arguments[i].numel()]
+    direct = (
+        is_function(f)
+        and inspect.getattr_static(f, "apply") is vars(Function)["apply"]
+        and names == list(named)[: len(args)]
+        and all(arguments[i].layout == torch.strided for i in asked)
+    )
+    skipped = [i for i in inputs if i not in asked]
+    return Call(f, code, arguments, [*names, *state], len(given), asked, skipped, direct)
+
+
+def reference_call(reference: Any, call: Call, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+    """The reference on the arguments of `call`, which may include a Module's parameters. Another
+    Module gets their values, by name or else in order; a function may use the parameters itself."""
+    owner = getattr(call.f, "__self__", call.f)
+    module = owner if isinstance(owner, Module) else None
+    other = call_of(reference, args, kwargs, None if isinstance(reference, Module) else module)
+    if module is not None and isinstance(reference, Module):
+        ours, theirs = dict(module.named_parameters()), dict(reference.named_parameters())
+        partners = list(ours if ours.keys() == theirs.keys() else theirs)
+        if [x.shape for x in ours.values()] != [theirs[name].shape for name in partners]:
+            raise LenetError(
+                "the reference has other parameters; give it the same names, or the same shapes "
+                "in the same order"
+            )
+        order = [*range(call.given), *(call.given + partners.index(name) for name in theirs)]
+        run, count = other.code, len(order)
+        other = replace(
+            other,
+            code=lambda *arguments: run(*(arguments[i] for i in order), *arguments[count:]),
+            arguments=[*call.arguments[:count], *other.arguments[count:]],
+        )
+    return replace(other, asked=call.asked)
+
+
+class _Holder(Module):
+    """Lets `functional_call` run any code while a Module's tensors are replaced."""
+
+    def __init__(self, module: Module | None, code: Callable[..., Any]) -> None:
+        super().__init__()
+        self.module = module
+        self.forward = lambda *args, **kwargs: code(*args, **kwargs)
+
+
+def name_of(f: Any) -> str:
+    f = getattr(f, "_opoverload", f)
+    return getattr(f, "__name__", type(f).__name__)
+
+
+def file_of(f: Any) -> str:
+    code = getattr(inspect.unwrap(f.backward if is_function(f) else _forward(f)), "__code__", None)
+    return code.co_filename if code else name_of(f)
+
+
+def argument_names(f: Any, count: int) -> list[str]:
+    schema = getattr(getattr(f, "default", f), "_schema", None)
+    if isinstance(schema, torch.FunctionSchema):  # one of torch.ops
+        names = [argument.name for argument in schema.arguments]
+    else:
+        try:
+            parameters = list(inspect.signature(_forward(f)).parameters.values())
+        except ValueError:  # written in C
+            parameters = []
+        names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    if is_function(f) and f.setup_context is Function.setup_context:
+        names = names[1:]  # ctx
+    return [names[i] if i < len(names) else f"input{i}" for i in range(count)]
+
+
+def _forward(f: Any) -> Any:
+    """The code that the user wrote: of a Function or a Module, of a custom op, or f itself."""
+    return getattr(f, "forward", None) or getattr(f, "_init_fn", f)
+
+
+def is_function(value: Any) -> bool:
+    return inspect.isclass(value) and Function in value.__mro__[1:]
+
+
+def is_float(value: Any) -> bool:
+    """Real or complex."""
+    return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
+
+
+def _holds_no_tensor(value: Any) -> bool:
+    return not any(map(torch.is_tensor, pytree.tree_leaves(value)))
