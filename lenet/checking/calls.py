@@ -39,9 +39,12 @@ def call_of(
             "op or a function, and then its arguments"
         )
     named = dict(zip(argument_names(f, len(args)), args, strict=True)) | (kwargs or {})
-    paths, spec = pytree.tree_flatten_with_path(named, is_leaf=_holds_no_tensor)
+    paths, spec = pytree.tree_flatten_with_path(
+        named, is_leaf=lambda value: value is not named and _holds_no_tensor(value)
+    )
     names = [f"{path[0].key}{pytree.keystr(path[1:])}" for path, _ in paths]  # type: ignore[attr-defined]
     given = [x for _, x in paths]
+    is_plain = names == list(named)[: len(args)]  # nothing is nested or given by keyword
 
     module = owner if module is None and isinstance(owner, Module) else module
     parameters = {} if module is None else dict(module.named_parameters())
@@ -49,7 +52,10 @@ def call_of(
     target = f.apply if is_function(f) else f
     holder = _Holder(module, target)
 
-    def code(*arguments: Any) -> Any:
+    def code(*flat: Any) -> Any:
+        arguments = [_like(x, sparse[i]) if i in sparse else x for i, x in enumerate(flat)]
+        if is_plain and not state:
+            return target(*arguments)
         values = pytree.tree_unflatten(arguments[: len(given)], spec)
         positional = tuple(values.pop(name) for name in list(named)[: len(args)])
         if not state:
@@ -62,11 +68,13 @@ def call_of(
     chosen = any(is_float(x) and x.requires_grad for x in given)
     asked = [i for i in inputs if arguments[i].requires_grad or (i < len(given) and not chosen)]
     asked = [i for i in asked if arguments[i].numel()]
+    sparse = {i: arguments[i].detach() for i in asked if arguments[i].layout != torch.strided}
+    arguments = [sparse[i].to_dense() if i in sparse else x for i, x in enumerate(arguments)]
     direct = (
         is_function(f)
         and inspect.getattr_static(f, "apply") is vars(Function)["apply"]
-        and names == list(named)[: len(args)]
-        and all(arguments[i].layout == torch.strided for i in asked)
+        and is_plain
+        and not sparse
     )
     skipped = [i for i in inputs if i not in asked]
     return Call(f, code, arguments, [*names, *state], len(given), asked, skipped, direct)
@@ -142,6 +150,11 @@ def is_function(value: Any) -> bool:
 def is_float(value: Any) -> bool:
     """Real or complex."""
     return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
+
+
+def _like(dense: Tensor, sparse: Tensor) -> Tensor:
+    """A sparse input is checked as a dense one, of which only the stored entries reach f."""
+    return dense.sparse_mask(sparse.to_sparse().to(dense.dtype)).to_sparse(layout=sparse.layout)
 
 
 def _holds_no_tensor(value: Any) -> bool:

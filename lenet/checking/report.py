@@ -15,7 +15,7 @@ from lenet.checking import second
 from lenet.checking.calls import Call, call_of, is_function, name_of, reference_call
 from lenet.checking.differences import Differences
 from lenet.checking.loading import examples_of, isolated
-from lenet.checking.trial import Trial, flat
+from lenet.checking.trial import Trial, coarsest, flat
 from lenet.checking.truth import (
     FLOAT64,
     PRECISIONS,
@@ -107,7 +107,9 @@ def gradcheck(f: Any, /, *args: Any, reference: Any = None, **kwargs: Any) -> Re
     """
     wants_example = not (args or kwargs) and (is_function(f) or hasattr(f, "example"))
     with isolated():
-        examples = examples_of(f) if wants_example else [args]
+        examples = (
+            [_with_claims(f, example) for example in examples_of(f)] if wants_example else [args]
+        )
     reports = []
     for number, example in enumerate(examples, 1):
         heading = f"example {number} of {len(examples)}: " * (len(examples) > 1)
@@ -132,6 +134,17 @@ def table(rows: Sequence[Row]) -> list[str]:
     return lines
 
 
+def _with_claims(f: Any, example: Sequence[Any]) -> Sequence[Any]:
+    """In an example, a tensor without requires_grad is a constant only if backward gives it None."""
+    call = call_of(f, example)
+    if call.direct and call.asked and call.skipped:
+        with suppress(LenetError):
+            trial = Trial(replace(call, asked=[*call.asked, *call.skipped]))
+            found = trial.backward(draws_for(trial)[0])
+            return trial.leaves(frozen=[i for i in call.skipped if found[i] is None])
+    return example
+
+
 def _check(f: Any, args: Sequence[Any], kwargs: dict[str, Any], reference: Any) -> Report:
     """It raises if forward cannot run on these arguments. Whatever goes wrong later is a failure."""
     call = call_of(f, args, kwargs)
@@ -140,10 +153,19 @@ def _check(f: Any, args: Sequence[Any], kwargs: dict[str, Any], reference: Any) 
             f"{name_of(f)} is given nothing to differentiate; give it a floating-point tensor "
             "that is not empty"
         )
+    if (dtype := coarsest([call.arguments[i] for i in call.asked])) not in PRECISIONS:
+        raise LenetError(f"{dtype} is too coarse to check; give a wider dtype, and cast it inside")
     with isolated(call.arguments[call.asked[0]].device), ExitStack() as stack:
         for module in f.modules() if isinstance(f, torch.nn.Module) else ():
             stack.enter_context(mock.patch.dict(vars(module)))  # it may cache float64 tensors
-        given = Trial(call)
+        try:
+            given = Trial(call)
+        except LenetError as error:
+            if not error.__cause__:
+                return Report(name_of(f), [], error=str(error))
+            if len(args) == 1 and isinstance(args[0], tuple):  # as torch's gradcheck takes them
+                raise LenetError(f"{error}, or give the arguments one by one") from error.__cause__
+            raise
         references = [] if reference is None else _references(reference, call, args, kwargs)
         try:
             rows, precision = _examine(given, references)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from lenet.checking.differences import Differences, sizes_of
 from lenet.checking.trial import Trial, flat, nodes_behind
-from lenet.checking.truth import DOUBT, Precision, signed
+from lenet.checking.truth import DOUBT, Precision, signed, size_of, zero_of
 from lenet.checking.verdict import NONE, OK, SKIPPED, WRONG, Row
 from lenet.errors import LenetError
 
@@ -49,7 +49,10 @@ def second_derivatives(trial: Trial, δ: Tensor, precision: Precision) -> Row:
         direction = sizes_of(x) * _largest_one(signed(len(x), seed=6))
         truth = differences.along(i, [direction], claimed, narrow=False)
         ours, true = float(truth.along(claimed)), float(truth.value)
-        if not replace(truth, slack=truth.slack + DOUBT * truth.kink).fits(claimed):
+        rounding = precision.negligible * second.y.norm() + zero_of(
+            trial, trial.asked[0], δ[None], precision
+        )
+        if not abs(ours - true) <= truth.slack + DOUBT * truth.kink + rounding / size_of(x):
             finding = f"along {name}, one is {ours:.7g} by backward, {true:.7g} by {truth.source}"
             return row(WRONG, finding, HIDDEN, error=abs(ours - true))
         if (

@@ -35,12 +35,10 @@ class Trial:
         self.arguments = [_detached(x, in_float64) for x in call.arguments]
         self.device = self.arguments[self.asked[0]].device
         self.dtype = coarsest([self.arguments[i] for i in self.asked])
-        for i in self.asked:
-            self.arguments[i] = self.arguments[i].to_dense()
 
-        copies = self._copies(leaves := self.leaves())
+        copies = self.copies(leaves := self.leaves())
         histories = {i: (copies[i].grad_fn, copies[i]._version) for i in self.asked}
-        outputs = self._apply(copies)
+        outputs = self._all_outputs(copies)
         self.is_random = not self._generator().get_state().equal(self._seeded().get_state())
         self.unmarked = [  # changed in place, and autograd was not told
             i
@@ -60,7 +58,8 @@ class Trial:
         held = (getattr(node, "variable", None) for node in nodes_behind(self.outputs))
         self.held = [x for x in held if x is not None and id(x) not in ours]  # as by a closure
         self.masked = flat(*self.outputs).isinf()
-        self.y = flat(*self.outputs).masked_fill(self.masked, 0)
+        self.masks = self.masked.nonzero()[:, 0]  # quicker to fill, as there are seldom any
+        self.y = flat(*self.outputs).index_fill_(0, self.masks, 0)
 
     def leaves(
         self, replaced: dict[int, Tensor] | None = None, frozen: Collection[int] = ()
@@ -74,16 +73,23 @@ class Trial:
 
     def forward(self, leaves: Sequence[Any]) -> list[Tensor]:
         """The outputs that count, with their graph."""
-        outputs = self._apply(self._copies(leaves))
+        return self.apply(*self.copies(leaves))
+
+    def copies(self, leaves: Sequence[Any]) -> list[Any]:
+        """Forward may work in place, which a leaf forbids."""
+        return [_copy(x, like) for x, like in zip(leaves, self.call.arguments, strict=True)]
+
+    def apply(self, *copies: Any) -> list[Tensor]:
+        outputs = self._all_outputs(copies)
         return [dense(outputs[k]) for k in self.live]
 
     def value(self, replaced: dict[int, Tensor]) -> Tensor:
-        return flat(*self.forward(self.leaves(replaced))).masked_fill_(self.masked, 0)
+        return flat(*self.forward(self.leaves(replaced))).index_fill_(0, self.masks, 0)
 
     def split(self, δ: Tensor) -> list[Tensor]:
         """δ in the shape and the dtype of each output."""
         parts = δ.split([y.numel() * (1 + y.is_complex()) for y in self.outputs])
-        return [shaped(part, y) for part, y in zip(parts, self.outputs, strict=True)]
+        return [shaped(part.clone(), y) for part, y in zip(parts, self.outputs, strict=True)]
 
     def differentiate(
         self, outputs: Sequence[Tensor], leaves: Sequence[Any], δs: Sequence[Any], **options: bool
@@ -110,8 +116,8 @@ class Trial:
     ) -> dict[int, Any]:
         """Both passes, with `alter` between them. Of a Function, this is what `backward` returns,
         before torch can refuse it."""
-        copies = self._copies(leaves := self.leaves())
-        outputs, δs = self._apply(copies), self.split(δ)
+        copies = self.copies(leaves := self.leaves())
+        outputs, δs = self._all_outputs(copies), self.split(δ)
         if alter:
             alter(copies)
         shared = [
@@ -154,11 +160,7 @@ class Trial:
     def _seeded(self) -> torch.Generator:
         return torch.Generator(self._generator().device).manual_seed(SEED)
 
-    def _copies(self, leaves: Sequence[Any]) -> list[Any]:
-        """Forward may work in place, which a leaf forbids."""
-        return [_copy(x, like) for x, like in zip(leaves, self.call.arguments, strict=True)]
-
-    def _apply(self, copies: Sequence[Any]) -> Sequence[Any]:
+    def _all_outputs(self, copies: Sequence[Any]) -> Sequence[Any]:
         outputs = self.run("forward", self.call.code, *copies)
         if self.call.direct:  # its backward gets one δ for each entry of the tuple
             return outputs if isinstance(outputs, tuple) else (outputs,)
@@ -189,13 +191,13 @@ def flat(*tensors: Tensor) -> Tensor:
     by torch's convention, the slopes along the real and the imaginary axis."""
     parts = [x.detach().cpu() for x in tensors]
     parts = [torch.view_as_real(x.resolve_conj()) if x.is_complex() else x for x in parts]
-    return torch.cat([x.flatten().double() for x in parts])
+    return torch.cat([x.flatten() for x in parts]).double()
 
 
 def shaped(values: Tensor, like: Tensor) -> Tensor:
     """Undoes `flat`."""
     values = torch.complex(values[::2], values[1::2]) if like.is_complex() else values
-    return values.view(like.shape).to(like.device, like.dtype, copy=True)
+    return values.view(like.shape).to(like.device, like.dtype)
 
 
 def dense(x: Tensor) -> Tensor:
@@ -219,23 +221,18 @@ def nodes_behind(outputs: Sequence[Tensor]) -> Iterator[Any]:
 def _detached(x: Any, in_float64: bool) -> Any:
     if not is_float(x):
         return x
-    return x.detach().to(torch.promote_types(x.dtype, torch.float64) if in_float64 else x.dtype)
+    dtype = torch.promote_types(x.dtype, torch.float64) if in_float64 else x.dtype
+    return x.detach().to(dtype, copy=True)  # a tensor from inference mode could ask for no gradient
 
 
 def _copy(x: Any, like: Any) -> Any:
     """Laid out in memory as the user's tensor is, since a kernel may get that wrong."""
-    if not torch.is_tensor(x) or (x is like and x.layout != torch.strided):
+    if not torch.is_tensor(x):
         return x
-    if like.layout != torch.strided:
-        return (
-            x.to_dense()
-            .sparse_mask(like.detach().to_sparse().to(x.dtype))
-            .to_sparse(layout=like.layout)
-        )
+    if x.layout != torch.strided or x.stride() == like.stride() and like.is_contiguous():
+        return x.clone()
     if x.shape != like.shape or _overlaps(like):
         return x.clone(memory_format=torch.contiguous_format)
-    if x.stride() == like.stride() and like.is_contiguous():
-        return x.clone()
     return x.new_empty_strided(like.shape, like.stride()).copy_(x)
 
 
@@ -252,5 +249,5 @@ def _overlaps(x: Tensor) -> bool:
 def _changed(x: Tensor, version: int, values: Tensor) -> bool:
     """The version misses a change through `.data`; the values miss a change that is undone."""
     a, b = x.detach().to_dense(), values.to_dense()
-    same = a.shape == b.shape and (a.equal(b) or bool(((a == b) | (a != a) & (b != b)).all()))
+    same = a.shape == b.shape and bool(((a == b) | (a != a) & (b != b)).all())
     return x._version != version or not same

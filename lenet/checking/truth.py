@@ -84,7 +84,8 @@ def truth_of(
 
 def zero_of(trial: Trial, position: int, δ: Tensor, precision: Precision) -> float:
     """What is left of a gradient whose terms cancel, as a bias's do before batch normalisation."""
-    terms = (δ[0] * trial.y).norm() / size_of(flat(trial.arguments[position]))
+    x = flat(trial.arguments[position])
+    terms = (δ[0] * trial.y).norm() / min(len(x), len(trial.y)) ** 0.5 / size_of(x)
     return 100 * min(precision.epsilon, FLOAT32.epsilon) * float(terms)
 
 

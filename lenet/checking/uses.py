@@ -8,13 +8,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._vmap_internals import _vmap
 from torch.autograd import Function, forward_ad
 
 from lenet.checking.calls import is_function
 from lenet.checking.causes import NOT_FINITE
 from lenet.checking.trial import Trial, flat, shaped
-from lenet.checking.truth import PRECISIONS, Precision, signed, truth_of, zero_of
+from lenet.checking.truth import PRECISIONS, Precision, signed, size_of, truth_of, zero_of
 from lenet.checking.verdict import FAILED, NONE, OK, SKIPPED, WRONG, Row, difference
 from lenet.errors import LenetError
 
@@ -37,7 +36,11 @@ class Uses:
     def __init__(self, trial: Trial, δ: Tensor, precision: Precision) -> None:
         self.trial, self.δ, self.precision = trial, δ, precision
         self.plain = trial.gradients(self.δs())
-        self.zeros = {i: zero_of(trial, i, δ, precision) for i in trial.asked}
+        self.rounding = {  # of sums in another order, whose terms may cancel
+            i: zero_of(trial, i, δ, precision)
+            + precision.epsilon * size_of(flat(g)) * g.any().item()
+            for i, g in self.plain.items()
+        }
 
     def rows(self) -> list[Row]:
         f = self.trial.call.f
@@ -51,6 +54,7 @@ class Uses:
                 _row("jvp", self._jvp(), JVP),
                 _row("vmap", self._vmap(), VMAP, FAILED if has_rule else SKIPPED),
                 _row("batched", self._batched(), BATCHED, FAILED if generated else NONE),
+                _row("batched jvp", self._batched_jvp(), JVP, FAILED if generated else SKIPPED),
                 _row("second pass", [("run again", self._again)], AGAIN, NONE, WRONG),
             ]
 
@@ -59,17 +63,16 @@ class Uses:
 
     def _differs(self, found: Gradients, expected: Gradients) -> str:
         found_by_name = ((f"d{self.trial.names[i]}", i, g) for i, g in found.items())
-        return _first(self._gap(n, g, expected[i], self.zeros[i]) for n, i, g in found_by_name)
+        return _first(self._gap(n, g, expected[i], self.rounding[i]) for n, i, g in found_by_name)
 
-    def _gap(self, name: str, found: Tensor, expected: Tensor, zero: float = 0) -> str:
+    def _gap(self, name: str, found: Tensor, expected: Tensor, rounding: float = 0) -> str:
         if found.shape != expected.shape:
             return f"{name} has the shape {tuple(found.shape)}, not {tuple(expected.shape)}"
-        if found.equal(expected):
-            return ""
         ours, true = flat(found.to(expected.dtype))[None], flat(expected)[None]
+        if ours.equal(true):
+            return ""
         ours, true = (x.where(true.isfinite(), 0) for x in (ours, true))
-        reordering = self.precision.epsilon * true.abs().max()
-        truth = truth_of("a plain call", true, reordering, self.precision, zero)
+        truth = truth_of("a plain call", true, rounding, self.precision, 0)
         return "" if truth.fits(ours) else difference(name, expected, ours, truth, "this one")
 
     def _frozen(self) -> Situations:
@@ -107,9 +110,9 @@ class Uses:
             yield f"with output {live[k]} unused", partial(attempt, [k])
         yield "with no output used", partial(attempt, range(len(live)))
 
-    def _tangents(self, position: int, v: Tensor) -> tuple[Tensor, ...]:
+    def _tangents(self, leaves: list[Any], position: int, v: Tensor) -> tuple[Tensor, ...]:
         with forward_ad.dual_level():
-            leaves = self.trial.leaves()
+            leaves = [*leaves]
             leaves[position] = forward_ad.make_dual(leaves[position], v)
             duals = map(forward_ad.unpack_dual, self.trial.forward(leaves))
             return tuple(torch.zeros_like(y) if t is None else t for y, t in duals)
@@ -122,10 +125,13 @@ class Uses:
         def attempt(i: int) -> str:
             """δ · (J v) must equal (Jᵀ δ) · v."""
             v = self._direction(i)
-            forward = (self.δ[0] * flat(*self._tangents(i, v))).masked_fill(self.trial.masked, 0)
+            tangent = flat(*self._tangents(self.trial.leaves(), i, v))
+            forward = self.δ[0] * tangent.masked_fill(self.trial.masked, 0)
             backward = flat(self.plain[i]) * flat(v)
             rounding = 10 * self.precision.negligible + self.precision.tolerance
-            slack = rounding * (forward.norm() + backward.norm()) + self.zeros[i] * flat(v).norm()
+            slack = (
+                rounding * (forward.norm() + backward.norm()) + self.rounding[i] * flat(v).norm()
+            )
             if (forward.sum() - backward.sum()).abs() <= slack:
                 return ""
             return f"the slope is {forward.sum():.7g} by jvp, {backward.sum():.7g} by backward"
@@ -143,8 +149,8 @@ class Uses:
             for i in batched:
                 both = torch.stack([sample[i].detach() for sample in samples], axis)
                 leaves[i], axes[i] = both.requires_grad_(), axis  # type: ignore[call-overload]
-            mapped = torch.func.vmap(lambda *x: trial.forward(x), tuple(axes), randomness="same")
-            outputs = trial.run("forward", mapped, *leaves)
+            mapped = torch.func.vmap(trial.apply, tuple(axes), randomness="same")
+            outputs = trial.run("forward", mapped, *trial.copies(leaves))
             loop = [trial.forward(sample) for sample in samples]
             for y, parts in zip(outputs, zip(*loop, strict=True), strict=True):
                 if gap := self._gap("output", y, torch.stack(parts)):
@@ -168,21 +174,24 @@ class Uses:
         return x * (1 - signed(len(x), seed=8).abs() / 8)
 
     def _batched(self) -> Situations:
-        def of_gradients() -> str:
+        def attempt() -> str:
             outputs = self.trial.forward(leaves := self.trial.leaves())
             mapped = torch.func.vmap(partial(self.trial.differentiate, outputs, leaves))
             found = mapped([torch.stack(pair) for pair in zip(self.δs(), self.δs(1), strict=True)])
             other = self.trial.gradients(self.δs(1))
             return self._differs(found, {i: torch.stack([self.plain[i], other[i]]) for i in other})
 
-        def of_tangents(i: int) -> str:
-            vs = [self._direction(i, seed) for seed in (7, 8)]
-            loop = zip(*(self._tangents(i, v) for v in vs), strict=True)
-            found = self.trial.run("jvp", _vmap(partial(self._tangents, i)), torch.stack(vs))
-            return _first(map(partial(self._gap, "tangent"), found, map(torch.stack, loop)))
+        yield "given two gradients at once", attempt
 
-        yield "given two gradients at once", of_gradients
-        yield "given two tangents at once", partial(of_tangents, self.trial.asked[0])
+    def _batched_jvp(self) -> Situations:
+        def attempt(i: int) -> str:
+            tangents = partial(self._tangents, self.trial.leaves(), i)
+            vs = [self._direction(i, seed) for seed in (7, 8)]
+            loop = map(torch.stack, zip(*map(tangents, vs), strict=True))
+            found = self.trial.run("jvp", torch.func.vmap(tangents), torch.stack(vs))
+            return _first(map(partial(self._gap, "tangent"), found, loop))
+
+        yield "given two tangents at once", partial(attempt, self.trial.asked[0])
 
     def _again(self) -> str:
         outputs = self.trial.forward(leaves := self.trial.leaves())
@@ -234,7 +243,10 @@ def _row(
         except LenetError as error:
             while isinstance(error.__cause__, LenetError):
                 error = error.__cause__
-            declined = isinstance(error.__cause__, NotImplementedError)
+            # Code that itself calls autograd on an input cannot run with that input frozen.
+            declined = isinstance(error.__cause__, NotImplementedError) or "require grad" in str(
+                error
+            )
             return Row(label, SKIPPED if declined else if_raises, f"{words}, {error}", cause)
     return Row(label, OK)
 

@@ -119,7 +119,9 @@ def _seen(c: Comparison) -> float:
     """The error that would have shown: in a typical entry, or throughout a large gradient."""
     truth = c.truth
     ratios = (truth.slack / truth.value.abs())[truth.value.abs() > truth.slack]
-    return float(ratios.median() if truth.directions is None else ratios.min()) if len(ratios) else 0
+    return (
+        float(ratios.median() if truth.directions is None else ratios.min()) if len(ratios) else 0
+    )
 
 
 def _agreement(c: Comparison, precision: Precision) -> tuple[str, ...]:

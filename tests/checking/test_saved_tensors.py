@@ -34,15 +34,25 @@ def check(cli, tmp_path):
         ("δ * x.exp_()", "x"),
         ("δ * x.data.exp_()", "x"),
         ("δ * x.neg_().neg_().exp()", "x"),
-        ("y.mul_(δ)", r"ctx.saved_tensors\[1\]"),
+        ("y.mul_(δ)", "its output"),
         ("δ.mul_(y)", "the gradient that it is given"),
-        ("ctx.kept[0].mul_(δ)", "ctx.kept"),
     ],
 )
 def test_a_backward_that_changes_what_was_saved_is_refused(backward, culprit, check):
     status, out, err = check(backward)
     assert (status, out) == (1, "")
     assert re.fullmatch(f"lenet: Layer.backward changes {culprit} in place.*\n", err), err
+
+
+@pytest.mark.parametrize(
+    ("backward", "result"), [("ctx.kept[0].mul_(δ)", "wrong"), ("δ * ctx.kept.pop(-2)", "none")]
+)
+def test_a_buffer_that_is_used_up_passes_and_the_second_pass_is_reported_apart(
+    backward, result, check
+):
+    status, out, _ = check(backward)
+    assert status == 0
+    assert re.search(rf"^x \(4,\) +ok.*\n(.*\n)*second pass +{result} .*\n.*retain_graph", out), out
 
 
 def test_a_backward_may_change_a_tensor_of_its_own(check):

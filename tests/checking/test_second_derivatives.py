@@ -55,3 +55,20 @@ def test_each_kind_of_second_derivative(backward, state):
     parts = {"backward": staticmethod(backward), "example": lambda: (torch.randn(3, 4),)}
     report = gradcheck(type("Layer", (Swish,), parts))
     assert (report.passed, report.second_derivatives) == (True, state), report
+
+
+def test_a_root_at_zero_gets_its_own_cause():
+    class Length(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, z):
+            ctx.save_for_backward(z)
+            return z.abs() ** 3
+
+        @staticmethod
+        def backward(ctx, δ):
+            (z,) = ctx.saved_tensors
+            return 3 * δ * z * z.square().sqrt()
+
+    report = gradcheck(Length, torch.tensor([0.0, 1]))
+    assert (report.passed, report.second_derivatives) == (True, "wrong")
+    assert ("a root" in report.text, "save only" in report.text) == (True, False)

@@ -7,6 +7,7 @@ from lenet import functional as LF
 from lenet import nn
 from lenet.checking.cases import CASES
 from lenet.checking.measure import measure
+from lenet.errors import LenetError
 from lenet.functional import convolution as conv
 from lenet.functional._blocks import spread
 from lenet.functional.batch_norm import BatchNorm
@@ -98,7 +99,7 @@ def test_a_planted_mistake_fails_its_case(owner, name, mistake, caught_by, monke
 def test_unskipping_without_the_remainder_fails_only_where_there_is_one(monkeypatch):
     monkeypatch.setattr(conv, "unskip", unskip_without_the_remainder)
     assert measure(case("conv2d")).passed
-    with pytest.raises(RuntimeError, match="invalid gradient"):
+    with pytest.raises(LenetError, match="invalid gradient"):
         measure(case("conv2d: stride with a remainder"))
 
 
