@@ -53,7 +53,9 @@ def call_of(
     holder = _Holder(module, target)
 
     def code(*flat: Any) -> Any:
-        arguments = [_like(x, sparse[i]) if i in sparse else x for i, x in enumerate(flat)]
+        arguments = list(flat)
+        for i, layout in sparse.items():  # of which only the stored entries reach f
+            arguments[i] = (arguments[i] * (dense[i] != 0)).to_sparse(layout=layout)
         if is_plain and not state:
             return target(*arguments)
         values = pytree.tree_unflatten(arguments[: len(given)], spec)
@@ -68,8 +70,8 @@ def call_of(
     chosen = any(is_float(x) and x.requires_grad for x in given)
     asked = [i for i in inputs if arguments[i].requires_grad or (i < len(given) and not chosen)]
     asked = [i for i in asked if arguments[i].numel()]
-    sparse = {i: arguments[i].detach() for i in asked if arguments[i].layout != torch.strided}
-    arguments = [sparse[i].to_dense() if i in sparse else x for i, x in enumerate(arguments)]
+    sparse = {i: arguments[i].layout for i in asked if arguments[i].layout != torch.strided}
+    dense = [x.detach().to_dense() if i in sparse else x for i, x in enumerate(arguments)]
     direct = (
         is_function(f)
         and inspect.getattr_static(f, "apply") is vars(Function)["apply"]
@@ -77,7 +79,7 @@ def call_of(
         and not sparse
     )
     skipped = [i for i in inputs if i not in asked]
-    return Call(f, code, arguments, [*names, *state], len(given), asked, skipped, direct)
+    return Call(f, code, dense, [*names, *state], len(given), asked, skipped, direct)
 
 
 def reference_call(reference: Any, call: Call, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
@@ -150,11 +152,6 @@ def is_function(value: Any) -> bool:
 def is_float(value: Any) -> bool:
     """Real or complex."""
     return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
-
-
-def _like(dense: Tensor, sparse: Tensor) -> Tensor:
-    """A sparse input is checked as a dense one, of which only the stored entries reach f."""
-    return dense.sparse_mask(sparse.to_sparse().to(dense.dtype)).to_sparse(layout=sparse.layout)
 
 
 def _holds_no_tensor(value: Any) -> bool:
