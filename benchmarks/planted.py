@@ -1,6 +1,7 @@
 """`lenet.gradcheck` as a checker, beside torch's: mistakes planted in each of our Functions.
 
-    python -m benchmarks.planted [LAYER ...]
+    python -m benchmarks.planted          what each catches, and its false alarms
+    python -m benchmarks.planted time     how long each takes
 
 One set of mistakes edits the source of `backward`, one operator, number or call at a time. The
 other spoils what it returns in a known way, so that the cause that is named can be checked too.
@@ -14,22 +15,25 @@ import sys
 import textwrap
 import time
 import warnings
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 from unittest import mock
 
 import torch
 from torch import Tensor
-from torch.autograd.gradcheck import GradcheckError
 
 import lenet
-from lenet.checking.cases import Case, cases_of
+from lenet.checking.calls import applied_functions, is_float
+from lenet.checking.cases import CASES, Case
 from lenet.checking.measure import differentiable
-from lenet.checking.report import applied_functions
+from lenet.checking.report import failures
+from lenet.functional.tanh import Tanh
 
 Backward = Callable[..., Any]
+SMOOTH = [case for case in CASES if case.smooth]
+NO_CAUSE = "it has none but the entry, so it does not count as one to be explained"
 
 OPERATORS = {ast.Add: ast.Sub, ast.Sub: ast.Add, ast.Mult: ast.Div, ast.Div: ast.Mult}
 COMPARISONS = {ast.Gt: ast.GtE, ast.Lt: ast.Gt, ast.Eq: ast.NotEq, ast.NotEq: ast.Eq}
@@ -87,7 +91,7 @@ OF_GRADIENT: list[tuple[Callable[[Tensor], Any], str]] = [
     (lambda g: g.mT.reshape(g.shape) if g.dim() > 1 else g, "a transposition"),
     (lambda g: g * torch.nan, "NaN"),
     (lambda g: None, "only zeros"),
-    (one_entry_off, ""),
+    (one_entry_off, NO_CAUSE),
 ]
 OF_δ: list[tuple[Callable[[Any, Tensor], Tensor], str]] = [
     (lambda ctx, δ: δ.abs(), "an absolute value"),
@@ -116,117 +120,143 @@ def spoiled(backward: Backward, inputs: list[int]) -> Iterator[tuple[Backward, s
 
 def behaviour(case: Case) -> list[Tensor]:
     """The gradients for a plain and a transposed δ, with every input or only one asking."""
-    found, count = [], len(differentiable(case.example()))
-    for only in (None, *range(count)):
-        arguments = case.example()
-        for i, x in enumerate(differentiable(arguments)):
+    found: list[Tensor] = []
+    for only in (None, *range(len(differentiable(case.example())))):
+        for i, x in enumerate(differentiable(arguments := case.example())):
             x.requires_grad_(only in (None, i))
-        y, rng = case.ours(*arguments), torch.Generator().manual_seed(1)
-        δ = torch.randn(y.shape[::-1], generator=rng, dtype=y.dtype).permute(
-            *range(y.dim())[::-1] or [()]
-        )
+        y, inputs = case.ours(*arguments), differentiable(arguments)
+        δ = torch.empty_permuted(y.shape, list(range(y.dim()))[::-1], dtype=y.dtype)
+        δ.normal_(generator=torch.Generator().manual_seed(1))
         for draw in (δ.contiguous(), -δ):
-            found += torch.autograd.grad(
-                y, differentiable(arguments), draw, True, materialize_grads=True
-            )
+            found += torch.autograd.grad(y, inputs, draw, True, materialize_grads=True)
     return found
 
 
-def differs(case: Case, right: list[Tensor]) -> bool:
+def effect(case: Case, right: list[Tensor]) -> str:
     try:
-        return not all(map(partial(torch.allclose, rtol=1e-9, atol=1e-12), behaviour(case), right))
+        same = all(map(partial(torch.allclose, rtol=1e-9, atol=1e-12), behaviour(case), right))
     except Exception:
-        return True
+        return "raises"
+    return "" if same else "silently wrong"
 
 
-def by_torch(f: Any, arguments: list[Any], **options: bool) -> tuple[bool, str]:
-    """Whether it passes, and what the failure says besides two Jacobians."""
-    try:
-        return torch.autograd.gradcheck(f, arguments, **options), ""
-    except Exception as error:
-        return False, "" if isinstance(error, GradcheckError) and "Jacobian" in str(error) else str(
-            error
-        )
-
-
-def by_lenet(f: Any, arguments: list[Any]) -> tuple[bool, str]:
+def by_lenet(f: Any, arguments: list[Any], cause: str = "") -> tuple[bool, bool]:
+    """Whether it passes, and whether a failure gives the error raised, or that cause."""
     report = lenet.gradcheck(f, *arguments)
-    failures = [row.cause for row in report.rows if row.result == "FAILED"]
-    return report.passed, report.error + "".join(failures)
+    words = report.error + "".join(row.cause for row in failures(report.rows))
+    return report.passed, bool(words) and cause in words
 
 
-CHECKERS: dict[str, Callable[[Any, list[Any]], tuple[bool, str]]] = {
+def by_torch(f: Any, arguments: list[Any], cause: str = "", **options: Any) -> tuple[bool, bool]:
+    """Whether it passes, and whether a failure says anything but that two Jacobians differ."""
+    try:  # our Functions have no jvp for the forward-mode options to check
+        return torch.autograd.gradcheck(f, arguments, check_batched_grad=True, **options), False
+    except Exception as error:
+        return False, "Jacobian mismatch" not in str(error)
+
+
+CHECKERS: dict[str, Callable[..., tuple[bool, bool]]] = {
     "lenet": by_lenet,
-    "torch": partial(by_torch, check_batched_grad=True),  # our Functions have no jvp to check
-    "torch, fast_mode": partial(by_torch, check_batched_grad=True, fast_mode=True),
+    "torch": by_torch,
+    "torch, fast_mode": partial(by_torch, fast_mode=True),
 }
+Counts = defaultdict[str, Counter[str]]  # by row, then by column
 
 
-class Tally:
-    def __init__(self) -> None:
-        self.rows: dict[str, Counter[str]] = {}
-
-    def add(self, row: str, checker: str, count: float) -> None:
-        self.rows.setdefault(row, Counter())[checker] += count  # type: ignore[assignment]
-
-    def check(
-        self, kind: str, f: Any, arguments: Callable[[], list[Any]], cause: str | None
-    ) -> None:
-        """`cause` is None if f is right."""
-        self.add(kind, "cases", 1)
-        for name, checker in CHECKERS.items():
-            given, start = arguments(), time.perf_counter()
-            passed, words = checker(f, given)
-            self.add(f"{kind}: seconds", name, time.perf_counter() - start)
-            self.add(kind, name, not passed)
-            if cause is not None:
-                self.add(f"{kind}: explained", name, bool(words) and cause in words)
-                self.add(f"{kind}: explained", "cases", name == "lenet")
+def count(counts: Counts, row: str, f: Any, case: Case, cause: str = NO_CAUSE) -> None:
+    results = {name: check(f, case.example(), cause) for name, check in CHECKERS.items()}
+    counts[row].update(["cases", *(name for name in results if not results[name][0])])
+    if cause != NO_CAUSE:
+        counts[f"{row}: explained"].update(["cases", *(n for n in results if results[n][1])])
 
 
 def in_float32(f: Any, *arguments: Any) -> Tensor:
-    """As a kernel that computes in float32, whatever it is given."""
-    return f(
-        *(x.float() if torch.is_tensor(x) and x.is_floating_point() else x for x in arguments)
-    ).double()
+    """As a kernel does that computes in float32, whatever it is given."""
+    return f(*(x.float() if is_float(x) else x for x in arguments)).double()
 
 
-def main(layers: list[str]) -> None:
-    cases = [case for layer in layers or [None] for case in cases_of(layer) if case.smooth]  # type: ignore[list-item]
-    tally, uses = Tally(), {}
-    by_lenet(torch.sin, [torch.ones(1)])  # the first call imports parts of torch
-    for case in cases:
-        tally.check("right", case.ours, case.example, None)
-        tally.check("right, in float32", partial(in_float32, case.ours), case.example, None)
+def count_false_alarms(counts: Counts) -> None:
+    for case in SMOOTH:
+        count(counts, "right", case.ours, case)
+        count(counts, "right, in float32 inside", partial(in_float32, case.ours), case)
+
+
+def functions() -> dict[Any, list[tuple[Case, list[int]]]]:
+    """Each Function, with the cases that apply it and the places of its inputs in each."""
+    found = defaultdict(list)
+    for case in SMOOTH:
         with applied_functions() as calls:
-            right = behaviour(case)
-        for function, arguments, _ in calls:
-            inputs = [i for i, x in enumerate(arguments) if differentiable([x])]
-            uses.setdefault(function, {}).setdefault(case.name, (case, right, inputs))
+            case.ours(*case.example())
+        for function, arguments in calls:
+            places = [i for i, x in enumerate(arguments) if differentiable([x])]
+            found[function].append((case, places))
+    return found
 
-    for function, known in uses.items():
+
+def count_planted(counts: Counts, function: Any, uses: list[tuple[Case, list[int]]]) -> None:
+    """Each mistake is checked on the first case that it changes."""
+    right = [(case, behaviour(case)) for case, _ in uses]
+    inputs = sorted({i for _, places in uses for i in places})
+    planted = {"edited": edited(function.backward), "spoiled": spoiled(function.backward, inputs)}
+    for kind, mistakes in planted.items():
+        for backward, cause in mistakes:
+            with mock.patch.object(function, "backward", staticmethod(backward)):
+                effects = ((case, effect(case, gradients)) for case, gradients in right)
+                case, harm = next((pair for pair in effects if pair[1]), (uses[0][0], ""))
+                if harm:
+                    count(counts, f"{kind}, {harm}", case.ours, case, cause)
+                else:
+                    count(counts, "planted, but harmless", case.ours, case)
+
+
+def show(rows: Mapping[str, Mapping[str, float]]) -> None:
+    columns = ["cases", *CHECKERS]
+    print(" " * 36 + "".join(f"{column:>18}" for column in columns))
+    for row in sorted(rows):
+        print(f"{row:36}" + "".join(f"{rows[row].get(column, 0):18.4g}" for column in columns))
+
+
+def times() -> None:
+    """In seconds. On the large input, torch's default would need a Jacobian of 8 TB."""
+    x = torch.randn(1000, 1000, dtype=torch.float64, requires_grad=True)
+    sets = {
+        "our cases": ([(case.ours, case.example()) for case in SMOOTH], list(CHECKERS)),
+        "tanh of 3,000 entries": (
+            [(lenet.functional.tanh, [x[:3].detach().requires_grad_()])],
+            list(CHECKERS),
+        ),
+        "tanh of a million": ([(lenet.functional.tanh, [x])], ["lenet", "torch, fast_mode"]),
+        "the same, with one wrong row": ([(WrongRow.apply, [x])], ["lenet"]),
+    }
+    rows = {}
+    for check in CHECKERS.values():
+        check(SMOOTH[0].ours, SMOOTH[0].example())  # the first call imports parts of torch
+    for row, (calls, names) in sets.items():
+        rows[row] = dict.fromkeys(CHECKERS, torch.nan) | {"cases": len(calls)}
+        for name in names:
+            start = time.perf_counter()
+            for f, arguments in calls:
+                CHECKERS[name](f, arguments)
+            rows[row][name] = time.perf_counter() - start
+    show(rows)
+
+
+class WrongRow(Tanh):
+    @staticmethod
+    def backward(ctx: Any, δ: Tensor) -> Tensor:
+        return Tanh.backward(ctx, δ).index_fill(0, torch.tensor(617), 0)
+
+
+def main() -> None:
+    counts: Counts = defaultdict(Counter)
+    count_false_alarms(counts)
+    for function, uses in functions().items():
         print(function.__name__, file=sys.stderr)
-        inputs = sorted({i for *_, positions in known.values() for i in positions})
-        planted = {
-            "edited": edited(function.backward),
-            "spoiled": spoiled(function.backward, inputs),
-        }
-        for kind, mistakes in planted.items():
-            for backward, cause in mistakes:
-                with mock.patch.object(function, "backward", staticmethod(backward)):
-                    wrong = [case for case, right, _ in known.values() if differs(case, right)]
-                    case = (wrong or [next(iter(known.values()))[0]])[0]
-                    name = kind if wrong else "planted, but harmless"
-                    tally.check(name, case.ours, case.example, cause if wrong else None)
-
-    print(f"{len(uses)} Functions. Failures, and the time that the checks took:")
-    print(f"{'':32}{'cases':>8}" + "".join(f"{name:>18}" for name in CHECKERS))
-    for row, counts in tally.rows.items():
-        cells = "".join(f"{round(counts[name], 1):18g}" for name in CHECKERS)
-        print(f"{row:32}{counts['cases'] or '':>8}{cells}")
+        count_planted(counts, function, uses)
+    show(counts)
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
-    main(sys.argv[1:])
+    times() if sys.argv[1:] == ["time"] else main()

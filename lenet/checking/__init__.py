@@ -1,13 +1,15 @@
 """The proof that a backward pass is right, and the likely cause when it is not.
 
-cases.py, stock.py, measure.py    our Functions against torch's own operations
-loading.py, trial.py              anyone's Function: found in its file, and run on one example
-differences.py                    the true gradient
-verdict.py, second.py             the first and the second derivatives against the truth
-causes.py, mistakes/              what went wrong: in any layer, and in one of ours
-report.py, diagnosis.py           all that in words, for a user's Function and for ours
+check.py, report.py              `gradcheck`: every check in its order, and the words for the result
+calls.py, trial.py, vectors.py   anyone's code: its arguments, its two passes, and flat vectors
+differences.py, reference.py     the true gradient, found in two ways; truth.py is what both give
+verdict.py                       the claimed gradient against the truth
+causes.py, mistakes/             what went wrong: in any layer, and in one of ours
+uses.py, second.py               frozen inputs, layouts, jvp, vmap and so on; second derivatives
+loading.py                       a Function and its examples, from the user's file
+cases.py, stock.py, measure.py   our own Functions, against torch's operations
 """
 
-from lenet.checking.report import gradcheck
+from lenet.checking.check import gradcheck
 
 __all__ = ["gradcheck"]

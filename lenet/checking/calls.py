@@ -2,9 +2,11 @@
 named arguments. A Module's parameters and buffers come after what its caller gives it."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
@@ -18,6 +20,7 @@ from lenet.errors import LenetError
 @dataclass(frozen=True)
 class Call:
     f: Any
+    module: Module | None
     code: Callable[..., Any]  # takes `arguments`
     arguments: list[Any]
     names: list[str]
@@ -79,31 +82,20 @@ def call_of(
         and not sparse
     )
     skipped = [i for i in inputs if i not in asked]
-    return Call(f, code, dense, [*names, *state], len(given), asked, skipped, direct)
+    return Call(f, module, code, dense, [*names, *state], len(given), asked, skipped, direct)
 
 
-def reference_call(reference: Any, call: Call, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
-    """The reference on the arguments of `call`, which may include a Module's parameters. Another
-    Module gets their values, by name or else in order; a function may use the parameters itself."""
-    owner = getattr(call.f, "__self__", call.f)
-    module = owner if isinstance(owner, Module) else None
-    other = call_of(reference, args, kwargs, None if isinstance(reference, Module) else module)
-    if module is not None and isinstance(reference, Module):
-        ours, theirs = dict(module.named_parameters()), dict(reference.named_parameters())
-        partners = list(ours if ours.keys() == theirs.keys() else theirs)
-        if [x.shape for x in ours.values()] != [theirs[name].shape for name in partners]:
-            raise LenetError(
-                "the reference has other parameters; give it the same names, or the same shapes "
-                "in the same order"
-            )
-        order = [*range(call.given), *(call.given + partners.index(name) for name in theirs)]
-        run, count = other.code, len(order)
-        other = replace(
-            other,
-            code=lambda *arguments: run(*(arguments[i] for i in order), *arguments[count:]),
-            arguments=[*call.arguments[:count], *other.arguments[count:]],
-        )
-    return replace(other, asked=call.asked)
+@contextmanager
+def applied_functions() -> Iterator[list[tuple[Any, tuple[Any, ...]]]]:
+    """Each Function that is applied inside, with its arguments."""
+    calls, apply = [], vars(Function)["apply"]
+
+    def recording(function: Any, *arguments: Any, **kwargs: Any) -> Any:
+        calls.append((function, arguments))
+        return apply.__get__(None, function)(*arguments, **kwargs)
+
+    with mock.patch.object(Function, "apply", classmethod(recording)):
+        yield calls
 
 
 class _Holder(Module):

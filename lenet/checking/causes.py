@@ -1,7 +1,7 @@
 """The usual causes of a wrong gradient. One is named only if undoing it makes every entry right."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lenet.checking.trial import Trial, flat, shaped
-from lenet.checking.truth import DOUBT, Truth
+from lenet.checking.trial import Trial
+from lenet.checking.truth import Truth
+from lenet.checking.vectors import flat, shaped
 from lenet.errors import LenetError
 
 NOT_FINITE = "backward returns NaN or infinity: look for 0/0, log 0 or an overflow"
@@ -25,7 +26,6 @@ class Comparison:
 
     trial: Trial
     position: int
-    δ: Tensor  # (draws, outputs); the last draw is minus the first
     claimed: Tensor  # (draws, entries)
     truth: Truth
     is_ours: bool  # a layer of lenet's, which never departs from the truth on purpose
@@ -34,16 +34,12 @@ class Comparison:
     def x(self) -> Tensor:
         return self.trial.arguments[self.position]
 
-    def largest_error(self) -> float:
-        errors = (self.truth.along(self.claimed) - self.truth.value).abs()
-        return float(errors.where(self.truth.slack < 1e300, 0).max())  # but for masks
-
     def is_right(self, gradient: Callable[[int], Any]) -> bool:
         """Whether this gives the truth for each draw. It stops at the first that is wrong."""
         try:
             return all(
                 is_gradient(gradient(draw), self.x, self.truth.draw(draw))
-                for draw in range(len(self.δ))
+                for draw in range(len(self.trial.δ))
             )
         except LenetError:
             return False
@@ -51,8 +47,8 @@ class Comparison:
     def is_right_after(self, change: Change) -> bool:
         return self.is_right(lambda draw: change(shaped(self.claimed[draw], self.x)))
 
-    def backward(self, draw: int, alter: Callable[[list[Any]], object] | None = None) -> Any:
-        return self.trial.backward(self.δ[draw], alter)[self.position]
+    def backward(self, draw: int, alter: Callable[[list[Any]], object]) -> Any:
+        return self.trial.backward(self.trial.δ[draw], alter)[self.position]
 
 
 def is_gradient(found: Any, x: Tensor, truth: Truth) -> bool:
@@ -68,7 +64,7 @@ def likely_cause(c: Comparison) -> str:
     """A sentence, or nothing if the numbers show none of the usual causes."""
     if not c.claimed.isfinite().all():
         return NOT_FINITE
-    if replace(c.truth, slack=c.truth.slack + DOUBT * c.truth.kink).fits(c.claimed):
+    if c.truth.fits(c.claimed, at_kinks=True):
         return (
             "forward has a kink or a tie here, and so no derivative: move the example off it, "
             "or give a reference"
@@ -77,8 +73,8 @@ def likely_cause(c: Comparison) -> str:
         return "backward returns only zeros" + ": look for a detach" * (not c.trial.call.direct)
     if c.truth.is_flat:
         return (
-            "forward is flat here, so the true gradient is 0. A straight-through estimator departs "
-            "from it on purpose: give a reference that has the gradient that you mean"
+            "forward is flat here, so the true gradient is 0. For a straight-through estimator, or "
+            "code that rounds to half precision, give a reference"
         )
     if (c.claimed == c.claimed[0]).all():
         return "backward ignores the gradient that it is given: multiply by it"
@@ -121,7 +117,7 @@ def _conjugate(c: Comparison) -> str:
         return ""
 
     def conjugated(draw: int) -> Tensor:
-        δs = [δ.conj() for δ in c.trial.split(c.δ[draw])]
+        δs = [δ.conj() for δ in c.trial.split(c.trial.δ[draw])]
         return c.trial.gradients(δs)[c.position].conj()
 
     if c.is_right(conjugated):
@@ -134,7 +130,7 @@ def _conjugate(c: Comparison) -> str:
 def out_of_order(c: Comparison) -> str:
     if not c.trial.call.direct:
         return ""
-    returned, names = [c.trial.backward(δ) for δ in c.δ], c.trial.names
+    returned, names = [c.trial.backward(δ) for δ in c.trial.δ], c.trial.names
     for other in c.trial.asked:
         if c.is_right([gradients[other] for gradients in returned].__getitem__):
             return f"d{names[c.position]} stands in d{names[other]}'s place: keep forward's order"
@@ -182,8 +178,7 @@ def _rearranged_input(c: Comparison) -> str:
 
 def _rearrange(arguments: Sequence[Any], position: int, change: Change) -> None:
     saved = arguments[position].data  # through `data`, or autograd would refuse the saved tensor
-    if saved.layout == torch.strided:
-        saved.copy_(change(saved).clone())
+    saved.copy_(change(saved).clone())
 
 
 def _forward_again(c: Comparison) -> str:
@@ -191,9 +186,9 @@ def _forward_again(c: Comparison) -> str:
 
     If so, what backward makes of u, along v, is the true gradient for v, along u.
     """
-    if c.truth.directions is not None or c.δ.shape != c.claimed.shape:
+    if c.truth.directions is not None or c.trial.δ.shape != c.claimed.shape:
         return ""
-    ours, true = c.claimed @ c.δ.T, c.truth.value @ c.δ.T
+    ours, true = c.claimed @ c.trial.δ.T, c.truth.value @ c.trial.δ.T
     if ours.dist(true.T) < 1e-3 * ours.dist(true) and ours.dist(true.T) < c.truth.slack.norm():
         return "backward repeats forward: a matrix is not transposed, or a kernel not rotated"
     return ""

@@ -4,123 +4,105 @@ No one step suits every function: too small and rounding drowns the slope, too l
 or a kink bends it. So the step grows, and each output keeps the one at which its error is least.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from lenet.checking.trial import Trial, flat
-from lenet.checking.truth import (
-    DOUBT,
-    FLOAT64,
-    Precision,
-    Truth,
-    noise_of,
-    signed,
-    size_of,
-    truth_of,
-    zero_of,
-)
+from lenet.checking.trial import Trial
+from lenet.checking.truth import Truth, truth_of
+from lenet.checking.vectors import FLOAT32, finite, flat, rms, signed, size_of
 from lenet.errors import LenetError
 
-SOURCE = "finite differences"
-MOST_ENTRIES = 1000  # in all the inputs, for each to be moved on its own
+MOST_ENTRIES = 200  # in all the inputs, for each to be moved on its own
 GROWTH = 17**0.5  # irrational, or two steps could agree because they were rounded alike
-KINKS = 0.02  # of a gradient: as much as a few of many ReLUs may leave in doubt
+MARGIN = 5  # a slope may be off by this many times its estimated error
+KINKS = 0.1  # of a gradient: as much as a few of many ReLUs may leave in doubt
 
 
 class Slope(NamedTuple):
     """Of δ · y, for each draw of δ."""
 
     value: Tensor
-    error: Tensor
+    doubt: Tensor
     kink: Tensor
 
 
 class Differences:
-    def __init__(self, trial: Trial, δ: Tensor, precision: Precision) -> None:
-        self.trial, self.δ, self.precision = trial, δ, precision
-        self.noise = noise_of(trial, precision)
-        self.are_few = sum(trial.arguments[i].numel() for i in trial.asked) <= MOST_ENTRIES
+    def __init__(self, trial: Trial, δ: Tensor) -> None:
+        self.trial, self.δ, self.precision = trial, δ, trial.precision
+        self.noise = _noise(trial)
 
     def truth(self, position: int, claimed: Tensor) -> Truth:
         """A large input is moved along three directions. One weighs all entries alike. One is in
         proportion to them, so that small ones stay in forward's domain. One follows the claimed
-        gradient, along which even a mean over a million entries moves by more than its rounding."""
+        gradient, along which even a mean over a million entries moves by more than its rounding.
+        If one of them casts doubt on the claim, the entry that is most to blame is a fourth."""
         x = flat(self.trial.arguments[position])
-        if self.are_few or len(x) == 1:
+        if sum(self.trial.arguments[i].numel() for i in self.trial.asked) <= MOST_ENTRIES:
             return self._of_each_entry(position, x)
-        evenly = signed(len(x), seed=3).masked_fill(x.isinf(), 0) * size_of(x)
-        uphill = claimed[0].sign() * sizes_of(x)
-        directions = [evenly, signed(len(x), seed=4) * sizes_of(x), uphill]
-        return self.along(position, [v for v in directions if v.any()], claimed)
+        evenly, sizes = signed(len(x), 2) * x.isfinite() * size_of(x), sizes_of(x)
+        directions = [evenly, signed(len(x), 3) * sizes, claimed[0].sign() * sizes]
+        found = [(v, self.slope(position, v)) for v in directions if v.any()]
+        excess = [
+            finite((claimed @ v - s.value).abs() / (s.doubt + 1e-300)).max() for v, s in found
+        ]
+        if max(excess) > 1:
+            v = self._narrowed(position, *found[excess.index(max(excess))], claimed)
+            found.append((v, self.slope(position, v)))
+        return self.along(position, found, claimed)
 
-    def along(
-        self, position: int, directions: list[Tensor], claimed: Tensor, narrow: bool = True
-    ) -> Truth:
-        """If the claim is in doubt, the entry that seems most to blame is one direction more."""
-        slopes = [self._slope(position, v, self.precision.step, 1e-9) for v in directions]
-        excess = [_excess(slope, claimed @ v) for slope, v in zip(slopes, directions, strict=True)]
-        if narrow and max(excess) > 1:
-            suspect = excess.index(max(excess))
-            v = self._narrowed(position, directions[suspect], slopes[suspect], claimed)
-            directions = [*directions, v]
-            slopes.append(self._slope(position, v, self.precision.step, 1e-9))
-        rows = torch.stack(directions)
-        lengths = rows.norm(dim=1)
+    def along(self, position: int, found: list[tuple[Tensor, Slope]], claimed: Tensor) -> Truth:
+        directions, slopes = zip(*found, strict=True)
+        lengths = (rows := torch.stack(directions)).norm(dim=1)
         rows /= lengths[:, None]
-        value, error, kink = (
-            torch.stack(field, 1) / lengths for field in zip(*slopes, strict=True)
-        )
+        value, doubt, kink = _joined(slopes, lengths)
         # The entries' own tolerances add up, even where their slopes happen to cancel.
-        own = self.precision.tolerance * (claimed.square() @ rows.square().T).sqrt()
-        own += self.precision.negligible * claimed.abs().max()
-        typical = claimed.square().mean(1, keepdim=True).sqrt().expand_as(value)
-        truth = self._truth(position, value, error + own / DOUBT, kink, typical)
+        doubt += self.precision.tolerance * (claimed.square() @ rows.square().T).sqrt()
+        doubt += self.precision.negligible * claimed.abs().max()
+        truth = self._truth(position, Slope(value, doubt, kink), rms(claimed).expand_as(value))
         return replace(truth, directions=rows)
 
     def _of_each_entry(self, position: int, x: Tensor) -> Truth:
-        step = 1e-6 if self.precision is FLOAT64 else self.precision.step
-        sizes = x.abs().where(x != 0, min(1, size_of(x))).masked_fill(x.isinf(), 0)
-        slopes = [self._slope(position, v, step, 1e-7) for v in sizes.diag()]
-        value, error, kink = (torch.stack(field, 1) / sizes for field in zip(*slopes, strict=True))
-        value, error, kink = (field.masked_fill(x.isinf(), 0) for field in (value, error, kink))
-        truth = self._truth(position, value, error, kink, value)
-        # No step moves an infinite entry, which is a mask. Any finite gradient will do for it.
-        return replace(truth, slack=truth.slack.masked_fill(x.isinf(), 1e300))
+        step = max(1e-6, self.precision.step)  # one entry is unlikely to cross a kink
+        sizes = finite(x.abs().where(x != 0, min(1, size_of(x))))
+        slopes = [self.slope(position, v, step, settled=1e-7) for v in sizes.diag()]
+        value, doubt, kink = _joined(slopes, sizes.where(sizes > 0, 1))
+        doubt[:, sizes == 0] = 1e300  # for a mask, any finite gradient will do
+        return self._truth(position, Slope(value, doubt, kink), value)
 
-    def _truth(
-        self, position: int, value: Tensor, error: Tensor, kink: Tensor, typical: Tensor
-    ) -> Truth:
+    def _truth(self, position: int, slopes: Slope, typical: Tensor) -> Truth:
+        value, doubt, kink = slopes
         if kink.norm() <= KINKS * typical.norm():
-            error, kink = error + kink, 0 * kink
-        zero = zero_of(self.trial, position, self.δ, self.precision)
-        return replace(truth_of(SOURCE, value, error, self.precision, zero), kink=kink)
+            doubt, kink = doubt + kink, 0 * kink
+        zero = self.trial.zero(position)
+        return replace(
+            truth_of("finite differences", value, doubt, self.precision, zero), kink=kink
+        )
 
     def _narrowed(self, position: int, v: Tensor, slope: Slope, claimed: Tensor) -> Tensor:
         """Halves the direction, and keeps the half that is more wrong, until one entry is left."""
-        gap = (claimed @ v - slope.value).norm()
+        gap = float((claimed @ v - slope.value).norm())
         while len(entries := v.nonzero()[:, 0]) > 1:
-            cut, halves = int(entries[len(entries) // 2]), [v.clone(), v.clone()]
+            cut, halves, gaps = int(entries[len(entries) // 2]), [v.clone(), v.clone()], []
             halves[0][cut:], halves[1][:cut] = 0, 0
-            gaps = []
             for half in halves:
-                found = self._slope(position, half, self.precision.step, 1e-9, gap / 30)
-                gaps.append((claimed @ half - found.value).norm().nan_to_num(0))
+                found = self.slope(position, half, enough=gap / 30)
+                gaps.append(float(finite(claimed @ half - found.value).norm()))
                 if gaps[0] > gap / 2:
                     break
             gap = max(gaps)
             v = halves[gaps.index(gap)]
         return v.abs()
 
-    def _slope(
-        self, position: int, v: Tensor, step: float, settled: float, enough: Tensor | float = 0
+    def slope(
+        self, position: int, v: Tensor, step: float = 0, settled: float = 1e-9, enough: float = 0
     ) -> Slope:
-        """It stops early once the error is `settled` of the value, or is below `enough`."""
+        """Along v. It stops early once the error is `settled` of the value, or below `enough`."""
         x, y = flat(self.trial.arguments[position]), self.trial.y
-        if not v.any():
-            return Slope(*self.δ.new_zeros(3, len(self.δ)))
+        step, last = step or self.precision.step, 10 * max(1, 1 / size_of(v))
 
         def change(t: float) -> Tensor:
             try:
@@ -128,53 +110,101 @@ class Differences:
             except LenetError:  # the step has left the function's domain
                 return torch.full_like(y, torch.nan)
 
-        last = 10 * max(1, 1 / float(v.abs().max()))
         right, left = change(step), change(-step)
-        # An output that not even a long step moves adds no rounding.
-        moving = right.logical_or(left)
-        if not moving.all():
-            moving |= change(last / 10) != 0
+        if not (moving := right.logical_or(left)).all():
+            moving |= change(last / 10) != 0  # what not even a long step moves adds no rounding
         places = slice(None) if moving.all() else moving.nonzero()[:, 0]
         δ, noise = self.δ[:, places], self.noise[places]
 
         def central(right: Tensor, left: Tensor, t: float) -> tuple[Tensor, Tensor]:
             right, left = right[places], left[places]
-            return (right - left) / (2 * t), (right + left) / (2 * t)
+            return (right - left).div_(2 * t), (right + left).div_(2 * t)
 
         value, bend = central(right, left, step)
-        best = torch.stack([value, *torch.zeros(3, len(value), dtype=y.dtype, device="cpu")])
-        least, growing = torch.full_like(value, torch.inf), torch.ones_like(value, dtype=torch.bool)
+        best, least = [value] * 4, torch.full_like(value, torch.inf)
+        growing = least > 0
         while step < last and growing.any():
             longer = GROWTH * step
             next_value, next_bend = central(change(longer), change(-longer), longer)
             # On a smooth curve the two sides part in proportion to the step; at a kink they do not.
             drift, kink = (next_value - value) / (GROWTH - 1), bend - next_bend / GROWTH
-            rounding, seen = noise / step, drift.abs() + kink.abs()
-            better = growing & (seen + rounding < least)
-            best = torch.stack([value, drift, kink, rounding]).where(better, best)
-            least = (seen + rounding).where(better, least)
-            growing &= seen <= 10 * rounding  # past that, a longer step only does harm
-            if least.norm() <= max(settled * value.norm(), enough):
+            rounding, bent = noise / step, drift.abs() + kink.abs()
+            better = growing & (bent + rounding < least)
+            now = [value, drift, kink, rounding]
+            best = now if better.all() else list(map(torch.where, [better] * 4, now, best))
+            least = (bent + rounding).where(better, least)
+            growing &= bent <= 10 * rounding  # past that, a longer step only does harm
+            if least.norm() <= max(settled * float(value.norm()), enough):
                 break
             step, value, bend = longer, next_value, next_bend
+        if least.isinf().any():
+            return Slope(*δ.new_tensor([[0], [torch.inf], [0]]).expand(3, len(δ)))
 
-        def total(part: Tensor) -> Tensor:
-            """Errors add up as a random walk does, unless they lean one way."""
-            return (δ * part).norm(dim=1).maximum((δ @ part).abs())
+        def total(errors: Tensor) -> Tensor:
+            """They add up as a random walk does, unless they lean one way."""
+            return MARGIN * (δ * errors).norm(dim=1).maximum((δ @ errors).abs())
 
         value, drift, kink, rounding = best
         is_kink = kink.abs() > 3 * (drift.abs() + rounding)
-        error = total(drift) + total(kink * ~is_kink) + (δ * rounding).norm(dim=1)
-        if least.isinf().any():
-            return Slope(0 * error, error + torch.inf, 0 * error)
-        return Slope(δ @ value, error, total(kink * is_kink))
+        doubt = total(drift) + total(kink * ~is_kink) + MARGIN * (δ * rounding).norm(dim=1)
+        return Slope(δ @ value, doubt, total(kink * is_kink))
 
 
 def sizes_of(x: Tensor) -> Tensor:
     """For a step in proportion to each entry."""
-    sizes = x.abs().masked_fill(x.isinf(), 0)
+    sizes = finite(x.abs())
     return sizes if sizes.any() else x.isfinite().double()
 
 
-def _excess(slope: Slope, claimed: Tensor) -> float:
-    return float(((claimed - slope.value).abs() / (DOUBT * slope.error)).nan_to_num(0).max())
+def drops_to_float32(trial: Trial) -> bool:
+    """This is measured, as no dtype shows what a kernel does inside: the outputs are all float32
+    numbers, or they or the gradients are as rough as float32's rounding makes them."""
+    samples, δ, wobble = [], trial.δ[0], signed(len(trial.y), 4)
+    # What is left of a gradient that cancels is rough in any precision.
+    zeros = {i: trial.zero(i, FLOAT32.epsilon) for i in trial.asked}
+    for t, leaves in _nearby(trial, 1e-6):
+        outputs = trial.forward(leaves)
+        found = trial.differentiate(outputs, leaves, trial.split(δ * (1 + t * wobble)))
+        gradients = [(g := _sample(found[i])) * (g.abs().max() > zeros[i]) for i in found]
+        samples.append([*map(_sample, outputs), *gradients])
+    series = [torch.stack(tensors) for tensors in zip(*samples, strict=True)]
+    return (
+        any(2e-9 < _roughness(tensor) < 1e-5 for tensor in series)
+        or any(
+            y.equal(y.float().double()) and not y.equal(y.half().double())  # whole numbers are both
+            for y in series[: len(trial.outputs)]
+        )
+    )
+
+
+def _noise(trial: Trial) -> Tensor:
+    """How far rounding may have moved each entry of y."""
+    points, noise = _nearby(trial, 2 * trial.precision.step), []
+    samples = [[_sample(y) for y in trial.forward(leaves)] for _, leaves in points]
+    for y, series in zip(trial.outputs, zip(*samples, strict=True), strict=True):
+        level = max(trial.precision.epsilon / 4, _roughness(torch.stack(series)))
+        noise.append(level * ((size := finite(flat(y)).abs()) + rms(size)))
+    return torch.cat(noise)
+
+
+def _nearby(trial: Trial, step: float) -> Iterator[tuple[float, list[Tensor]]]:
+    """Evenly spaced points on a short line, along which every entry shrinks."""
+    xs = {i: flat(trial.arguments[i]) for i in trial.asked}
+    rates = {i: finite(x) * signed(len(x), 10 + i).abs() for i, x in xs.items()}
+    for t in (k * step for k in range(1, 14)):
+        yield t, trial.leaves({i: x.sub(rates[i], alpha=t) for i, x in xs.items()})
+
+
+def _sample(x: Tensor) -> Tensor:
+    return finite(flat(x.detach().flatten()[:: x.numel() // 2000 | 1]))
+
+
+def _roughness(series: Tensor) -> float:
+    """The relative noise in the columns. A fourth difference takes out a smooth curve, and the
+    median a kink; of unit noise, they leave 5.6."""
+    noise = series.diff(4, dim=0).abs().median(0).values / 5.6
+    return float(finite(noise.norm() / series[0].norm()))
+
+
+def _joined(slopes: Sequence[Slope], lengths: Tensor) -> Slope:
+    return Slope(*(torch.stack(field, 1) / lengths for field in zip(*slopes, strict=True)))

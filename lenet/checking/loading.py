@@ -1,15 +1,17 @@
 """A user's own Function and its examples, from the file that defines them."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from lenet.checking.calls import file_of, is_function, name_of
+from lenet.checking.calls import call_of, file_of, is_function, name_of
+from lenet.checking.trial import Trial
 from lenet.errors import LenetError
 from lenet.user_code import call, existing, run_file
 
@@ -17,10 +19,10 @@ MOST_EXAMPLES = 20
 
 
 @contextmanager
-def isolated(device: torch.device | None = None) -> Iterator[None]:
+def isolated(device: str = "cpu") -> Iterator[None]:
     """Autograd is on, and the caller's random numbers are left as they were."""
-    others = [device] if device and device.type != "cpu" else []
-    rng = torch.random.fork_rng(others, device_type=others[0].type if others else "cpu")
+    devices = range(torch.get_device_module(device).device_count() if device != "cpu" else 0)
+    rng = torch.random.fork_rng(devices, device_type=device)
     with rng, torch.inference_mode(False), torch.enable_grad():
         torch.default_generator.manual_seed(0)
         yield
@@ -59,6 +61,7 @@ def function_in(file: Path, name: str) -> Any:
     return defined[name]
 
 
+@isolated()
 def examples_of(function: Any) -> list[Any]:
     """`example()` returns forward's arguments, or returns or yields several tuples of them."""
     name = f"{name_of(function)}.example"
@@ -82,7 +85,18 @@ def examples_of(function: Any) -> list[Any]:
         if not _is_sequence(example):
             kind = type(example).__name__
             raise LenetError(f"{name} returns a {kind}; return a tuple, such as (x,)")
-    return examples
+    return [_with_claims(function, example) for example in examples]
+
+
+def _with_claims(f: Any, example: Sequence[Any]) -> Sequence[Any]:
+    """In an example, a tensor without requires_grad is a constant only if backward gives None."""
+    call = call_of(f, example)
+    if call.direct and call.asked and call.skipped:
+        with suppress(LenetError):
+            trial = Trial(replace(call, asked=[*call.asked, *call.skipped]))
+            found = trial.backward(trial.δ[0])
+            return trial.leaves(frozen=[i for i in call.skipped if found[i] is None])
+    return example
 
 
 def _is_sequence(value: Any) -> bool:

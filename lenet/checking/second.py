@@ -1,23 +1,21 @@
 """Whether autograd can differentiate a backward pass, as Hessians and gradient penalties need.
 
-The gradients are a function of the inputs and of δ, and that function gets the check in its turn,
-along one direction in each.
+The gradients are a function of the inputs and of δ, and that function is checked in its turn, along
+one direction in each.
 """
 
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from lenet.checking.differences import Differences, sizes_of
-from lenet.checking.trial import Trial, flat, nodes_behind
-from lenet.checking.truth import DOUBT, Precision, signed, size_of, zero_of
-from lenet.checking.verdict import NONE, OK, SKIPPED, WRONG, Row
+from lenet.checking.report import NONE, OK, SECOND_ORDER, SKIPPED, WRONG, Row
+from lenet.checking.trial import Trial
+from lenet.checking.vectors import flat, rms, signed, size_of
 from lenet.errors import LenetError
 
-LABEL = "second order"
 HIDDEN = (
     "autograd cannot see how something in backward was computed: save only inputs and outputs and "
     "compute the rest again, or mark backward @once_differentiable"
@@ -28,44 +26,38 @@ SINGULAR = (
 )
 
 
-def second_derivatives(trial: Trial, δ: Tensor, precision: Precision) -> Row:
-    row = partial(Row, LABEL)
+def second_derivatives(trial: Trial) -> Row:
+    row, largest = partial(Row, SECOND_ORDER), 0.0
     try:
-        second = _backward_as_forward(trial, _largest_one(δ))
-        if any(node.name() == "torch::autograd::Error" for node in nodes_behind(second.outputs)):
+        second = _backward_as_forward(trial)
+        if any(node.name() == "torch::autograd::Error" for node in second.graph()):
             return row(NONE, "backward is marked @once_differentiable")
-        weights = _largest_one(signed(len(second.y), seed=5))
-        rates = second.gradients(second.split(weights))
-        differences = Differences(second, weights[None], precision)
+        weights = _largest_one(signed(len(second.y), 5))
+        rates, second.precision = second.gradients(second.split(weights)), trial.precision
+        differences = Differences(second, weights[None])
     except LenetError as error:  # not WRONG: autograd raises, and gives no false number
         return row(NONE, str(error.__cause__ if isinstance(error.__cause__, LenetError) else error))
 
-    largest = 0.0
+    rounding = trial.precision.negligible * float(second.y.norm()) + trial.zero(trial.asked[0])
     for i in second.asked:
-        x, name = flat(second.arguments[i]), second.names[i]
-        claimed = flat(rates[i]).masked_fill(x.isinf(), 0)[None]
+        x, along = flat(second.arguments[i]), f"along {second.names[i]}"
+        claimed = flat(rates[i]).where(x.isfinite(), 0)[None]
         if not claimed.isfinite().all():
-            return row(WRONG, f"along {name}, one is NaN or infinite", SINGULAR)
-        direction = sizes_of(x) * _largest_one(signed(len(x), seed=6))
-        truth = differences.along(i, [direction], claimed, narrow=False)
+            return row(WRONG, f"{along}, one is NaN or infinite", SINGULAR)
+        v = sizes_of(x) * _largest_one(signed(len(x), 6))
+        truth = differences.along(i, [(v, differences.slope(i, v, settled=1e-7))], claimed)
         ours, true = float(truth.along(claimed)), float(truth.value)
-        rounding = precision.negligible * second.y.norm() + zero_of(
-            trial, trial.asked[0], δ[None], precision
-        )
-        if not abs(ours - true) <= truth.slack + DOUBT * truth.kink + rounding / size_of(x):
-            finding = f"along {name}, one is {ours:.7g} by backward, {true:.7g} by {truth.source}"
-            return row(WRONG, finding, HIDDEN, error=abs(ours - true))
-        if (
-            truth.slack > max(claimed.square().mean().sqrt() / 4, 100 * truth.zero)
-            and claimed.any()
-        ):
-            return row(SKIPPED, f"not checked: along {name}, rounding or a kink hides them")
+        if abs(ours - true) > truth.slack + truth.kink + rounding / size_of(x):
+            finding = f"{along}, one is {ours:.7g} by backward, {true:.7g} by {truth.source}"
+            return row(WRONG, finding, HIDDEN)
+        if claimed.any() and truth.slack > rms(claimed) / 4 + 100 * second.zero(i):
+            return row(SKIPPED, f"not checked: {along}, rounding or a kink hides them")
         largest = max(largest, abs(ours - true))
     return row(OK, error=largest)
 
 
-def _backward_as_forward(trial: Trial, δ: Tensor) -> Trial:
-    count, δs = len(trial.arguments), trial.split(δ)
+def _backward_as_forward(trial: Trial) -> Trial:
+    count, δs = len(trial.arguments), trial.split(_largest_one(trial.δ[0]))
 
     def gradients(*arguments: Any) -> list[Tensor]:
         leaves, δs = arguments[:count], arguments[count:]
@@ -73,18 +65,12 @@ def _backward_as_forward(trial: Trial, δ: Tensor) -> Trial:
         # A gradient that backward has detached must count all the same.
         return [gradient + 0 * δs[0].flatten()[0].real for gradient in found.values()]
 
-    return Trial(
-        replace(
-            trial.call,
-            code=gradients,
-            arguments=[*trial.arguments, *δs],
-            names=[*trial.names, *["the gradient that backward is given"] * len(δs)],
-            asked=[*trial.asked, *range(count, count + len(δs))],
-            direct=False,
-        )
-    )
+    names = [*trial.names, *["the gradient that backward is given"] * len(δs)]
+    asked = [*trial.asked, *range(count, len(names))]
+    call = replace(trial.call, code=gradients, arguments=[*trial.arguments, *δs], direct=False)
+    return Trial(replace(call, names=names, asked=asked))
 
 
 def _largest_one(x: Tensor) -> Tensor:
     """Scaled so that a function of one number shows its own f″."""
-    return x / x[torch.argmax(x.abs())]
+    return x / x[x.abs().argmax()]

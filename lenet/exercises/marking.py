@@ -14,9 +14,12 @@ from torch import Tensor
 from lenet.checking.calls import call_of
 from lenet.checking.causes import is_gradient
 from lenet.checking.loading import function_in, importing_from, in_float64
+from lenet.checking.reference import Reference
+from lenet.checking.report import Row, failures
 from lenet.checking.trial import Trial
-from lenet.checking.truth import FLOAT64, by_reference, draws_for
-from lenet.checking.verdict import Row, judge
+from lenet.checking.truth import truth_of
+from lenet.checking.vectors import flat
+from lenet.checking.verdict import judge
 from lenet.errors import LenetError
 from lenet.exercises.by_hand import Borrowed, ByHand
 from lenet.exercises.examples import EXAMPLES, ours
@@ -67,13 +70,11 @@ def finished(function: Any, *arguments: Any) -> Any:
 def _failure(step: Step, theirs: Any, arguments: tuple[Any, ...], printed: Printed) -> Mark | None:
     right = Trial(call_of(partial(finished, ours(step)), arguments), first_output=True)
     trial = Trial(call_of(theirs, arguments), first_output=True, watch=partial(ByHand, step))
+    trial.precision = right.precision
     if trial.outputs[0].shape != right.outputs[0].shape or not trial.y.allclose(right.y):
         raise LenetError("forward has been changed, and gives another output; put it back")
-    δ = draws_for(right)
-    truths = by_reference([right], δ, FLOAT64, "lenet")
     try:
-        rows = judge(trial, δ, lambda i, _: truths[i], FLOAT64, ours(step))
-        wrong = [row for row in rows if row.result == FAILED]
+        wrong = failures(judge(trial, Reference(trial, [right], "lenet").truth, ours(step)))
     except LenetError as error:
         if isinstance(error, Borrowed) or is_blank(error):
             raise
@@ -123,7 +124,7 @@ def _simplest_failure(
         for i in positions:
             answers[f"your d{trial.names[i]}"] = returned[i]
             answers[f"right d{trial.names[i]}"] = true[i]
-        truths = by_reference([right], δ[None], FLOAT64, "lenet")
+        truths = {i: truth_of("lenet", flat(true[i])[None], 0, right.precision) for i in positions}
         if positions and not any(is_gradient(returned[i], true[i], truths[i]) for i in positions):
             break
     return δ, answers

@@ -11,9 +11,9 @@ from unittest import mock
 import torch
 
 from lenet import backends
+from lenet.checking.calls import is_float
 from lenet.checking.loading import function_in, importing_from
 from lenet.checking.measure import differentiable
-from lenet.checking.trial import is_float
 from lenet.errors import LenetError
 from lenet.exercises.by_hand import ByHand
 from lenet.exercises.examples import COVERS, ours

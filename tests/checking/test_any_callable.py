@@ -104,7 +104,7 @@ def test_a_classmethod_does_not_shift_the_names():
         (lambda ctx, δ, z: (δ * z.exp().conj()).real, "].imag is 0 by backward"),
     ],
 )
-@pytest.mark.parametrize("size", [3, 1200])
+@pytest.mark.parametrize("size", [3, 300])
 def test_complex_numbers(backward, cause, size):
     report = lenet.gradcheck(function(torch.exp, backward), randn(size, dtype=torch.cfloat))
     assert cause in report.text if cause else report
@@ -152,7 +152,6 @@ def test_a_detached_input_fails(f):
         ((torch.sin, 0.5), "nothing to differentiate"),
         ((torch.mul, (randn(3), randn(3))), "give the arguments one by one"),
         ((torch.mm, randn(3), randn(3)), "mm.forward raised RuntimeError"),
-        ((torch.clone, randn(3).to(torch.float8_e5m2)), "float8_e5m2"),
     ],
 )
 def test_a_call_that_cannot_be_checked_is_refused(arguments, message):

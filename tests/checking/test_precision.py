@@ -148,3 +148,12 @@ def test_a_large_input_that_is_all_kinks_or_all_rounding_does_not_pass():
         lambda x: 1e3 + (9 * x).sin() / 900, lambda c, δ, x: δ * (9 * x).cos() / 100, float32
     )
     assert "rounding hides this gradient" in gradcheck(hidden, randn(2000)).text
+
+
+def test_half_precision_inside_is_found_by_the_reference():
+    def layer(factor):
+        rule = lambda ctx, δ, x: factor * δ * (1 - x.bfloat16().tanh() ** 2)  # noqa: E731
+        return function(lambda x: x.bfloat16().tanh().to(x.dtype), rule)
+
+    assert "passes, in bfloat16" in gradcheck(layer(1), randn(30), reference=torch.tanh).text
+    assert not gradcheck(layer(1.05), randn(30), reference=torch.tanh)

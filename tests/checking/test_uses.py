@@ -61,7 +61,11 @@ def test_what_is_right_is_checked_and_what_is_absent_is_no_failure():
     assert results(gradcheck(product(jvp=tangent), *PAIR))["jvp"] == "ok"
     report = gradcheck(function(torch.exp, lambda ctx, δ, x: x.exp() * δ.item()), randn(()))
     assert report
-    assert [results(report)[use] for use in ("jvp", "vmap", "batched")] == ["-", "-", "none"]
+    assert [results(report)[use] for use in ("jvp", "vmap", "batched")] == [
+        "absent",
+        "absent",
+        "none",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,145 @@
+"""`lenet.gradcheck`: every check, in its order."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Any
+from unittest import mock
+
+from lenet.checking.calls import applied_functions, call_of, is_function, name_of
+from lenet.checking.differences import Differences, drops_to_float32
+from lenet.checking.loading import examples_of, isolated
+from lenet.checking.reference import Reference, reference_for, rounded_to, same_output
+from lenet.checking.report import FAILED, SKIPPED, Report, Row, failures
+from lenet.checking.second import second_derivatives
+from lenet.checking.trial import Trial
+from lenet.checking.uses import Uses, as_given, outputs_agree
+from lenet.checking.vectors import FLOAT32, FLOAT64
+from lenet.checking.verdict import judge, label_of
+from lenet.errors import LenetError
+
+
+def gradcheck(f: Any, /, *args: Any, reference: Any = None, **kwargs: Any) -> Report:
+    """Check the gradients of `f(*args, **kwargs)`. The report is false if they are wrong.
+
+    f is a `torch.autograd.Function`, a Module with its parameters, a custom op or any callable.
+    With no arguments, its `example()` gives them. The truth is finite differences, or else
+    autograd's gradient of `reference`, which takes the same arguments.
+    """
+    examples, reports = [args], []
+    if not (args or kwargs) and (is_function(f) or hasattr(f, "example")):
+        examples = examples_of(f)
+    for number, example in enumerate(examples, 1):
+        heading = f"example {number} of {len(examples)}: " * (len(examples) > 1)
+        try:
+            reports.append(report := _report(f, example, kwargs, reference))
+        except LenetError as error:
+            raise LenetError(f"{heading}{error}") from error.__cause__
+        if report.error:
+            return replace(report, error=heading + report.error)
+    return Report(name_of(f), [r.rows for r in reports], max(r.precision for r in reports))
+
+
+def _report(f: Any, args: Sequence[Any], kwargs: dict[str, Any], other: Any) -> Report:
+    """It raises if forward raises on these arguments. Whatever else goes wrong is a failure."""
+    call = call_of(f, args, kwargs)
+    if not call.asked:
+        raise LenetError(
+            f"{name_of(f)} is given nothing to differentiate; give it a floating-point tensor "
+            "that is not empty"
+        )
+    with isolated(call.arguments[call.asked[0]].device.type), ExitStack() as stack:
+        for module in call.module.modules() if call.module is not None else ():
+            stack.enter_context(mock.patch.dict(vars(module)))  # it may cache float64 tensors
+        try:
+            given = Trial(call)
+        except LenetError as error:
+            if not error.__cause__:
+                return Report(name_of(f), [], error=str(error))
+            is_torchs_way = len(args) == 1 and isinstance(args[0], tuple)
+            hint = ", or give the arguments one by one" * is_torchs_way
+            raise LenetError(f"{error}{hint}") from error.__cause__
+        reference = None if other is None else reference_for(given, other, args, kwargs)
+        try:
+            trial, rows = _examine(given, reference)
+        except LenetError as error:
+            return Report(given.name, [], error=str(error))
+        if failures(rows) and not (call.direct or reference):
+            rows = [*_culprits(given), *rows]
+        return Report(given.name, [[*rows, *_left_out(trial)]], trial.precision)
+
+
+def _examine(given: Trial, reference: Reference | None) -> tuple[Trial, list[Row]]:
+    """The rows, and the trial in whose precision the gradients were judged."""
+    trial = given if reference else _in_float64(given)
+    rows = _gradients(trial, reference)
+    if failures(rows) and trial is not given and not outputs_agree(given, trial):
+        # A kernel that takes any memory for float32 does not raise in float64; it gives nonsense.
+        rows = _gradients(trial := given, reference)
+    if not failures(rows):
+        rows += Uses(trial).rows()
+        rows += [as_given(given, trial)] if trial is not given else []
+    if not failures(rows):
+        rows.append(second_derivatives(trial))
+    return trial, rows
+
+
+def _in_float64(given: Trial) -> Trial:
+    """If both passes run in it."""
+    if given.input_precision is not FLOAT64:
+        with suppress(LenetError, TypeError):  # a device may have no float64
+            wide = Trial(given.call, in_float64=True)
+            wide.backward(wide.δ[0])
+            return wide
+    return given
+
+
+def _gradients(trial: Trial, reference: Reference | None) -> list[Row]:
+    forward = f"{trial.name}.forward"
+    if trial.y.isnan().any() or len(trial.masked) == len(trial.y):
+        raise LenetError(f"{forward} returns NaN or infinity; move the example into its domain")
+    if trial.y.dist(trial.value()) > trial.precision.tolerance * trial.y.norm():
+        raise LenetError(
+            f"{forward} gives another output each time; keep no state between calls, and draw "
+            "random numbers from torch, which is seeded"
+        )
+    with suppress(LenetError):  # if autograd refuses the gradients, `judge` will say why
+        if trial.precision is FLOAT64 and drops_to_float32(trial):
+            trial.precision = FLOAT32
+    remedy = "say so with ctx.mark_dirty, and return it; or work on a copy"
+    rows = [
+        Row("in place", FAILED, f"forward changes {trial.names[i]} unknown to autograd", remedy)
+        for i in trial.unmarked
+    ]
+    if reference is None:
+        return rows + judge(trial, Differences(trial, trial.δ).truth)
+    trial.precision = rounded_to(reference)
+    return rows + same_output(reference) + judge(trial, reference.truth)
+
+
+def _left_out(trial: Trial) -> Iterator[Row]:
+    for i in trial.call.skipped:
+        reason = "it has no requires_grad" if trial.arguments[i].numel() else "it is empty"
+        yield Row(label_of(trial, i), SKIPPED, f"a constant, not checked: {reason}")
+    for x in trial.held:
+        reason = f"{trial.name} holds it; give it as an argument, or give its Module"
+        yield Row(f"? {tuple(x.shape)}", SKIPPED, f"not checked: {reason}")
+    for k in trial.detached:
+        yield Row(f"output {k}", SKIPPED, "not checked: it has no gradient")
+    masks = {label_of(trial, i): int((~trial.arguments[i].isfinite()).sum()) for i in trial.asked}
+    for label, count in (masks | {"output": len(trial.masked)}).items():
+        if count:
+            yield Row(
+                label, SKIPPED, f"not checked where it is not finite, at {count} of its entries"
+            )
+
+
+def _culprits(trial: Trial) -> Iterator[Row]:
+    """The user's Functions that the call applies, each checked on the arguments that it got."""
+    with applied_functions() as calls:
+        trial.value()
+    for function, arguments in dict(calls).items():
+        if not function.__module__.startswith(("lenet.", "torch.")):
+            with suppress(LenetError):
+                for row in failures(_report(function, arguments, {}, None).rows):
+                    yield replace(row, label=f"{function.__name__}: {row.label}")
