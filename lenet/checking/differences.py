@@ -36,16 +36,12 @@ class Differences:
         self.noise = _noise(trial)
 
     def truth(self, position: int, claimed: Tensor) -> Truth:
-        """A large input is moved along three directions. One weighs all entries alike. One is in
-        proportion to them, so that small ones stay in forward's domain. One follows the claimed
-        gradient, along which even a mean over a million entries moves by more than its rounding.
-        If one of them casts doubt on the claim, the entry that is most to blame is a fourth."""
+        """A large input is moved along a few directions. If one of them casts doubt on the claim,
+        the entry that is most to blame is found, and is one direction more."""
         x = flat(self.trial.arguments[position])
         if sum(self.trial.arguments[i].numel() for i in self.trial.asked) <= MOST_ENTRIES:
             return self._of_each_entry(position, x)
-        evenly, sizes = signed(len(x), 2) * x.isfinite() * size_of(x), sizes_of(x)
-        directions = [evenly, signed(len(x), 3) * sizes, claimed[0].sign() * sizes]
-        found = [(v, self.slope(position, v)) for v in directions if v.any()]
+        found = [(v, self.slope(position, v)) for v in _directions(x, claimed[0]) if v.any()]
         excess = [
             finite((claimed @ v - s.value).abs() / (s.doubt + 1e-300)).max() for v, s in found
         ]
@@ -61,7 +57,7 @@ class Differences:
         value, doubt, kink = _joined(slopes, lengths)
         # The entries' own tolerances add up, even where their slopes happen to cancel.
         doubt += self.precision.tolerance * (claimed.square() @ rows.square().T).sqrt()
-        doubt += self.precision.negligible * claimed.abs().max()
+        doubt += self.precision.negligible * claimed.abs().amax(1, True)
         truth = self._truth(position, Slope(value, doubt, kink), rms(claimed).expand_as(value))
         return replace(truth, directions=rows)
 
@@ -148,6 +144,17 @@ class Differences:
         is_kink = kink.abs() > 3 * (drift.abs() + rounding)
         doubt = total(drift) + total(kink * ~is_kink) + MARGIN * (δ * rounding).norm(dim=1)
         return Slope(δ @ value, doubt, total(kink * is_kink))
+
+
+def _directions(x: Tensor, claimed: Tensor) -> Iterator[Tensor]:
+    yield signed(len(x), 2) * x.isfinite() * size_of(x)  # every entry alike
+    sizes = sizes_of(x)  # in proportion, so that small entries stay in forward's domain
+    yield signed(len(x), 3) * sizes
+    yield claimed.sign() * sizes  # uphill, where even a mean of millions moves past its rounding
+    if len(x) <= 20_000 and (effects := (claimed * sizes).abs()).any():
+        # Small gradients, which large ones would hide. It takes many steps to settle.
+        least = effects[effects > 1e-8 * effects.max()].min()
+        yield signed(len(x), 5) * sizes / (effects / least).clamp(min=1)
 
 
 def sizes_of(x: Tensor) -> Tensor:

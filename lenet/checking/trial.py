@@ -60,11 +60,11 @@ class Trial:
 
     @cached_property
     def δ(self) -> Tensor:
-        """Three draws. A random one exposes a wrong entry anywhere in the Jacobian, one with zeros
-        in it a division, and the first one's opposite an absolute value."""
+        """Three draws. A random one exposes a wrong entry anywhere in the Jacobian, a larger one
+        with zeros in it clipping or a division, and the first one's opposite an absolute value."""
         a, b = (signed(len(self.y), seed).index_fill_(0, self.masked, 0) for seed in (0, 1))
         b[1::3] = 0
-        return torch.stack([flat(*self.split(draw)) for draw in (a, b, -a)])
+        return torch.stack([flat(*self.split(draw)) for draw in (a, 4 * b, -a)])
 
     def zero(self, position: int, epsilon: float = 0) -> float:
         """What rounding leaves of a gradient that cancels, as a bias's does before a batch norm."""

@@ -59,7 +59,7 @@ def truth_of(
 ) -> Truth:
     """`doubt` is the source's own. If every slope is about 0, up to `zero` is only rounding."""
     size = value.abs()
-    slack = precision.tolerance * size + precision.negligible * size.max() + doubt
+    slack = precision.tolerance * size + precision.negligible * size.amax(1, True) + doubt
     return Truth(source, value, slack + zero if (size <= slack + zero).all() else slack)
 
 

@@ -49,7 +49,7 @@ class Uses:
 
     def __init__(self, trial: Trial) -> None:
         self.trial, self.situation = trial, ""
-        self.δs, self.other_δs = (trial.split(draw) for draw in trial.δ[:2])
+        self.δs, self.other_δs = trial.split(trial.δ[0]), trial.split(trial.δ[1] / 4)
         self.plain = trial.gradients(self.δs)
         self.rounding = {  # of sums in another order, whose terms may cancel
             i: trial.zero(i) + trial.precision.epsilon * float(g.abs().max())
@@ -68,7 +68,7 @@ class Uses:
                 self._row("layouts", self._layouts(), LAYOUT),
                 self._row("unused outputs", self._unused(), UNUSED),
                 self._row("jvp", self._jvp(), JVP),
-                self._row("vmap", self._vmap(), VMAP, FAILED if has_rule else ABSENT),
+                self._row("vmap", self._vmap(generated), VMAP, FAILED if has_rule else ABSENT),
                 self._row("batched", self._batched(), BATCHED, FAILED if generated else NONE),
                 self._row(
                     "batched jvp", self._batched_jvp(), BATCHED, FAILED if generated else ABSENT
@@ -132,12 +132,14 @@ class Uses:
             if not (forward.sum() - backward.sum()).abs() <= slack:
                 yield f"the slope is {forward.sum():.7g} by jvp, {backward.sum():.7g} by backward"
 
-    def _vmap(self) -> Findings:
+    def _vmap(self, generated: bool) -> Findings:
         """Against a loop over two samples: the example, and a smaller one."""
         trial = self.trial
         given = [i for i in trial.asked if i < trial.call.given]
         ways = {trial.names[i]: ([i], 0) for i in given if len(trial.asked) > 1}
-        ways |= {"every input": (trial.asked, 0), "the last axis": (given or trial.asked, -1)}
+        ways["every input"] = trial.asked, 0
+        if not generated:  # a rule written by hand may take the batch's axis for granted
+            ways["the last axis"] = given or trial.asked, -1
         for words, (batched, axis) in ways.items():
             self.situation = f"over {words}"
             xs = {i: flat(trial.arguments[i]) for i in batched}

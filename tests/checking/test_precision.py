@@ -157,3 +157,16 @@ def test_half_precision_inside_is_found_by_the_reference():
 
     assert "passes, in bfloat16" in gradcheck(layer(1), randn(30), reference=torch.tanh).text
     assert not gradcheck(layer(1.05), randn(30), reference=torch.tanh)
+
+
+def test_in_a_large_input_a_small_entry_does_not_hide_behind_the_others():
+    gain = torch.full((40, 40), 1e4, dtype=torch.float64)
+    claimed = gain.clone()
+    gain[3, 5], claimed[3, 5] = 1e-3, 1.01e-3
+    layer = function(lambda x: gain * x.sin(), lambda ctx, δ, x: δ * claimed * x.cos())
+    assert "dinput0[3, 5] is" in gradcheck(layer, randn(40, 40).double()).text
+
+
+def test_clipping_is_seen_under_a_single_output():
+    layer = function(torch.sum, lambda ctx, δ, x: δ.clamp(-1, 1).expand_as(x))
+    assert not gradcheck(layer, randn(3))
