@@ -108,7 +108,7 @@ class _Holder(Module):
 
 
 def name_of(f: Any) -> str:
-    f = getattr(f, "_opoverload", f)
+    f = getattr(f, "_init_fn", f)  # of a custom op
     return getattr(f, "__name__", type(f).__name__)
 
 

@@ -70,7 +70,7 @@ def likely_cause(c: Comparison) -> str:
             "or give a reference"
         )
     if not c.claimed.any():
-        return "backward returns only zeros" + ": look for a detach" * (not c.trial.call.direct)
+        return "backward returns only zeros" + ": look for a detach" * (not c.trial.is_raw)
     if c.truth.is_flat:
         return (
             "forward is flat here, so the true gradient is 0. For a straight-through estimator, or "
@@ -128,7 +128,7 @@ def _conjugate(c: Comparison) -> str:
 
 
 def out_of_order(c: Comparison) -> str:
-    if not c.trial.call.direct:
+    if not c.trial.is_raw:
         return ""
     returned, names = [c.trial.backward(δ) for δ in c.trial.δ], c.trial.names
     for other in c.trial.asked:

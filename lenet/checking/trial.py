@@ -51,6 +51,9 @@ class Trial:
                 f"{self.name}.forward returns nothing to differentiate; return a floating-point "
                 "tensor that is not detached from the inputs, or a tuple that holds one"
             )
+        # Only autograd knows whether a Function wants zeros or None for its other outputs.
+        tensors = sum(map(torch.is_tensor, outputs))
+        self.is_raw = call.direct and (first_output or tensors == len(self.live))
         self.outputs = [_dense(outputs[k]) for k in self.live]
         reached = [node.variable for node in self.graph() if hasattr(node, "variable")]
         self.held = [x for x in reached if not any(x is leaf for leaf in leaves)]  # by a closure
@@ -140,7 +143,7 @@ class Trial:
             *(("the gradient that it is given", part) for part in δs),
         ]
         before = [(name, x, x._version, x.clone()) for name, x in shared if torch.is_tensor(x)]
-        if self.call.direct:
+        if self.is_raw:
             found = self._returned(outputs, δs)
         else:
             found = self.differentiate([_dense(outputs[k]) for k in self.live], leaves, δs)

@@ -123,12 +123,15 @@ class Uses:
     def _jvp(self) -> Findings:
         """δ · (J v) must equal (Jᵀ δ) · v."""
         trial, precision = self.trial, self.trial.precision
-        for i in trial.asked:
-            self.situation, v = f"along {trial.names[i]}", self._direction(i, 7)
-            tangent = flat(*self._tangents(trial.leaves(), i, v)).index_fill_(0, trial.masked, 0)
-            forward, backward = trial.δ[0] * tangent, flat(self.plain[i]) * flat(v)
+        ways = {trial.names[i]: [i] for i in trial.asked} | {"every input": trial.asked}
+        for words, moved in ways.items():
+            self.situation, vs = f"along {words}", {i: self._direction(i, 7 + i) for i in moved}
+            tangent = flat(*self._tangents(trial.leaves(), vs)).index_fill_(0, trial.masked, 0)
+            forward = trial.δ[0] * tangent
+            backward = flat(*(self.plain[i] for i in moved)) * flat(*vs.values())
             share = precision.tolerance + 2 * precision.negligible
-            slack = share * (forward.norm() + backward.norm()) + self.rounding[i] * flat(v).norm()
+            slack = share * (forward.norm() + backward.norm())
+            slack += sum(self.rounding[i] * vs[i].numel() ** 0.5 for i in moved)
             if not (forward.sum() - backward.sum()).abs() <= slack:
                 yield f"the slope is {forward.sum():.7g} by jvp, {backward.sum():.7g} by backward"
 
@@ -166,9 +169,10 @@ class Uses:
 
     def _batched_jvp(self) -> Findings:
         self.situation, i = "given two tangents at once", self.trial.asked[0]
-        tangents = partial(self._tangents, self.trial.leaves(), i)
-        loop = _stacked(map(tangents, vs := [self._direction(i, seed) for seed in (7, 8)]))
-        found = self.trial.run("jvp", torch.func.vmap(tangents), torch.stack(vs))
+        tangents = partial(self._tangents, self.trial.leaves())
+        vs = [self._direction(i, seed) for seed in (7, 8)]
+        loop = _stacked(tangents({i: v}) for v in vs)
+        found = self.trial.run("jvp", torch.func.vmap(tangents), {i: torch.stack(vs)})
         yield from map(partial(self._gap, "tangent"), found, loop)
 
     def _again(self) -> Findings:
@@ -176,11 +180,12 @@ class Uses:
         self.trial.differentiate(outputs, leaves, self.δs, retain_graph=True)
         yield self._differ(self.trial.differentiate(outputs, leaves, self.δs), self.plain)
 
-    def _tangents(self, leaves: list[Any], position: int, v: Tensor) -> list[Tensor]:
+    def _tangents(self, leaves: list[Any], vs: dict[int, Tensor]) -> list[Tensor]:
         with forward_ad.dual_level():
-            dual = forward_ad.make_dual(leaves[position], v)
-            outputs = self.trial.forward([*leaves[:position], dual, *leaves[position + 1 :]])
-            duals = map(forward_ad.unpack_dual, outputs)
+            inputs = [
+                forward_ad.make_dual(x, vs[i]) if i in vs else x for i, x in enumerate(leaves)
+            ]
+            duals = map(forward_ad.unpack_dual, self.trial.forward(inputs))
             return [torch.zeros_like(y) if tangent is None else tangent for y, tangent in duals]
 
     def _direction(self, position: int, seed: int) -> Tensor:

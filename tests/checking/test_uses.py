@@ -46,6 +46,7 @@ WRONG = {
     "jvp": [
         product(jvp=lambda ctx, dx, dw: 1.0005 * tangent(ctx, dx, dw)),
         product(jvp=lambda ctx, dx, dw: tangent(ctx, dx, 0)),
+        product(jvp=lambda ctx, dx, dw: tangent(ctx, dx, dw * (not dx.any()))),
         product(jvp=lambda ctx, dx, dw: dx.oops),
     ],
 }
@@ -93,6 +94,17 @@ def test_an_unused_output_may_not_silence_the_others():
     layer.forward = staticmethod(forward)
     layer.backward = staticmethod(lambda ctx, a, b: None if a is None or b is None else a + b)
     assert "with output 0 unused, dx[" in gradcheck(layer, randn(3)).text
+
+
+def test_an_output_with_no_gradient_gets_none_if_forward_asks_for_that():
+    def forward(ctx, x):
+        ctx.set_materialize_grads(False)
+        return x + 1, x.argmax()
+
+    layer = function(None, None)
+    layer.forward = staticmethod(forward)
+    layer.backward = staticmethod(lambda ctx, δ, other: δ if other is None else 1 / 0)
+    assert gradcheck(layer, randn(3))
 
 
 class Sums(torch.autograd.Function):
