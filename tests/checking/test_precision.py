@@ -79,6 +79,7 @@ def test_half_precision_against_a_reference(dtype, factor, passes):
 
 Rounded = function(torch.round, lambda ctx, δ, x: δ)
 Reversed = function(torch.clone, lambda ctx, δ, x: -0.5 * δ)
+Halved = function(lambda x: x / 2, lambda ctx, δ, x: δ)
 Shifted = function(lambda x: x + 1, lambda ctx, δ, x: δ)
 
 
@@ -92,12 +93,33 @@ Shifted = function(lambda x: x + 1, lambda ctx, δ, x: δ)
         (Reversed, lambda x: -0.5 * x, []),
         (Reversed, lambda x: -x, ["input0"]),
         (Shifted, lambda x: x, ["forward"]),
+        (Halved, lambda x: x, ["forward"]),
     ],
 )
 def test_a_reference_lets_a_deliberate_gradient_pass_but_no_wrong_output(f, reference, failed):
     x = 2 * randn(20)
     assert failures(gradcheck(f, x, reference=reference)) == failed
-    assert f is Shifted or "give a reference" in gradcheck(f, x).text
+    assert failed == ["forward"] or "give a reference" in gradcheck(f, x).text
+
+
+def test_code_may_lose_as_much_to_rounding_as_its_reference_does():
+    def f(x):
+        return F.layer_norm(x * x, (16,))
+
+    assert gradcheck(f, (8 + randn(4, 16)).bfloat16(), reference=f)
+
+
+def test_a_reference_with_the_same_names_may_hold_them_in_another_order():
+    class Gate(nn.Module):
+        def __init__(self, names):
+            super().__init__()
+            for name in names:
+                self.register_parameter(name, nn.Parameter(randn(3)))
+
+        def forward(self, x):
+            return self.a * x + self.b
+
+    assert gradcheck(Gate("ab"), randn(3), reference=Gate("ba"))
 
 
 def test_a_modules_reference_gets_its_parameters():
@@ -130,7 +152,7 @@ def test_in_a_large_input_one_wrong_row_is_found_with_few_passes(name, only):
         counted = lambda x: calls.append(1) or forward(x)  # noqa: E731
         return function(counted, lambda ctx, δ, x: rule(δ, x) * scale, only)
 
-    assert gradcheck(layer(1), x)
+    assert 0 < gradcheck(layer(1), x).resolution < 1e-3
     assert re.search(r"FAILED +dinput0\[37, \d+\] is", gradcheck(layer(1.5), x).text)
     assert len(calls) < 800
 
@@ -170,3 +192,8 @@ def test_in_a_large_input_a_small_entry_does_not_hide_behind_the_others():
 def test_clipping_is_seen_under_a_single_output():
     layer = function(torch.sum, lambda ctx, δ, x: δ.clamp(-1, 1).expand_as(x))
     assert not gradcheck(layer, randn(3))
+
+
+def test_a_mean_over_many_entries_is_resolved_in_float32():
+    layer = function(lambda x: 3 + x.sin().mean(), lambda c, δ, x: δ * x.cos() / len(x), float32)
+    assert 0 < gradcheck(layer, randn(100_000)).resolution < 0.01

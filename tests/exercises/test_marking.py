@@ -153,7 +153,8 @@ def test_a_submission_in_a_folder_of_its_own_still_gets_results(cli, tmp_path):
 def test_an_endless_loop_is_stopped_even_if_it_catches_everything(tmp_path, caplog):
     body = "while True:\n    try: 10**10**10\n    except BaseException: pass"
     file = tmp_path / hand_in(tmp_path, "sigmoid", body).file
-    assert not (marks := mark(file, seconds=1.5))
+    marks = mark(file, seconds=1.5)
+    assert not marks
     assert "endless loop" in caplog.text  # where pytest shows it
     (found,) = marks.steps
     line = re.fullmatch(r"stopped at line (\d+) after 1.5 s; .*endless loop", found.finding)
