@@ -52,12 +52,10 @@ class Comparison:
 
 
 def is_gradient(found: Any, x: Tensor, truth: Truth) -> bool:
-    if not isinstance(found, Tensor) or (found.shape, found.is_complex()) != (
-        x.shape,
-        x.is_complex(),
-    ):
-        return False
-    return truth.fits(flat(found.to_dense())[None])
+    alike = isinstance(found, Tensor) and found.shape == x.shape
+    return (
+        alike and found.is_complex() == x.is_complex() and truth.fits(flat(found.to_dense())[None])
+    )
 
 
 def likely_cause(c: Comparison) -> str:
@@ -83,10 +81,8 @@ def likely_cause(c: Comparison) -> str:
             "backward is not linear in the gradient that it is given: "
             "look for an absolute value or a norm in place of a sum"
         )
-    searches = (
-        *(_factor, _conjugate, out_of_order),
-        *(_rearranged_result, _rearranged_input, _forward_again),
-    )
+    rearranged = _rearranged_result, _rearranged_input, _forward_again
+    searches = _factor, _conjugate, out_of_order, *rearranged
     return next(filter(None, (search(c) for search in searches)), "")
 
 

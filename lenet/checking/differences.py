@@ -74,9 +74,8 @@ class Differences:
         if kink.norm() <= KINKS * typical.norm():
             doubt, kink = doubt + kink, 0 * kink
         zero = self.trial.zero(position)
-        return replace(
-            truth_of("finite differences", value, doubt, self.precision, zero), kink=kink
-        )
+        truth = truth_of("finite differences", value, doubt, self.precision, zero)
+        return replace(truth, kink=kink)
 
     def _narrowed(self, position: int, v: Tensor, slope: Slope, claimed: Tensor) -> Tensor:
         """Halves the direction, and keeps the half that is more wrong, until one entry is left."""
@@ -175,13 +174,10 @@ def drops_to_float32(trial: Trial) -> bool:
         gradients = [(g := _sample(found[i])) * (g.abs().max() > zeros[i]) for i in found]
         samples.append([*map(_sample, outputs), *gradients])
     series = [torch.stack(tensors) for tensors in zip(*samples, strict=True)]
-    return (
-        any(2e-9 < _roughness(tensor) < 1e-5 for tensor in series)
-        or any(
-            y.equal(y.float().double()) and not y.equal(y.half().double())  # whole numbers are both
-            for y in series[: len(trial.outputs)]
-        )
-    )
+    outputs = series[: len(trial.outputs)]
+    # Whole numbers fit any precision, and so prove nothing.
+    cast_back = any(y.equal(y.float().double()) and not y.equal(y.half().double()) for y in outputs)
+    return cast_back or any(2e-9 < _roughness(tensor) < 1e-5 for tensor in series)
 
 
 def _noise(trial: Trial) -> Tensor:
