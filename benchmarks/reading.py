@@ -24,8 +24,8 @@ from PIL import Image
 from lenet import load, read
 from lenet.data.dataset import Samples
 from lenet.data.offcuts import side_by_side
-from lenet.data.seen import unseen
 from lenet.data.sources import open_dataset
+from lenet.data.splits import unseen
 from lenet.models import Network
 from lenet.pictures.marks import bounds
 from lenet.reading import Reading
@@ -103,7 +103,7 @@ def rejection(
 ) -> None:
     rows = samples.pictures.numpy()
     ways = {
-        "rows of a table": read_samples(rows, model),
+        "rows of a table": read_samples(samples, model),
         "pictures": [read(picture, model) for picture in rows[:count]],
     }
     for way, readings in ways.items():

@@ -8,14 +8,14 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
-from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 from torch.nn import Module
 
-from lenet.data.retina import present
+from lenet.data.preprocessing import size_of
+from lenet.data.retina import from_ink, present
 from lenet.data.sources import open_dataset
 from lenet.errors import LenetError
 from lenet.files import write_atomically
@@ -67,13 +67,13 @@ def export_onnx(model: Module, path: str | os.PathLike[str]) -> float:
 
 def metadata(model: Network) -> dict[str, str]:
     """What a caller needs besides the graph: values in JSON, and the input and output in words."""
-    retina, winner = model.retina, "smallest" if model.smallest_wins else "largest"
+    winner = "smallest" if model.smallest_wins else "largest"
     blank = " and last the blank, at each position" * isinstance(model, Swept)
     return {
         "network": name_of(model),
         "classes": json.dumps(model.classes),
         "winner": winner,
-        "retina": json.dumps(asdict(retina) | {"extent": model.extent}),
+        "retina": json.dumps(_retina(model)),
         "thresholds": json.dumps(model.thresholds),
         "input": f"float32 {shapes(model)[0]}. {_input_in_words(model)}",
         "scores": f"float32 {shapes(model)[1]}, one for each class{blank}. The {winner} wins.",
@@ -89,19 +89,35 @@ def shapes(model: Network) -> tuple[str, str]:
     return f"(batch, {channels}, {rows}, {columns})", f"(batch, {count})"
 
 
+def _retina(model: Network) -> dict[str, object]:
+    """The record of the preprocessing. `background` and `ink` are what 0 and 255 become."""
+    retina = model.retina
+    return {
+        **{"plane": retina.plane, "box": retina.box, "channels": retina.channels},
+        **{"background": _short(retina.value(0)), "ink": _short(retina.value(255))},
+        **{"padding": retina.padding, "size": size_of(model)[1:], "extent": model.extent},
+        "find_ink": bool(model.extent) and retina.keeps == "nothing",
+    }
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.15g}")
+
+
 def _input_in_words(model: Network) -> str:
     retina = model.retina
     (channels, rows, columns), (high, wide) = retina.shape, retina.box_size
-    levels = f"map 0 to {retina.background} and 255 to {retina.ink}."
+    levels = f"map 0 to {_short(retina.value(0))} and 255 to {_short(retina.value(255))}."
     if isinstance(model, Swept):
         return f"Take a line as lenet.pictures.strip.strip_of gives it, then {levels}"
-    kind, content = "an RGB" if channels == 3 else "a grey", ""
+    kind, content = "an RGB" if channels == 3 else "a grey", ", with the training data's values"
     if model.extent:
-        span = round(model.extent * max(high, wide))
-        content = f", ink 255 on paper 0, whose character is centred and spans {span} pixels"
+        span, (paper, ink) = round(model.extent * max(high, wide)), retina.levels
+        content = f", ink {ink:g} on paper {paper:g}, whose character spans about {span} pixels"
+    padding = ", ".join(f"{value:g}" for value in retina.padding)
     return (
         f"Take {kind} picture of {wide}x{high}{content}. "
-        f"Centre it in {columns}x{rows} pixels of 0, then {levels}"
+        f"Centre it in {columns}x{rows} pixels of {padding}, then {levels}"
     )
 
 
@@ -140,7 +156,7 @@ def _refusing(model: Network) -> Iterator[None]:
 def _difference(model: Network, content: bytes) -> float:
     import onnxruntime
 
-    x = present(open_dataset("mnist").test.pictures[:100], model.retina)
+    x = present(from_ink(open_dataset("mnist").test.pictures[:100], model.retina), model.retina)
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     (theirs,) = session.run(None, {"input": x.numpy()})
     with evaluating(model):

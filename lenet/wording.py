@@ -8,7 +8,7 @@ from contextvars import ContextVar
 ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 FLAGS = (  # every other setting goes through --set
     *("recipe", "model", "data", "label_column", "epochs", "batch_size", "lr", "seed", "limit"),
-    *("validation", "init", "device", "plain", "out", "resume"),
+    *("validation", "init", "pictures", "device", "plain", "out", "resume"),
 )
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lenet.backends.step import Backend, Step
-from lenet.data.warp import Inputs
+from lenet.data.augment import Inputs
 from lenet.kernels import Report, accelerate, explain, losses, obstacles
 from lenet.kernels.direct import Direct, Loss
 from lenet.kernels.lanes import LANES
@@ -128,7 +128,8 @@ def compiled_inputs(inputs: Inputs, indices: Tensor, warps: Tensor | None) -> Te
     if channels > 1:
         indices = (channels * indices[:, None] + torch.arange(channels)).flatten()
         warps = warps.repeat_interleave(channels, 0)
-    x = warp(pictures.view(-1, *box), indices, warps, inputs.down, retina.background, retina.ink)
+    values = inputs.padding.view(-1), retina.value(0), retina.gain
+    x = warp(pictures.view(-1, *box), indices, warps, inputs.down, *values)
     return x.view(-1, *retina.shape)
 
 

@@ -42,7 +42,10 @@ def add_data(parser: argparse.ArgumentParser, default: str) -> None:
         f"(default: {default})",
     )
     parser.add_argument(
-        "--label-column", metavar="C", help="for a table in which more than one could be the label"
+        "--label-column",
+        metavar="C",
+        help="where the label could be in more than one place: a table's column, or for folders "
+        "within folders one of folder, subfolder and path",
     )
 
 

@@ -9,6 +9,7 @@ import json
 import os
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +31,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=Path,
         metavar="FILE",
-        help="a picture, a folder of them, or a CSV, Parquet, .xlsx, .npz or IDX file",
+        help="a picture, a folder of them, or a CSV, Parquet, .xlsx, .npz, .mat or IDX file",
     )
     add_run(parser, "--run")
     add("--single", action="store_true", help="take all of a picture's ink as one character")
@@ -47,12 +48,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lenet.data.sources import has_rows
     from lenet.models import checkpoint
-    from lenet.pictures import pictures_in
+    from lenet.pictures.listing import pictures_in
     from lenet.reading.search import Grammar
 
-    tables = [path for path in arguments.files if has_rows(path)]
+    tables = [path for path in arguments.files if _has_rows(path)]
     if arguments.kaggle:
         _check_submission(arguments.kaggle, len(tables))
     if arguments.show and len(tables) == len(arguments.files):
@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
         found = [path for path in pictures_in(given) if not path.name.endswith(ANNOTATED)]
         for path in found or [given]:
             try:
-                if has_rows(path):
+                if _has_rows(path):
                     _table(path, model, arguments)
                 else:
                     _picture(path, model, arguments, taken)
@@ -81,10 +81,17 @@ def run(arguments: argparse.Namespace) -> int:
     return int(failed)
 
 
+def _has_rows(path: Path) -> bool:
+    from lenet.data.readers.formats import format_of
+
+    return not path.is_dir() and format_of(path) is not None
+
+
 def _picture(
     path: Path, model: Network | None, arguments: argparse.Namespace, taken: set[Path]
 ) -> None:
-    from lenet.pictures import SUFFIXES, open_picture, pages_of
+    from lenet.pictures.files import open_picture, pages_of, values_of
+    from lenet.pictures.listing import SUFFIXES
     from lenet.reading import read
     from lenet.reading.annotation import annotated
 
@@ -94,39 +101,49 @@ def _picture(
         )
     pages = pages_of(path, str(path))
     for count, page in enumerate(pages, 1):
-        picture, where = open_picture(path, page.number), {"page": count} if pages[1:] else {}
-        reading = read(picture, model, arguments.single, arguments.pattern)
+        values, where = values_of(path, page.number), {"page": count} if pages[1:] else {}
+        reading = read(values, model, arguments.single, arguments.pattern)
         _print(reading, arguments.json, file=str(path), **where)
+        _say_adapted([reading], {"file": str(path)} | where)
         if arguments.show:
             names = (path.stem + (f"-{n}" if n > 1 else "") for n in range(1, len(taken) + 2))
             targets = (arguments.show / (name + ANNOTATED) for name in names)
             taken.add(target := next(target for target in targets if target not in taken))
-            annotated(picture, reading).save(target)
+            annotated(open_picture(values), reading).save(target)
             print(f"Saved {_shown(target)}", file=sys.stderr)
 
 
 def _table(path: Path, model: Network | None, arguments: argparse.Namespace) -> None:
     from lenet.reading.tables import read_table
+    from lenet.training.earlier import unmatched
 
     parts = read_table(path, arguments.label_column, model, arguments.single, arguments.pattern)
+    if doubt := model is not None and unmatched(model):
+        print(f"{printable(doubt)}, so its answers may differ from those it gave", file=sys.stderr)
     splits = list(dict.fromkeys(part.split for part in parts))
     if arguments.kaggle and len(splits) > 1 and "test" not in splits:
         raise LenetError(f"{path} has several splits, and none is for testing; give only one")
     for split in ["test"] if arguments.kaggle and len(splits) > 1 else splits:
         own = [part for part in parts if part.split == split]
-        readings = [reading for part in own for reading in part.readings]
-        labels = [label for part in own for label in part.labels]
+        pairs = [pair for part in own for pair in part.readings]
+        readings = [reading for reading, _ in pairs]
         where = {"file": str(path)} | ({"split": split} if len(own) < len(parts) else {})
         if arguments.kaggle:
             _submit(readings, arguments.kaggle)
         if arguments.json or not arguments.kaggle:
-            for row, (reading, label) in enumerate(zip(readings, labels, strict=True), 1):
+            for row, (reading, label) in enumerate(pairs, 1):
                 known = {"label": label} if label else {}
                 _print(reading, arguments.json, **where, row=row, **known)
-        if count := sum(map(bool, labels)):
-            pairs = zip(readings, labels, strict=True)
+        _say_adapted(readings, where)
+        if count := sum(bool(label) for _, label in pairs):
             right = sum(reading.text == printable(label) for reading, label in pairs if label)
             print(f"{_place(where)}: {right:,} of {count:,} match their labels", file=sys.stderr)
+
+
+def _say_adapted(readings: list[Reading], where: dict[str, Any]) -> None:
+    for change, count in Counter(c for reading in readings for c in reading.adapted).items():
+        among = f"in {count:,} of {len(readings):,} rows, " * (len(readings) > 1)
+        print(f"{_place(where)}: {among}{change}", file=sys.stderr)
 
 
 def _submit(readings: list[Reading], target: Path) -> None:

@@ -13,7 +13,17 @@ from lenet.training.recipes import RECIPES
 from lenet.training.settings import KINDS
 from lenet.wording import command
 
-OVERRIDES = ("label_column", "epochs", "batch_size", "lr", "seed", "limit", "validation", "init")
+OVERRIDES = (
+    "label_column",
+    "epochs",
+    "batch_size",
+    "lr",
+    "seed",
+    "limit",
+    "validation",
+    "init",
+    "pictures",
+)
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +33,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--recipe", choices=RECIPES, metavar="NAME", help="the settings that the flags override")
     add_model(parser, "your own nn.Module, in place of the recipe's network")
     add_data(parser, "the recipe's")
+    add(
+        "--pictures",
+        choices=("whole", "characters"),
+        help="take each picture whole, or find and centre its ink (default: as the labels show)",
+    )
     add("--epochs", type=whole(1), metavar="N", help="passes over the training samples")
     add("--batch-size", type=whole(1), metavar="N", help="samples in an update, over all processes")
     add("--lr", type=positive, metavar="X", help="the peak learning rate")

@@ -1,1 +1,11 @@
-"""Data sets, their file formats, and the way from a picture of bytes to a network's input."""
+"""From a data set's files to a network's input.
+
+readers        files → their samples, untouched
+sources        the value of `--data` → a Dataset
+splits         a Dataset → the samples that a run trains, validates and tests on
+measures       the training split → what a run chooses its one preprocessing by
+preprocessing  any picture → the form of the training pictures, by the run's record
+retina         that form → the network's input
+augment        the same with a random distortion
+line_sets      lines of writing: real, composed of characters, or synthetic
+"""

@@ -1,35 +1,74 @@
-"""A data set in memory, whatever file it came from."""
+"""A data set as it was opened, whatever file it came from."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 
+class Picture(NamedTuple):
+    """One that is not part of an array: a file, the bytes of one, or values of their own size."""
+
+    name: str  # for messages
+    content: Path | bytes | np.ndarray
+    page: int | None = None
+    header: tuple[int, ...] | None = None  # the shape, once it is known
+
+    def values(self) -> np.ndarray:
+        """(channels, rows, columns), as the file holds them."""
+        from lenet.pictures.files import values_of
+
+        return values_of(self.content, self.page, self.name)
+
+    def shape(self) -> tuple[int, ...]:
+        """Of the values, from the header alone."""
+        from lenet.pictures.files import pages_of
+
+        if isinstance(self.content, np.ndarray):
+            return self.content.shape
+        return self.header or pages_of(self.content, self.name)[0].shape
+
+
 @dataclass(frozen=True)
 class Samples:
-    pictures: Tensor  # uint8 (N, 1 or 3 channels, rows, columns), upright; ink is light on black
+    pictures: Tensor  # (N, 1 or 3 channels, rows, columns): uint8, int32, float32 or float64
     labels: Tensor  # int64 (N,), numbering the data set's classes
-    # int64 (N,): a digest of each picture as its file has it. `pictures` cannot always identify a
-    # sample, since the scale and size that they were given depend on the other samples.
-    originals: Tensor | None = None
+    files: Sequence[Picture] | None = None  # what is prepared in place of `pictures`, if given
+    ids: Tensor | None = None  # int64 (N,): digests of the pictures as read, once they are changed
+    places: Tensor | None = None  # int64 (N,): in a torch Dataset, plus a digest of all its labels
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, which: Tensor | slice) -> "Samples":
-        if isinstance(which, Tensor) and which.dtype == torch.bool:
-            # Indexing with a mask would copy pixel by pixel; this copies picture by picture.
-            rows = which.nonzero()[:, 0].to(self.pictures.device)
-            pictures = self.pictures.index_select(0, rows)
+    def __getitem__(self, which: Any) -> Self:
+        pictures = self.pictures
+        if isinstance(which, Tensor) and which.dtype == torch.bool and torch.is_tensor(pictures):
+            pictures = pictures.index_select(0, which.nonzero()[:, 0].to(pictures.device))  # faster
         else:
-            pictures = self.pictures[which]
-        originals = None if self.originals is None else self.originals[which]
-        return Samples(pictures, self.labels[which], originals)
+            pictures = pictures[which]
+        files = self.files
+        if files is not None:
+            files = [files[n] for n in torch.arange(len(self))[which].view(-1).tolist()]
+        ids, places = (None if t is None else t[which] for t in (self.ids, self.places))
+        return type(self)(pictures, self.labels[which], files, ids, places)
 
-    def to(self, device: torch.device) -> "Samples":
-        """Without the originals, which no network needs."""
-        return Samples(self.pictures.to(device), self.labels.to(device))
+    def to(self, device: torch.device) -> Self:
+        return replace(self, pictures=self.pictures.to(device), labels=self.labels.to(device))
+
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Of each picture as it was read."""
+        if self.files is None:
+            return [tuple(self.pictures.shape[1:])] * len(self)
+        return [file.shape() for file in self.files]
+
+    def as_read(self) -> Iterable[np.ndarray]:
+        return self.pictures.numpy() if self.files is None else map(Picture.values, self.files)
 
 
 @dataclass(frozen=True)
@@ -41,18 +80,37 @@ class Dataset:
     notes: tuple[str, ...] = ()  # what the user should be told, such as files that were left out
     held_out: bool = False  # the source has no test split, so `test` was cut from its samples
     validation: Samples | None = None  # the source's own; it is `test` too if there is no other
-    characters: bool = True  # each picture is one character, centred as in MNIST
-    levels: tuple[float, float] = (0.0, 1.0)  # what bytes 0 and 255 were in a torch Dataset
+    characters: bool | None = None  # whether each picture is one, if that needs no measuring
+    ordered: bool = True  # the source lists or numbers its classes, and does not just name them
+    # Of a torch Dataset with a random transform: samples and a seed → another draw of them.
+    redraw: Callable[[Samples, int], Samples] | None = None
+
+    def splits(self) -> list[Samples]:
+        return [samples for samples in (self.train, self.validation, self.test) if samples]
+
+    def map(self, change: Callable[[Samples], Samples]) -> "Dataset":
+        test = change(self.test)
+        own = test if self.validation is self.test else self.validation and change(self.validation)
+        return replace(self, train=change(self.train), validation=own, test=test)
 
 
 def joined(*parts: Samples) -> Samples:
-    pictures, labels = torch.cat([p.pictures for p in parts]), torch.cat([p.labels for p in parts])
-    known = [p.originals for p in parts if p.originals is not None]
-    return Samples(pictures, labels, torch.cat(known) if len(known) == len(parts) else None)
+    """What only some of the parts have, such as ids, is dropped."""
+
+    def together(values: list[Any]) -> Any:
+        if any(value is None for value in values):
+            return None
+        return torch.cat(values) if isinstance(values[0], Tensor) else [*chain(*values)]
+
+    return Samples(*map(together, map(list, zip(*(vars(p).values() for p in parts), strict=True))))
 
 
-def ink_extent(pictures: Tensor) -> float:
-    """How much of a picture's longer side a typical character spans: 20/28 in MNIST, 1 in USPS."""
-    ink = pictures[:1000].amax(1) > 32
-    spans = torch.maximum(ink.any(1).sum(1), ink.any(2).sum(1))
-    return max(1, int(spans.median())) / max(pictures.shape[2:])
+def digest(values: np.ndarray) -> int:
+    """Equal for equal pictures, in float32 as in float64."""
+    values = np.ascontiguousarray(values, np.uint8 if values.dtype == np.uint8 else np.float32)
+    return int.from_bytes(sha256(values.data).digest()[:8], "little", signed=True)
+
+
+def digests(pictures: Iterable[np.ndarray] | Tensor) -> Tensor:
+    arrays = pictures.cpu().numpy() if isinstance(pictures, Tensor) else pictures
+    return torch.from_numpy(np.fromiter(map(digest, arrays), np.int64))

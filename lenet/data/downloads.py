@@ -15,12 +15,13 @@ import platformdirs
 import pooch
 from torchvision import datasets
 
-from lenet.data.layout import read_folder
-from lenet.data.part import Part, Request
+from lenet.data.readers.layout import read_folder
+from lenet.data.readers.part import Part, Request
 from lenet.errors import LenetError
 from lenet.wording import setting
 
 PATIENCE = 6.0  # seconds without a new byte
+TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -83,15 +84,18 @@ def _fetch(download: Download, target: Path) -> None:
     print(f"Downloading {download.url}", file=sys.stderr)
     pooch.get_logger().setLevel("WARNING")
     downloader = pooch.HTTPDownloader(sys.stderr.isatty(), chunk_size=1 << 16, timeout=PATIENCE)
-    try:
-        pooch.retrieve(
-            download.url, f"md5:{download.md5}", target.name, target.parent, None, downloader
-        )
-    except (OSError, ValueError) as error:  # from the network or the disk, or a wrong checksum
-        raise LenetError(
-            f"{damaged}could not download {download.url} ({_cause(error)}); try again, or put that "
-            f"file in {target.parent}, or give {setting('data')} the folder of a copy that you have"
-        ) from error
+    for _ in range(TRIES):
+        try:
+            pooch.retrieve(
+                download.url, f"md5:{download.md5}", target.name, target.parent, None, downloader
+            )
+            return
+        except (OSError, ValueError) as error:  # from the network or the disk, or a wrong checksum
+            cause = _cause(error)
+    raise LenetError(
+        f"{damaged}could not download {download.url} ({cause}); try again, or put that file in "
+        f"{target.parent}, or give {setting('data')} the folder of a copy that you have"
+    )
 
 
 def _cause(error: BaseException) -> str:

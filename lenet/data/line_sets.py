@@ -1,39 +1,71 @@
-"""Sets of lines: synthetic, or composed of characters. labelled_lines.py has the real ones."""
+"""Sets of lines: pictures with their texts, lines composed of characters, or synthetic ones."""
 
 import math
+import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from statistics import fmean, median
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from lenet.data.dataset import Dataset, Samples, joined
-from lenet.data.seen import digests, unseen
-from lenet.data.splits import split
+from lenet.data.dataset import Dataset, Samples, digests, joined
+from lenet.data.measures import compared, tones_of
+from lenet.data.preprocessing import ink_of
+from lenet.data.readers.labels import MISSING, in_order
+from lenet.data.readers.part import Part
+from lenet.data.retina import as_ink
+from lenet.data.sources import NAMES, dataset_of, read_dataset, read_parts, samples_of, source_of
+from lenet.data.splits import ids_of, split, split_lines, unseen
 from lenet.data.strips import Line, Lines
 from lenet.errors import LenetError
-from lenet.models import LINE_CLASSES
+from lenet.models import LINE_CLASSES, Retina, Swept
+from lenet.wording import setting
 
 SYNTHETIC = "synthetic-lines"
 TEST_LINES = 2000
 BLOCK = 500  # lines that are made at a time
+MEASURED = 40  # pictures that are measured to judge a whole set
 TRAIN, VALIDATION, TEST = range(3)
 
 Maker = Callable[[int, int], tuple[list[np.ndarray], Sequence[Sequence[str]]]]  # count and seed
 
 
+def open_lines(data: Any, label_column: str | None, compose: bool | None) -> "LineSet":
+    """`compose` says whether the pictures are single characters; by default the data decide."""
+    if isinstance(data, str) and data == SYNTHETIC:
+        return Synthetic()
+    if _has_classes(data):
+        if compose is False:
+            raise LenetError(f"these data have classes, not texts; leave {setting('compose')} out")
+        return Composed(read_dataset(data, label_column))
+    parts = read_parts(data, label_column)
+    is_labelled = compose is False or (compose is None and _are_lines(parts))
+    return Labelled(data, parts) if is_labelled else Composed(dataset_of(data, parts))
+
+
+def holds_lines(data: Any, label_column: str | None) -> bool:
+    if isinstance(data, str) and data == SYNTHETIC:
+        return True
+    return not _has_classes(data) and _are_lines(read_parts(data, label_column))
+
+
+def _has_classes(data: Any) -> bool:
+    return isinstance(data, Dataset) or source_of(data) in NAMES
+
+
 class LineSet(ABC):
     """Makes or reads only the lines that are asked for, and always the same ones."""
 
-    source: str  # a name or an absolute path that opens it again, or "<a description>"
-    classes: tuple[str, ...]
+    dataset: Dataset  # that the lines are, or are made from
+    classes: tuple[str, ...]  # the characters
     about: str  # how the data were understood
-    notes: tuple[str, ...] = ()
-    held_out = False  # the source has no test split, so one was cut from its samples
-    own_validation = False
     width = 90.0  # roughly the columns of an average strip
 
     def available(self, share: float) -> float:
@@ -41,71 +73,184 @@ class LineSet(ABC):
         return math.inf
 
     @abstractmethod
-    def to_learn(self, count: int, share: float) -> tuple[Iterable[Line], Iterable[Line]]:
+    def to_learn(self, count: int, share: float, classes: Sequence[str]) -> tuple[Lines, Lines]:
         """At most `count` lines to train on, and those to validate on."""
 
     @abstractmethod
-    def to_test(self, seen: Tensor, whole: bool) -> Iterable[Line]:
+    def to_test(self, seen: Tensor, whole: bool, classes: Sequence[str]) -> Lines:
         """`seen` has what the network has trained on. With `whole`, every split counts."""
 
-    def learnt(self, train: Lines) -> Tensor:
-        """Digests of the pictures that a network has seen once it has trained on these lines."""
-        return digests(train.pictures)
+    def learnt(self, train: Lines) -> Samples:
+        """The samples that are behind these training lines."""
+        return self.dataset.train
 
 
 class Synthetic(LineSet):
-    source, classes, about = SYNTHETIC, LINE_CLASSES, "lines that are made up, with their paper"
+    classes, about = LINE_CLASSES, "lines that are made up, with their paper"
 
-    def to_learn(self, count: int, share: float) -> tuple[Iterable[Line], Iterable[Line]]:
-        return self._made(count, TRAIN), self._made(round(share * count), VALIDATION)
+    def __init__(self) -> None:
+        nothing = Samples(torch.empty(0), torch.empty(0, dtype=torch.int64))
+        self.dataset = Dataset(SYNTHETIC, LINE_CLASSES, nothing, nothing)
 
-    def to_test(self, seen: Tensor, whole: bool) -> Iterable[Line]:
-        return self._made(TEST_LINES, TEST)
+    def to_learn(self, count: int, share: float, classes: Sequence[str]) -> tuple[Lines, Lines]:
+        validation = self._made(round(share * count), VALIDATION, classes)
+        return self._made(count, TRAIN, classes), validation
 
-    def learnt(self, train: Lines) -> Tensor:
-        return torch.empty(0, dtype=torch.int64)  # no test set can repeat them
+    def to_test(self, seen: Tensor, whole: bool, classes: Sequence[str]) -> Lines:
+        return self._made(TEST_LINES, TEST, classes)
 
-    def _made(self, count: int, part: int) -> Iterator[Line]:
+    def _made(self, count: int, part: int, classes: Sequence[str]) -> Lines:
         from lenet.data.lines import synthesise  # SciPy is slow to import
 
-        return _in_blocks(synthesise, count, part)
+        return Lines.of(_in_blocks(synthesise, count, part), classes)
 
 
 class Composed(LineSet):
     about = "single characters, from which lines are composed within each split"
 
-    def __init__(self, characters: Dataset) -> None:
-        if not characters.characters:
+    def __init__(self, dataset: Dataset) -> None:
+        if dataset.train.files is None:
+            tones = tones_of(dataset.train.pictures, 1)
+            are_characters, retina = tones.has_paper, Retina(levels=tones.levels)
+        else:
+            found = compared(dataset.train)
+            are_characters, retina = found.ink_helps or found.ink_suffices, None
+        if dataset.characters is False or not are_characters:
             raise LenetError(
-                f"{characters.source} shows neither single characters nor lines with their texts; "
+                f"{dataset.source} shows neither single characters nor lines with their texts; "
                 "give one of those, or choose another recipe"
             )
-        self.characters, self.source = characters, characters.source
-        self.classes, self.notes = characters.classes, characters.notes
-        self.held_out, self.own_validation = characters.held_out, characters.validation is not None
 
-    def to_learn(self, count: int, share: float) -> tuple[Iterable[Line], Iterable[Line]]:
-        splits = split(self.characters, None, share)
-        held = unseen(splits.validation, digests(splits.train.pictures))
-        validation = self._made(held, round(share * count) if len(held) else 0, VALIDATION)
-        return self._made(splits.train, count, TRAIN), validation
+        def light_on_black(samples: Samples) -> Samples:
+            if retina or not samples:
+                inks = as_ink(samples.pictures, retina or Retina())
+            else:
+                inks = torch.stack(list(map(ink_of, samples.as_read())))[:, None]
+            return replace(samples, pictures=inks, files=None, ids=ids_of(samples))
 
-    def to_test(self, seen: Tensor, whole: bool) -> Iterable[Line]:
-        train, test = self.characters.train, self.characters.test
+        self.classes, self.dataset = dataset.classes, dataset.map(light_on_black)
+
+    def to_learn(self, count: int, share: float, classes: Sequence[str]) -> tuple[Lines, Lines]:
+        splits = split(self.dataset, None, share)
+        held = unseen(splits.validation, ids_of(splits.train))
+        validation = self._made(held, round(share * count) if len(held) else 0, VALIDATION, classes)
+        return self._made(splits.train, count, TRAIN, classes), validation
+
+    def to_test(self, seen: Tensor, whole: bool, classes: Sequence[str]) -> Lines:
+        train, test = self.dataset.train, self.dataset.test
         if not len(new := unseen(joined(train, test) if whole else test, seen)):
             raise LenetError(
-                f"every character that {self.source} offers for testing is a training sample; "
-                "give a data set with others"
+                f"every character that {self.dataset.source} offers for testing is a training "
+                "sample; give a data set with others"
             )
-        return self._made(new, TEST_LINES, TEST)
+        return self._made(new, TEST_LINES, TEST, classes)
 
-    def learnt(self, train: Lines) -> Tensor:
-        return digests(self.characters.train.pictures)
-
-    def _made(self, samples: Samples, count: int, part: int) -> Iterator[Line]:
+    def _made(self, samples: Samples, count: int, part: int, classes: Sequence[str]) -> Lines:
         from lenet.data.lines import compose  # SciPy is slow to import
 
-        return _in_blocks(partial(compose, samples, self.classes), count, part)
+        return Lines.of(_in_blocks(partial(compose, samples, self.classes), count, part), classes)
+
+
+class Labelled(LineSet):
+    about = "lines labelled with their texts"
+
+    def __init__(self, data: Any, parts: list[Part]) -> None:
+        for part in parts:
+            for index, text in enumerate(map(_text, part.labels or ())):
+                if text and MISSING.fullmatch(text):
+                    raise LenetError(
+                        f"{part.place(index)}: the label is missing ({text!r}); "
+                        "mend or delete the row"
+                    )
+        dataset = dataset_of(data, parts, texts=True)
+        labels, notes = [label for part in parts for label in part.labels or ()], dataset.notes
+        if count := sum(not _text(label) for label in labels):
+            notes += (f"Empty labels: {count:,}, taken to mean that nothing is written",)
+        if count := sum(len(label.split()) > 1 for label in labels):
+            notes += (f"Spaces are not learnt, and are dropped from {count:,} labels",)
+        self.dataset, self.texts = replace(dataset, notes=notes), [*map(_text, dataset.classes)]
+        trained = dataset.train.labels.unique().tolist()
+        self.classes = tuple(in_order({name for label in trained for name in self.texts[label]}))
+
+    def available(self, share: float) -> float:
+        return len(split_lines(self.dataset, len(self.dataset.train), share).train)
+
+    @cached_property
+    def width(self) -> float:  # type: ignore[override]
+        some = self.dataset.train[:MEASURED]  # they are shuffled
+        return fmean(_strip(values).shape[1] for values in some.as_read())
+
+    def to_learn(self, count: int, share: float, classes: Sequence[str]) -> tuple[Lines, Lines]:
+        splits = split_lines(self.dataset, count, share)
+        if not len(splits.train):
+            raise LenetError(f"{self.dataset.source} has no line left to train on; give more lines")
+        return self._read(splits.train, classes), self._read(splits.validation, classes)
+
+    def to_test(self, seen: Tensor, whole: bool, classes: Sequence[str]) -> Lines:
+        train, test = self.dataset.train, self.dataset.test
+        return self._read(joined(train, test) if whole else test, classes)
+
+    def learnt(self, train: Lines) -> Samples:
+        return train
+
+    def redrawn(self, train: Lines, seed: int, classes: Sequence[str]) -> Lines:
+        """Another draw of a torch Dataset's lines. One that is now too narrow is padded."""
+        assert self.dataset.redraw
+        return self._read(self.dataset.redraw(train, seed), classes, room=2 * Swept.stride)
+
+    def _read(self, samples: Samples, classes: Sequence[str], room: int = 0) -> Lines:
+        """`room` is the fewest columns for each character."""
+        ids = []
+
+        def lines() -> Iterator[Line]:
+            pairs = zip(samples.as_read(), samples.labels.tolist(), strict=True)
+            for values, label in tqdm(pairs, "Reading", len(samples), False, disable=None, delay=1):
+                ids.extend(digests([values]).tolist())
+                strip, text = _strip(values), self.texts[label]
+                yield np.pad(strip, [(0, 0), (0, max(0, room * len(text) - strip.shape[1]))]), text
+
+        found = Lines.of(lines(), classes)
+        return replace(found, ids=torch.tensor(ids, dtype=torch.int64), places=samples.places)
+
+
+def _are_lines(parts: list[Part]) -> bool:
+    """Whether the labels are texts, and not names of classes such as 37 or plus.
+
+    They are texts if many occur only once, or if the writing is wide enough to spell them.
+    """
+    first = parts[0]
+    if isinstance(first.pictures, np.ndarray) and len(set(first.pictures.shape[2:])) == 1:
+        return False
+    texts = [_text(label) for part in parts for label in part.labels or ()]
+    counts = Counter(text for text in texts if len(text) > 1)
+    if not counts or sum(count == 1 for count in counts.values()) > 0.1 * len(texts):
+        return bool(counts)
+    long = [n for n, text in enumerate(texts[: len(first)]) if len(text) > 1]
+    some = first.only(long[:: max(1, len(long) // MEASURED)])
+    rooms = list(map(_room, samples_of(some).as_read(), map(_text, some.labels or ())))
+    return bool(rooms) and median(rooms) > 1
+
+
+def _room(values: np.ndarray, text: str) -> float:
+    """The width of the writing, over the least that its label would take as a text."""
+    rows, columns = np.nonzero(_strip(values) > 128)
+    width = float(np.ptp(columns) + 1) / float(np.ptp(rows) + 1) if len(rows) else 0.0
+    if text.isalpha():  # a flat sign, such as "minus", has wide ink in a square picture
+        width = min(width, values.shape[2] / values.shape[1])
+    return width / max(1.15, 0.35 * len(text))
+
+
+def _text(label: str) -> str:
+    """Without its spaces, which the network does not learn."""
+    return "".join(unicodedata.normalize("NFC", label).split())
+
+
+def _strip(values: np.ndarray) -> np.ndarray:
+    """By the same steps as a field in `lenet predict`."""
+    from lenet.pictures.files import open_picture
+    from lenet.pictures.strip import strip_of
+
+    return strip_of(open_picture(values))
 
 
 def _in_blocks(make: Maker, count: int, part: int) -> Iterator[Line]:

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from lenet.data import pen
-from lenet.data.dataset import Samples, ink_extent
+from lenet.data.dataset import Samples
+from lenet.data.measures import ink_extent
 from lenet.data.offcuts import is_upright_bar, offcuts, side_by_side
 from lenet.data.retina import boxed
 from lenet.functional import NO_CHARACTER

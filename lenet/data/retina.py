@@ -1,5 +1,7 @@
 """Showing pictures to a network."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,44 +13,80 @@ LUMA = (0.299, 0.587, 0.114)  # the shares of red, green and blue in grey, as Pi
 
 
 def present(pictures: Tensor, retina: Retina) -> Tensor:
-    """uint8 (N, channels, rows, columns) → the input (N, *retina.shape) of a network.
+    """Pictures like the training ones, (N, channels, rows, columns) → the input (N, *retina.shape).
 
     Grey pictures may lack the axis of channels.
     """
-    return brighten(centred(boxed(pictures, retina), retina.shape[1:]).float(), retina)
-
-
-def boxed(pictures: Tensor, retina: Retina) -> Tensor:
-    """Still uint8, with the retina's channels, and scaled to fit its box without stretching."""
-    pictures = pictures[:, None] if pictures.dim() == 3 else pictures
-    if pictures.shape[1] > retina.channels:
-        luma = torch.tensor(LUMA, device=pictures.device)[:, None, None]
-        parts = ((part * luma).sum(1, keepdim=True) for part in pictures.split(1024))
-        pictures = torch.cat([part.round().byte() for part in parts])
-    (rows, columns), box = pictures.shape[2:], retina.box_size
-    scale = min(box[0] / rows, box[1] / columns)
-    size = max(1, round(rows * scale)), max(1, round(columns * scale))
-    return centred(resized(pictures, size), box).expand(-1, retina.channels, -1, -1)
-
-
-def resized(pictures: Tensor, size: Pair) -> Tensor:
-    """uint8 (N, channels, any, any) → uint8 (N, channels, *size)."""
-    if pictures.shape[2:] == size:
-        return pictures
-    parts = (
-        F.interpolate(part.float(), size, mode="bilinear", antialias=True)
-        for part in pictures.split(1024)
-    )
-    return torch.cat([part.round().byte() for part in parts])
-
-
-def centred(pictures: Tensor, size: Pair) -> Tensor:
-    """Padded with black, or cropped, to this size."""
-    rows, columns = size[0] - pictures.shape[2], size[1] - pictures.shape[3]
-    margins = columns // 2, columns - columns // 2, rows // 2, rows - rows // 2
-    return F.pad(pictures, margins) if any(margins) else pictures
+    x = centred(boxed(pictures, retina), retina.shape[1:], retina.padding)
+    return brighten(x, retina).float()
 
 
 def brighten(pictures: Tensor, retina: Retina) -> Tensor:
-    """0 → background and 255 → ink, in place."""
-    return pictures.mul_((retina.ink - retina.background) / 255).add_(retina.background)
+    """The data's values → the network's."""
+    return (pictures * retina.gain).add_(retina.value(0))
+
+
+def boxed(pictures: Tensor, retina: Retina) -> Tensor:
+    """With the retina's channels, and scaled to fit its box without stretching."""
+    pictures = in_channels(pictures[:, None] if pictures.dim() == 3 else pictures, retina.channels)
+    (rows, columns), box = pictures.shape[2:], retina.box_size
+    scale = min(box[0] / rows, box[1] / columns)
+    size = max(1, round(rows * scale)), max(1, round(columns * scale))
+    return centred(resized(pictures, size), box, retina.padding)
+
+
+def in_channels(pictures: Tensor, channels: int) -> Tensor:
+    """Bytes stay bytes, and other integers become floats."""
+    pictures = pictures.float() if pictures.dtype == torch.int32 else pictures
+    if pictures.shape[1] <= channels:
+        return pictures.expand(-1, channels, -1, -1)
+    luma = torch.tensor(LUMA, device=pictures.device)[:, None, None]
+    return torch.cat([_like(p, (p * luma).sum(1, keepdim=True)) for p in pictures.split(1024)])
+
+
+def resized(pictures: Tensor, size: Pair) -> Tensor:
+    if pictures.shape[2:] == size:
+        return pictures
+    parts = pictures.split(1024)
+    scaled = (F.interpolate(p * 1.0, size, mode="bilinear", antialias=True) for p in parts)
+    return torch.cat([_like(pictures, part) for part in scaled])
+
+
+def centred(pictures: Tensor, size: Sequence[int], padding: Sequence[float]) -> Tensor:
+    """Padded to this size, with one value or with one for each channel."""
+    rows, columns = size[0] - pictures.shape[2], size[1] - pictures.shape[3]
+    margins = columns // 2, columns - columns // 2, rows // 2, rows - rows // 2
+    if not any(margins):
+        return pictures
+    if len(set(padding)) == 1:
+        return F.pad(pictures, margins, value=padding[0])
+    planes = zip(pictures.split(1, 1), padding, strict=True)
+    return torch.cat([F.pad(plane, margins, value=value) for plane, value in planes], 1)
+
+
+def as_ink(pictures: Tensor, retina: Retina) -> Tensor:
+    """uint8, with 0 for the data's paper and 255 for their ink."""
+    if pictures.dtype == torch.uint8 and retina.levels == (0, 255):
+        return pictures
+    paper, ink = retina.levels
+    parts = ((part.double() - paper) * (255 / (ink - paper)) for part in pictures.split(1024))
+    return torch.cat([part.round().clamp(0, 255).byte() for part in parts])
+
+
+def from_ink(pictures: Tensor, retina: Retina) -> Tensor:
+    """The reverse of `as_ink`."""
+    paper, ink = retina.levels
+    values = paper + pictures * ((ink - paper) / 255)
+    return values.round().clamp(0, 255).byte() if retina.bytes else values
+
+
+def visible(pictures: Tensor) -> Tensor:
+    """For a person to look at: bytes as they are, and other values from black to white."""
+    if pictures.dtype == torch.uint8 or not pictures.numel():
+        return pictures.byte()
+    low, high = pictures.double().aminmax()
+    return ((pictures - low) * (255 / (high - low))).nan_to_num().round().byte()
+
+
+def _like(pictures: Tensor, values: Tensor) -> Tensor:
+    return values.round().byte() if pictures.dtype == torch.uint8 else values

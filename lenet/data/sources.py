@@ -2,64 +2,58 @@
 
 import difflib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 
-from lenet.data.assembly import assemble
-from lenet.data.dataset import Dataset
-from lenet.data.formats import format_of
-from lenet.data.labels import check_labels
-from lenet.data.layout import read_path
-from lenet.data.part import SPLITS, Part, Request
-from lenet.data.preparation import prepared
+from lenet.data.dataset import Dataset, Picture, Samples, digest, joined
+from lenet.data.preprocessing import stacked
+from lenet.data.readers import torch_dataset
+from lenet.data.readers.formats import read_file
+from lenet.data.readers.labels import check_labels, class_names, in_order
+from lenet.data.readers.layout import read_path
+from lenet.data.readers.part import MOST_CLASSES, SPLITS, Part, Request, some
+from lenet.data.readers.published import recognised
+from lenet.data.splits import divided
 from lenet.errors import LenetError, printable
 from lenet.wording import setting
 
 MNIST = Path(__file__).parent / "mnist"
 NAMES = ("mnist", "fashion-mnist", "kmnist", "emnist", "qmnist", "usps", "cifar10", "svhn")
+PHOTOGRAPHS = ("cifar10", "svhn")
 
 
 def open_dataset(
-    source: str | os.PathLike[str] | torch.utils.data.Dataset,
-    *,
-    label_column: str | None = None,
-    find_ink: bool | None = None,
-    keep_size: bool = False,
+    source: str | os.PathLike[str] | torch.utils.data.Dataset, *, label_column: str | None = None
 ) -> Dataset:
     """One of `NAMES`, a path or a torch Dataset. A name wins: a folder called usps is ./usps.
 
+    The pictures have the values that their files hold. Those of mixed sizes are scaled to one.
     `label_column` says which column, array or level of folders holds the labels.
-    `find_ink` says whether picture files are searched for a character or taken whole; by default
-    their content decides. False also keeps the polarity of arrays and tables.
-    With `keep_size`, files that all have one size are taken whole.
     """
-    if not isinstance(source, str | os.PathLike):
-        from lenet.data.formats.torch_dataset import read_torch_dataset
-
-        _check_used(label_column, [], "a torch Dataset")
-        return read_torch_dataset(source, find_ink, keep_size)
-    source = located(source)
-    with reading(source, label_column) as request:
-        parts = labelled_source(source, request)
-        check_labels(parts)
-        parts, characters = prepared(parts, find_ink, keep_size)
-        dataset = assemble(source, parts, characters)
-        return replace(dataset, notes=tuple(printable(request.shown(n)) for n in dataset.notes))
+    return stacked(read_dataset(source, label_column))
 
 
-def has_rows(path: Path) -> bool:
-    return format_of(path) is not None and not path.is_dir()
+def read_dataset(data: Any, label_column: str | None = None) -> Dataset:
+    """As `open_dataset`, but picture files are not decoded yet."""
+    if isinstance(data, Dataset):
+        return data
+    return dataset_of(data, read_parts(data, label_column))
 
 
-def located(source: str | os.PathLike[str]) -> str:
-    """The name, or the absolute path."""
-    if isinstance(source, str) and source in NAMES:
-        return source
-    source = os.fspath(source)
+def source_of(data: Any) -> str:
+    """The name, the absolute path, or a description."""
+    if not isinstance(data, str | os.PathLike):
+        return data.source if isinstance(data, Dataset) else torch_dataset.source_of(data)
+    if isinstance(data, str) and data in NAMES:
+        return data
+    source = os.fspath(data)
     path = Path(source).expanduser().resolve()
     if source and path.exists():
         return str(path)
@@ -70,37 +64,116 @@ def located(source: str | os.PathLike[str]) -> str:
     raise LenetError(f"there is no data set, file or folder called {source!r}; {remedy}")
 
 
-def labelled_source(source: str, request: Request) -> list[Part]:
-    parts = _labelled(read_source(source, request))
-    _check_used(request.label_column, parts, source)
+def read_parts(data: Any, label_column: str | None) -> list[Part]:
+    """Those with labels, the ones to train on first."""
+    source, request = source_of(data), Request(None if label_column is None else str(label_column))
+    if not isinstance(data, str | os.PathLike):
+        parts = _checked([torch_dataset.read(data)])
+    elif source in NAMES[1:]:
+        from lenet.data.downloads import read_cached  # torchvision takes a second to import
+
+        with _explained(source):
+            parts = _checked(read_cached(source, request))
+    else:
+        with _explained(source):
+            parts = _checked(read_path(MNIST if source == "mnist" else Path(source), request))
+    parts = _labelled(parts)
+    if label_column is not None and not any(part.label_column for part in parts):
+        raise LenetError(
+            f"{source} has no columns to choose from; leave out {setting('label_column')}"
+        )
     return parts
 
 
-def read_source(source: str, request: Request) -> list[Part]:
-    if source not in NAMES[1:]:
-        return read_path(MNIST if source == "mnist" else Path(source), request)
-    from lenet.data.downloads import read_cached  # torchvision takes a second to import
+def read_rows(path: Path, label_column: str | None) -> list[Part]:
+    """The parts of one file, in its order, with labels or without."""
+    with _explained(path):
+        path.stat()  # so that a missing file is reported as missing, and not as damaged
+        return _checked(read_file(path, Request(label_column)))
 
-    return read_cached(source, request)
+
+def dataset_of(data: Any, parts: list[Part], texts: bool = False) -> Dataset:
+    """With `texts`, each distinct label is a class, just as it is written."""
+    source = source_of(data)
+    if not texts:
+        parts = [_paged(replace(part, labels=class_names(part.labels or ()))) for part in parts]
+    listed = dict.fromkeys(name for part in parts for name in part.classes)
+    classes = [*listed, *in_order({n for part in parts for n in part.labels or ()} - set(listed))]
+    with _explained(source):
+        _check_alike(parts)
+        if not texts:
+            check_labels(parts)
+            _check_classes(source, parts, len(classes))
+    found = [samples_of(part, classes) for part in parts]
+    redraw = None
+    if not isinstance(data, str | os.PathLike):
+        first = digest(found[0].labels.numpy()) // 2
+        found = [replace(found[0], places=first + torch.arange(len(found[0])))]
+        redraw = partial(_redrawn, data, first, classes) if torch_dataset.is_random(data) else None
+    splits = {
+        name: joined(*own) if len(own) > 1 else own[0]
+        for name in SPLITS
+        if (own := [s for s, part in zip(found, parts, strict=True) if part.split == name])
+    }
+    dataset = divided(source, tuple(classes if texts else map(printable, classes)), splits, texts)
+    notes = [*(note for part in parts for note in part.notes), *dataset.notes]
+    sizes = dataset.train.labels.bincount(minlength=len(classes)).tolist()
+    if not texts and (untrained := [repr(c) for c, n in zip(classes, sizes, strict=True) if not n]):
+        notes.append(f"No training samples of class {some(untrained)}")
+    is_numbered = all(map(str.isdecimal, classes)) and bool(parts[0].rows or source[0] == "<")
+    return replace(
+        dataset,
+        notes=tuple(map(printable, dict.fromkeys(notes))),
+        characters=source not in PHOTOGRAPHS if source in NAMES else None,
+        ordered=bool(listed) or is_numbered,
+        redraw=redraw,
+    )
+
+
+def samples_of(part: Part, classes: Sequence[str] = ()) -> Samples:
+    """A label that is not among the classes becomes -1."""
+    numbers = {name: number for number, name in enumerate(classes)}
+    names = part.labels or [""] * len(part)
+    labels = torch.from_numpy(np.array([numbers.get(name, -1) for name in names], np.int64))
+    if isinstance(part.pictures, list):
+        return Samples(torch.empty(len(part), 0, 0, 0), labels, part.pictures)
+    return Samples(torch.from_numpy(part.pictures), labels)
+
+
+def _redrawn(data: Any, first: int, classes: list[str], samples: Samples, seed: int) -> Samples:
+    assert samples.places is not None
+    (part,) = _checked([torch_dataset.read(data, (samples.places - first).tolist(), seed)])
+    again = samples_of(replace(part, labels=class_names(part.labels or ())), classes)
+    if (again.labels < 0).any():
+        raise LenetError(f"{part.origin} gives a new label; list them all in its `classes`")
+    return again
 
 
 @contextmanager
-def reading(source: object, label_column: str | None) -> Iterator[Request]:
-    """Ends by deleting what was unpacked. Whatever goes wrong is one printable line."""
-    request = Request(None if label_column is None else str(label_column))
-    with request.scratch:
-        try:
-            yield request
-        except LenetError as error:
-            raise LenetError(printable(request.shown(str(error)))) from error.__cause__
-        except OSError as error:
-            problem = f"{error.filename or source}: {error.strerror or error}; check the path"
-            raise LenetError(printable(request.shown(problem))) from error
-        except (MemoryError, RuntimeError) as error:
-            if isinstance(error, RuntimeError) and "allocate memory" not in str(error):
-                raise
-            problem = f"{source} does not fit in memory; give fewer or smaller pictures"
-            raise LenetError(printable(problem)) from None
+def _explained(source: object) -> Iterator[None]:
+    """Whatever goes wrong is one printable line."""
+    try:
+        yield
+    except LenetError as error:
+        raise LenetError(printable(str(error))) from error.__cause__
+    except OSError as error:
+        problem = f"{error.filename or source}: {error.strerror or error}; check the path"
+        raise LenetError(printable(problem)) from error
+    except MemoryError:
+        problem = f"{source} does not fit in memory; give fewer or smaller pictures"
+        raise LenetError(printable(problem)) from None
+
+
+def _checked(parts: list[Part]) -> list[Part]:
+    for part in parts:
+        if isinstance(part.pictures, np.ndarray) and part.pictures.dtype.kind == "f":
+            finite = np.isfinite(part.pictures).all((1, 2, 3))
+            if not finite.all():
+                raise LenetError(
+                    f"{part.place(int(finite.argmin()))}: a pixel is missing or not finite; "
+                    "mend or delete the row"
+                )
+    return recognised(parts)
 
 
 def _labelled(parts: list[Part]) -> list[Part]:
@@ -113,21 +186,60 @@ def _labelled(parts: list[Part]) -> list[Part]:
     first = [part for part in parts if part.split == parts[0].split and part.labels]
     if not first:
         raise LenetError(
-            f"{parts[0].origin} has no label column or file; add one, "
+            f"{printable(parts[0].origin)} has no label column or file; add one, "
             "or read its pictures with lenet predict"
         )
-    known, kept = {name for part in first for name in part.labels or ()}, []
+    known, kept = {name for part in first for name in class_names(part.labels or ())}, []
     for part in parts:
         # A split of just one unknown class, such as a folder called unknown, has no real labels.
-        if (names := set(part.labels or ())) and (len(names) > 1 or names <= known):
+        if (names := set(class_names(part.labels or ()))) and (len(names) > 1 or names <= known):
             kept.append(part)
         else:
             notes += [*part.notes, f"Left out, as it has no labels: {part.origin}"]
     return [replace(kept[0], notes=(*kept[0].notes, *notes)), *kept[1:]]
 
 
-def _check_used(label_column: str | None, parts: list[Part], source: str) -> None:
-    if label_column is not None and not any(part.label_column for part in parts):
+def _paged(part: Part) -> Part:
+    """Every page of a TIFF is a sample."""
+    if isinstance(part.pictures, np.ndarray) or isinstance(part.pictures[0].content, np.ndarray):
+        return part
+    from lenet.pictures.files import pages_of
+
+    pages: list[tuple[int, Picture]] = [
+        (index, file._replace(page=page.number, header=page.shape))
+        for index, file in enumerate(part.pictures)
+        for page in pages_of(file.content, file.name)  # type: ignore[arg-type]
+    ]
+    return replace(part.only([n for n, _ in pages]), pictures=[file for _, file in pages])
+
+
+def _check_alike(parts: list[Part]) -> None:
+    shapes = [getattr(part.pictures, "shape", ())[1:] for part in parts]
+    for part, shape in zip(parts, shapes, strict=True):
+        if shape != shapes[0]:
+            how = "size" if shape and shapes[0] else "that only one has files"
+            raise LenetError(
+                f"the pictures of {parts[0].origin} and {part.origin} differ in {how}; "
+                "give one of them, or save both alike"
+            )
+
+
+def _check_classes(source: str, parts: list[Part], count: int) -> None:
+    if count > MOST_CLASSES:
         raise LenetError(
-            f"{source} has no columns to choose from; leave out {setting('label_column')}"
+            f"{source} has {count:,} classes, and the limit is {MOST_CLASSES:,}; "
+            f"if the labels are row numbers, give {setting('label_column')}"
         )
+    known = {name for part in parts if part.split == parts[0].split for name in part.labels or ()}
+    if len(parts) == 1 and parts[0].label_column and len(known) > max(20, 0.9 * len(parts[0])):
+        raise LenetError(
+            f"nearly every sample of {source} has a label of its own, as if those were row numbers "
+            f"or names; add a column of classes, or say which it is with {setting('label_column')}"
+        )
+    for part in parts:
+        strange = [name for name in part.labels or () if name not in known]
+        if len(strange) > len(part) / 2:
+            raise LenetError(
+                f"most labels of {part.origin}, such as {strange[0][:40]!r}, are not among those "
+                f"of {parts[0].origin}; name the classes alike, or move it away if it has no labels"
+            )

@@ -1,13 +1,19 @@
-"""The samples that a run trains, validates and tests on."""
+"""Which samples a run trains, validates and tests on, and how they are recognised later."""
 
 import zlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from lenet.data.dataset import Dataset, Samples
+from lenet.data.dataset import Dataset, Samples, digests
 from lenet.errors import LenetError
+from lenet.wording import abridged
+
+TEST_SHARE = 1 / 5
+MOST_TEST_LINES = 5000
 
 
 @dataclass(frozen=True)
@@ -20,12 +26,58 @@ class Splits:
         return Splits(self.train.to(device), self.validation.to(device), self.test.to(device))
 
 
+def divided(
+    source: str, classes: tuple[str, ...], given: dict[str, Samples], texts: bool
+) -> Dataset:
+    """The first of the `given` splits is for training, whatever it is named for.
+
+    Without a test split, always the same fifth is held out: of each class, or of all the texts.
+    """
+    if texts:
+        sizes = [len(samples) for samples in given.values()]
+        order = torch.from_numpy(np.random.default_rng(0).permutation(sum(sizes)))
+        turns = dict(zip(given, order.argsort().split(sizes), strict=True))
+        given = {name: samples[turns[name].argsort()] for name, samples in given.items()}
+    train = given.pop(next(iter(given)))
+    validation, test = given.get("validation"), given.get("test") or given.get("validation")
+    notes = ("There is no test split, so the validation samples serve as one too",)
+    dataset = Dataset(source, classes, train, test or train, (), not test, validation)
+    if test is None:
+        held = _first_of_all(len(train)) if texts else _some_of_each_class(train.labels)
+        dataset = replace(dataset, train=train[~held], test=train[held])
+    elif test is validation:
+        dataset = replace(dataset, notes=notes)
+    return dataset if texts else replace(dataset, train=_mixed(dataset.train))
+
+
+def _first_of_all(count: int) -> Tensor:
+    return torch.arange(count) < min(max(1, round(TEST_SHARE * count)), MOST_TEST_LINES)
+
+
+def _some_of_each_class(labels: Tensor) -> Tensor:
+    """A class's only sample stays in training; of two, one is held."""
+    order, held = shuffled(len(labels)), torch.zeros(len(labels), dtype=torch.bool)
+    for members in order[labels[order].argsort(stable=True)].split(labels.bincount().tolist()):
+        held[members[: max(round(TEST_SHARE * len(members)), len(members) > 1)]] = True
+    return held
+
+
+def _mixed(samples: Samples) -> Samples:
+    """Shuffled if they come class by class, where a limit would keep mostly the first classes."""
+    grouped = len(samples.labels.unique_consecutive()) == samples.labels.bincount().count_nonzero()
+    return samples[shuffled(len(samples))] if grouped else samples
+
+
+def shuffled(count: int) -> Tensor:
+    return torch.randperm(count, generator=torch.Generator().manual_seed(0))
+
+
 def split(dataset: Dataset, limit: int | None, share: float) -> Splits:
     """Validation is the data set's own, or else the last `share` of each class."""
     if len(dataset.classes) < 2 or not len(dataset.train) or not len(dataset.test):
         raise LenetError(f"{dataset.source} needs two classes, and samples to train and to test on")
     labels = dataset.train.labels
-    place, size = _place_in_class(labels), labels.bincount()[labels]
+    place, size = place_in_class(labels), labels.bincount()[labels]
     held = torch.zeros(len(labels), dtype=torch.bool)
     if dataset.validation is None:
         lateness = torch.where(place > 0, (place + 0.5).double() / size, 0)
@@ -36,17 +88,75 @@ def split(dataset: Dataset, limit: int | None, share: float) -> Splits:
         order = (place > 0).byte().argsort(stable=True)
         kept[order[kept[order]][limit:]] = False
     train = dataset.train if kept.all() else dataset.train[kept]
-    own = dataset.validation
-    return Splits(train, dataset.train[held] if own is None else own, dataset.test)
+    return Splits(train, dataset.validation or dataset.train[held], dataset.test)
 
 
-def fingerprint(samples: Samples) -> int:
-    """Changes if the samples do."""
-    pictures = zlib.crc32(samples.pictures.contiguous().numpy().data)
-    return zlib.crc32(samples.labels.contiguous().numpy().data, pictures)
+def split_lines(dataset: Dataset, limit: int, share: float) -> Splits:
+    """Texts are no classes to draw from, and `divided` has shuffled them."""
+    held = 0 if dataset.validation else round(share * len(dataset.train))
+    validation = dataset.validation or dataset.train[:held]
+    return Splits(dataset.train[held : held + limit], validation, dataset.test)
 
 
-def _place_in_class(labels: Tensor) -> Tensor:
+def split_as_format_1(dataset: Dataset, limit: int | None, share: float) -> Splits:
+    """Those runs drew their validation samples from all the classes together."""
+    samples, count = dataset.train, round(share * len(dataset.train))
+    if limit is None or limit >= len(samples):
+        held = shuffled(len(samples)) < count
+        return Splits(samples[~held], samples[held], dataset.test)
+    border = len(samples) - count
+    return Splits(samples[: min(limit, border)], samples[border:], dataset.test)
+
+
+def place_in_class(labels: Tensor) -> Tensor:
     """How many earlier samples have the same label."""
     sizes, by_class = labels.bincount(), labels.argsort(stable=True)
     return by_class.argsort() - (sizes.cumsum(0) - sizes)[labels]
+
+
+def ids_of(samples: Samples) -> Tensor:
+    """int64 (N,): digests of the pictures as they were read, whatever their labels."""
+    return digests(samples.as_read()) if samples.ids is None else samples.ids
+
+
+def known_by(samples: Samples, dataset: Dataset) -> Tensor:
+    """Their ids, or their places if a random transform gives them other pixels each time."""
+    return samples.places if dataset.redraw and samples.places is not None else ids_of(samples)
+
+
+def unseen(samples: Samples, seen: Tensor) -> Samples:
+    """A sample is known as it was read, as it was prepared, or by its place in a torch Dataset."""
+    known = [t for t in (samples.ids, samples.places) if t is not None]
+    repeats = torch.isin(torch.stack([digests(samples.pictures), *known]), seen).any(0)
+    return samples[~repeats] if repeats.any() else samples
+
+
+def fingerprint(contents: Tensor, labels: Tensor) -> int:
+    """Changes if the samples do."""
+    total = zlib.crc32(contents.contiguous().numpy().data)
+    return zlib.crc32(labels.contiguous().numpy().data, total)
+
+
+def with_classes(dataset: Dataset, classes: Sequence[str]) -> Dataset:
+    """With labels that number `classes` instead of the data set's own. Classes match by name."""
+    if dataset.classes == tuple(classes):
+        return dataset
+    numbers = {name: number for number, name in enumerate(classes)}
+    used = torch.cat([samples.labels for samples in dataset.splits()]).unique().tolist()
+    present = [dataset.classes[label] for label in used]
+    if unknown := [name for name in present if name not in numbers]:
+        ours, theirs = (
+            abridged([*map(repr, names)], most=4, first=3, last=1) for names in (classes, unknown)
+        )
+        raise LenetError(
+            f"the model's {len(classes)} classes ({ours}) do not include {len(unknown)} "
+            f"of the {len(present)} in {dataset.source} ({theirs}); "
+            "train a model on that data, or give its classes the model's names"
+        )
+    table, redraw = torch.tensor([numbers.get(n, -1) for n in dataset.classes]), dataset.redraw
+
+    def renumbered(samples: Samples) -> Samples:
+        return replace(samples, labels=table[samples.labels])
+
+    again = redraw and (lambda samples, seed: renumbered(redraw(samples, seed)))
+    return replace(dataset.map(renumbered), classes=tuple(classes), redraw=again)

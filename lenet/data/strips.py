@@ -1,7 +1,6 @@
 """Lines of writing as samples: strips of any width, and a text for each."""
 
 import tempfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -77,12 +76,6 @@ class Lines(Samples):
         labels[filled] = torch.tensor(characters, dtype=torch.int64)
         return Lines(Strips(columns, 1 + widths.cumsum(0) - widths, widths), labels)
 
-    def __getitem__(self, which: Tensor | slice) -> "Lines":
-        return Lines(self.pictures[which], self.labels[which])
-
-    def to(self, device: torch.device) -> "Lines":
-        return Lines(self.pictures.to(device), self.labels.to(device))
-
     def texts(self) -> list[list[int]]:
         return [[c for c in row if c != PADDING] for row in self.labels.tolist()]
 
@@ -91,10 +84,3 @@ class Lines(Samples):
         present = self.labels != PADDING
         repeats = present[:, 1:] & (self.labels[:, 1:] == self.labels[:, :-1])
         return present.sum(1) + repeats.sum(1) <= self.pictures.widths // stride
-
-    def fingerprint(self) -> int:
-        """Changes if the lines do."""
-        total = zlib.crc32(self.labels.contiguous().numpy().data)
-        for strip in self.pictures:
-            total = zlib.crc32(strip.data, total)
-        return total

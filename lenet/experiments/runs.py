@@ -101,7 +101,7 @@ class RunCache:
         if recipe.limit is not None and recipe.limit >= len(dataset.train):
             recipe = replace(recipe, limit=None)
         # Named by all that decides its result, so that no change is answered by an old run.
-        samples = [fingerprint(dataset.train), fingerprint(dataset.test)]
+        samples = [fingerprint(s.pictures, s.labels) for s in (dataset.train, dataset.test)]
         causes = [{**recipe.as_dict(), "about": ""}, samples, code_digest()]
         digest = hashlib.sha256(json.dumps(causes, sort_keys=True).encode()).hexdigest()
         stem = f"{recipe.name}-{digest[:8]}"

@@ -12,6 +12,8 @@ from flask import Flask, Response, abort, request
 from torch import Tensor
 from werkzeug.exceptions import HTTPException, InternalServerError, RequestEntityTooLarge
 
+from lenet.data.preprocessing import drawn, extent_to_draw, prepared_picture, scaled, size_of
+from lenet.data.retina import from_ink, visible
 from lenet.errors import LenetError
 from lenet.explorer.description import describe
 from lenet.explorer.faults import cause_of
@@ -20,12 +22,12 @@ from lenet.explorer.samples import mark_test_set
 from lenet.explorer.subject import Subject
 from lenet.explorer.wire import pack
 from lenet.explorer.worked import LIMITS, worked
-from lenet.pictures import character, normalised, open_picture, pixels_of
+from lenet.pictures.files import values_of
+from lenet.pictures.normalise import normalised
 
 UPLOAD_LIMIT = 20_000_000  # bytes
 DRAWING_LIMIT = 280  # pixels along a side
 TOO_LARGE = f"the file is larger than {UPLOAD_LIMIT // 10**6} MB; choose a smaller one"
-BLANK = torch.zeros(28, 28, dtype=torch.uint8)
 
 Json = dict[str, Any]
 
@@ -47,17 +49,13 @@ def create_app(subject: Subject) -> Flask:
     test_set = cache(lambda: mark_test_set(subject))  # on demand: the page works without it
 
     @lru_cache(maxsize=1)  # a photo comes again with every change of target
-    def character_in(file: bytes) -> Tensor | None:
-        if network.extent is None:  # it learnt from whole pictures
-            shape = network.provenance["shape"] if network.provenance else network.retina.shape
-            return torch.tensor(pixels_of(open_picture(file), shape))
-        found = character(open_picture(file), extent=network.extent)
-        return None if found is None else torch.tensor(found)
+    def prepared(file: bytes) -> Tensor:
+        return prepared_picture(values_of(file), network)[0]
 
     def both_passes(picture: Tensor, label: int | None = None, **known: Any) -> Response:
         last = len(network.classes) - 1
         target = _whole("target", 0, last) if "target" in request.args else label
-        known |= {"picture": picture.reshape(-1, *picture.shape[-2:]), "label": label}
+        known |= {"picture": visible(picture), "label": label}
         return _packed(passes(subject, picture, target) | known)
 
     @app.after_request
@@ -87,12 +85,17 @@ def create_app(subject: Subject) -> Flask:
     def drawing() -> Response:
         # The pad holds nothing but ink. In a photo, a stroke from edge to edge would be a rule.
         ink = _square(request.get_data())
-        return both_passes(torch.tensor(normalised(ink, network.extent or 1)), blank=not ink.any())
+        if network.extent:
+            picture = drawn(torch.from_numpy(normalised(ink, extent_to_draw(network))), network)
+        else:  # its place and size may be what the network has learnt
+            picture = from_ink(torch.from_numpy(255 * ink)[None], network.retina)
+        return both_passes(scaled(picture, size_of(network)), blank=not ink.any())
 
     @app.post("/api/picture")
     def picture() -> Response:
-        found = character_in(request.get_data())
-        return both_passes(BLANK if found is None else found, blank=found is None)
+        found = prepared(request.get_data())
+        knows_blanks = network.provenance and network.provenance.get("blanks")
+        return both_passes(found, blank=bool(found.min() == found.max() and not knows_blanks))
 
     @app.get("/api/convolution/limits")
     def convolution_limits() -> Json:

@@ -24,13 +24,13 @@ from lenet.files import write_atomically
 from lenet.kernels.report import undone
 from lenet.models.blueprint import OWN, NeedsCode, blueprint_of, build, difference, without_numpy
 from lenet.models.construction import construct
-from lenet.models.migration import from_format_1, with_states
+from lenet.models.migration import from_format_1, from_format_2
 from lenet.models.network import Network
 from lenet.models.objective import Objective
 from lenet.models.wrapper import name_of, record_of, take_record, trained, unwrapped, wrapped
 from lenet.wording import ON_COMMAND_LINE
 
-FORMAT = 2
+FORMAT = 3
 NAME = "checkpoint.pt"
 BUNDLED = Path(__file__).parents[1] / "weights"
 BUNDLED_LINES = BUNDLED / "lines"
@@ -99,7 +99,7 @@ def unpack(run: RunPath) -> tuple[Path, dict[str, Any]]:
         saved = torch.load(content, map_location="cpu", weights_only=True)
         if saved["format"] <= FORMAT:
             saved = from_format_1(saved) if saved["format"] == 1 else saved
-            return path, saved | {"training": with_states(saved["training"])}
+            return path, from_format_2(saved) if saved["format"] == 2 else saved
     raise LenetError(f"{path} has the newer format {saved['format']}; upgrade lenet")
 
 

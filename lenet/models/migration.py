@@ -1,5 +1,6 @@
 """Checkpoints of earlier formats, rewritten in today's as they are opened."""
 
+from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -15,7 +16,8 @@ def from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
     description = {
         **{key: model[key] for key in ("classes", "extent", "thresholds", "weights")},
         "layers": {"type": model["name"], "arguments": arguments, "children": None},
-        **{"retina": None, "provenance": None, "frozen": [], "outputs": None},
+        "retina": asdict(NETWORKS.get(model["name"], Network).retina),
+        **{"provenance": None, "frozen": [], "outputs": None},
         "needs": "" if model["name"] in NETWORKS else model["name"],
     }
     if training:
@@ -27,12 +29,28 @@ def from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
         description["provenance"] = Provenance(
             source=recipe["data"],
             label_column=None,
-            shape=(),
             seen=torch.empty(0, dtype=torch.int64),
             test=None,
             format1={**splitting, "fingerprint": training["fingerprint"]},
         )
     return {"format": 2, "model": description, "training": training}
+
+
+def from_format_2(saved: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 made bytes of all pictures. `training/earlier.py` finds out how."""
+    model = dict(saved["model"])
+    retina, provenance = dict(model["retina"]), model["provenance"] and dict(model["provenance"])
+    size = (provenance and tuple(provenance.pop("shape", ()))) or None
+    like_mnist = size in (None, (1, 28, 28)) and abs(28 * (model["extent"] or 0) - 20) < 1.5
+    retina |= {"size": size, "keeps": "form" if like_mnist else "values"}
+    levels = retina["background"], retina["ink"]
+    if provenance:
+        provenance["incomplete"] = True
+        is_own_module = "classes" not in model["layers"]["arguments"]
+        if is_own_module and provenance["source"].startswith("<") and levels != (0, 1):
+            retina |= {"levels": levels, "padding": levels[:1], "bytes": False}  # a torch Dataset's
+    model |= {"retina": retina, "provenance": provenance}
+    return {"format": 3, "model": model, "training": with_states(saved["training"])}
 
 
 def with_states(training: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -24,7 +24,8 @@ RBF_TEMPERATURE = 16.0  # that distances are divided by, unless a recipe has ano
 class Retina:
     """How a picture is shown to a network: scaled to fit `box`, and centred in `plane`.
 
-    Each is the side of a square, or (rows, columns).
+    Each is the side of a square, or (rows, columns). Training fills in the fields after `channels`,
+    and they are then the record of the run's preprocessing.
     """
 
     plane: int | Pair = 32
@@ -32,6 +33,22 @@ class Retina:
     background: float = -0.1  # with this ink, MNIST has mean 0 and variance about 1
     ink: float = 1.175
     channels: int = 1
+    levels: tuple[float, float] = (0, 255)  # the data's values that become `background` and `ink`
+    padding: tuple[float, ...] = (0,)  # the data's value round a picture, or one for each channel
+    bytes: bool = True  # whether the training pictures were bytes
+    size: tuple[int, ...] | None = None  # their channels, rows and columns
+    # What a picture of that size must share with them for a network of characters to take it as it
+    # is: just the size, also the values of paper and ink, or for a file also MNIST's form. With
+    # "nothing", the ink is found in every picture, as it was in training.
+    keeps: Literal["size", "values", "form", "nothing"] = "form"
+
+    @property
+    def gain(self) -> float:
+        return (self.ink - self.background) / (self.levels[1] - self.levels[0])
+
+    def value(self, level: float) -> float:
+        """What the network gets for this value of the data."""
+        return self.background + (level - self.levels[0]) * self.gain
 
     @property
     def shape(self) -> tuple[int, int, int]:

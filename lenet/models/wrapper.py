@@ -69,6 +69,6 @@ def record_of(network: Network) -> dict[str, Any]:
 
 def take_record(network: Network, record: dict[str, Any]) -> None:
     network.classes = tuple(record["classes"])
-    network.retina = Retina(**record["retina"]) if record["retina"] else network.retina
+    network.retina = Retina(**record["retina"])
     network.extent, network.thresholds = record["extent"], record["thresholds"]
     network.provenance = record["provenance"]

@@ -10,22 +10,3 @@ ink         → the strokes, without those
 normalise   strokes → 28x28
 strip       a line of writing, paper and all → what a swept network reads
 """
-
-from lenet.pictures.files import SUFFIXES, Page, Source, open_picture, pages_of, pixels_of
-from lenet.pictures.ink import Ink, find_ink
-from lenet.pictures.listing import pictures_in
-from lenet.pictures.normalise import character, normalised
-
-__all__ = [
-    "SUFFIXES",
-    "Ink",
-    "Page",
-    "Source",
-    "character",
-    "find_ink",
-    "normalised",
-    "open_picture",
-    "pages_of",
-    "pictures_in",
-    "pixels_of",
-]

@@ -14,14 +14,11 @@ from PIL import Image, ImageOps
 from PIL.ImageSequence import Iterator as Frames
 
 from lenet.errors import LenetError, printable
+from lenet.pictures.values import narrowed
 
 pillow_heif.register_heif_opener()
 
 FORMATS = ("PNG", "JPEG", "HEIF", "WEBP", "TIFF", "BMP", "GIF", "PPM")
-SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".jfif", ".heic", ".heif"),
-    *(".webp", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".ppm", ".pbm", ".pnm"),
-)
 MAX_PIXELS = 80_000_000
 MAX_PAGES = 10_000
 ORIENTATION = 0x0112  # the EXIF tag; values above 4 swap width and height
@@ -32,21 +29,30 @@ Source: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | A
 
 class Page(NamedTuple):
     number: int  # counted from 0
-    size: tuple[int, int]  # width and height, upright
-    in_colour: bool
+    shape: tuple[int, int, int]  # channels, rows and columns, upright
 
 
 def open_picture(source: Source, page: int | None = None, name: str | None = None) -> Image.Image:
-    """Upright and opaque, in mode L or RGB. `source` is a path, a file, its bytes or pixels.
+    """To search for ink in: upright and opaque, in mode L or RGB."""
+    values = values_of(source, page, name)
+    values = values if values.dtype == np.uint8 else _eight_bits(values)
+    return Image.fromarray(values[0] if len(values) == 1 else values.transpose(1, 2, 0))
 
-    A file of several pages needs the number of one. `name` stands for the file in messages.
+
+def values_of(source: Source, page: int | None = None, name: str | None = None) -> np.ndarray:
+    """(1 or 3 channels, rows, columns), upright and opaque, with the numbers that `source` holds.
+
+    That is a path, a file, its bytes or pixels. A file of several pages needs the number of one.
+    `name` stands for the file in messages.
     """
     if hasattr(source, "read"):
         source = source.read()
     name = name or (os.fspath(source) if isinstance(source, str | os.PathLike) else "the picture")
     with _explained(name):
+        if isinstance(source, Image.Image):
+            return _plain(source, name)
         if not isinstance(source, str | os.PathLike | bytes):
-            return _plain(source if isinstance(source, Image.Image) else _from_array(source), name)
+            return _from_array(source, name)
         with _open(source) as picture:
             if page is None and len(pages := _pages(picture, name)) > 1:
                 raise LenetError(
@@ -73,8 +79,10 @@ def _pages(picture: Image.Image, name: str) -> list[Page]:
         if pages and frame.tag_v2.get(SUBFILE_TYPE, 0) & 1:  # type: ignore[attr-defined]
             continue
         is_turned = frame.format in ("JPEG", "MPO") and frame.getexif().get(ORIENTATION, 1) > 4
-        size = (frame.height, frame.width) if is_turned else frame.size
-        pages.append(Page(number, size, Image.getmodebase(frame.mode) != "L"))
+        rows, columns = frame.size if is_turned else (frame.height, frame.width)
+        pages.append(
+            Page(number, (1 if Image.getmodebase(frame.mode) == "L" else 3, rows, columns))
+        )
     return pages
 
 
@@ -95,14 +103,12 @@ def _explained(name: str) -> Iterator[None]:
         ) from error
 
 
-def pixels_of(picture: Image.Image, shape: Sequence[int] | None = None) -> np.ndarray:
-    """The whole picture as uint8 (channels, rows, columns), converted and scaled to `shape`."""
-    picture = picture if picture.mode in ("L", "RGB") else open_picture(picture)
-    if shape is not None:
-        channels, rows, columns = shape
-        picture = picture.convert("L" if channels == 1 else "RGB")
-        picture = picture.resize((columns, rows), Image.Resampling.BILINEAR)
-    return np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1).copy()
+def pixels_of(picture: Image.Image, shape: Sequence[int]) -> np.ndarray:
+    """What `open_picture` gives, converted and scaled to uint8 (channels, rows, columns)."""
+    channels, rows, columns = shape
+    picture = picture.convert("L" if channels == 1 else "RGB")
+    picture = picture.resize((columns, rows), Image.Resampling.BILINEAR)
+    return np.atleast_3d(np.array(picture)).transpose(2, 0, 1)
 
 
 def _open(source: str | os.PathLike[str] | bytes) -> Image.Image:
@@ -115,40 +121,53 @@ def _too_large(name: str) -> LenetError:
     return LenetError(f"{name} has more than {MAX_PIXELS // 10**6} megapixels; crop or shrink it")
 
 
-def _plain(picture: Image.Image, name: str) -> Image.Image:
+def _plain(picture: Image.Image, name: str) -> np.ndarray:
     if picture.width * picture.height > MAX_PIXELS:
         raise _too_large(name)
     if 0 in picture.size:
         raise LenetError(f"{name} has no pixels; give one that shows some writing")
     picture = ImageOps.exif_transpose(picture)
     if picture.mode.startswith(("I", "F")):  # Pillow's own conversion would clip at 255
-        return Image.fromarray(_eight_bits(np.asarray(picture)))
-    if picture.has_transparency_data:
-        return _opaque(picture.convert("RGBA"))
-    return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
+        return _finite(np.array(picture, np.float32 if picture.mode == "F" else np.int32), name)[
+            None
+        ]
+    mode = "L" if Image.getmodebase(picture.mode) == "L" else "RGB"
+    picture = _opaque(picture.convert("RGBA")) if picture.has_transparency_data else picture
+    return np.atleast_3d(np.array(picture.convert(mode))).transpose(2, 0, 1)
 
 
-def _from_array(source: object) -> Image.Image:
+def _from_array(source: object, name: str) -> np.ndarray:
     pixels = np.asarray(source)
-    while pixels.ndim > 2 and 1 in pixels.shape:
-        pixels = pixels.squeeze(pixels.shape.index(1))
-    if pixels.ndim == 3 and pixels.shape[0] <= 4 < pixels.shape[2]:  # torch puts channels first
-        pixels = pixels.transpose(1, 2, 0)
-    if not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)) or not pixels.size:
+    while pixels.ndim > 2 and len(pixels) == 1:
+        pixels = pixels[0]
+    if pixels.ndim == 3 and (
+        len(pixels) <= 4 < pixels.shape[2] or len(pixels) == 3 != pixels.shape[2]
+    ):
+        pixels = pixels.transpose(1, 2, 0)  # torch puts the channels first
+    is_picture = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)
+    if not (is_picture and pixels.size and pixels.dtype.kind in "buif"):
         raise LenetError(
             f"an array of shape {pixels.shape} is no picture; give (height, width), "
             "with up to 4 channels first or last"
         )
     if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
         raise _too_large("the array")
-    return Image.fromarray(pixels if pixels.dtype == np.uint8 else _eight_bits(pixels))
+    pixels = narrowed(_finite(pixels, name))
+    if pixels.ndim == 3 and pixels.shape[2] in (2, 4):  # the last channel is the opacity
+        pixels = pixels if pixels.dtype == np.uint8 else _eight_bits(pixels)
+        return _plain(Image.fromarray(pixels), name)
+    return np.array(np.atleast_3d(pixels)).transpose(2, 0, 1)
+
+
+def _finite(values: np.ndarray, name: str) -> np.ndarray:
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise LenetError(f"{name} holds values that are not finite; replace them with numbers")
+    return values
 
 
 def _eight_bits(pixels: np.ndarray) -> np.ndarray:
     """Nothing says whether white is 1, 255, 4095 or 65535, so the brightest pixel is white."""
     values = pixels.astype(np.float32)
-    if not np.isfinite(values).all():
-        raise LenetError("the picture holds values that are not finite; replace them with numbers")
     values -= min(0, values.min())
     return (values * (255 / (values.max() or 1))).round().astype(np.uint8)
 

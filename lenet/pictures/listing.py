@@ -3,7 +3,10 @@
 import os
 from pathlib import Path
 
-from lenet.pictures.files import SUFFIXES
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".heic", ".heif"),
+    *(".webp", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".ppm", ".pbm", ".pnm"),
+)
 
 
 def pictures_in(folder: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy import ndimage
 from skimage.morphology import skeletonize
 
-from lenet.pictures import Ink
+from lenet.pictures.ink import Ink
 from lenet.pictures.marks import Box
 from lenet.pictures.paper import grey_of
 from lenet.reading.layout import Region, box_round

@@ -11,7 +11,7 @@ from PIL import Image
 from scipy import ndimage
 from scipy.sparse.csgraph import connected_components
 
-from lenet.pictures import Ink
+from lenet.pictures.ink import Ink
 from lenet.pictures.marks import EIGHT_WAYS, Box
 
 MOST_MARKS = 2000  # with more, the picture is a texture or a scene, not writing

@@ -9,19 +9,20 @@ from PIL import Image
 from scipy import ndimage
 from torch.nn import Module
 
-from lenet.data.dataset import ink_extent
-from lenet.data.matching import zoom_for, zoomed
+from lenet.data.dataset import Samples
+from lenet.data.preprocessing import ICON, prepared_one_by_one, prepared_picture, size_of
 from lenet.models import Network, checkpoint
 from lenet.models.swept import Swept
 from lenet.models.wrapper import trained
-from lenet.pictures import Source, find_ink, open_picture, pixels_of
-from lenet.pictures.marks import EIGHT_WAYS
+from lenet.pictures.files import Source, open_picture, values_of
+from lenet.pictures.ink import Ink, find_ink
+from lenet.pictures.marks import EIGHT_WAYS, cropped
 from lenet.reading import separate
-from lenet.reading.results import NO_FIT, UNRECOGNISED, Line, Reading, gravest
+from lenet.reading.results import NO_FIT, NO_INK, UNRECOGNISED, Line, Reading, gravest
 from lenet.reading.search import Grammar
 from lenet.reading.sweeping import Sweeper
 
-ICON = 32  # a square picture no larger shows one character, as a data set's do
+MARGIN = 1.3  # by which a picture may exceed the largest training picture, and be one character
 
 
 def read(
@@ -38,34 +39,32 @@ def read(
     """
     grammar = None if pattern is None else Grammar(pattern)
     if isinstance(picture, torch.Tensor):  # NumPy takes no gradient, GPU or bfloat16
-        picture = (picture.float() if picture.is_floating_point() else picture).numpy(force=True)
-    upright = open_picture(picture)
+        picture = (picture.float() if picture.dtype == torch.bfloat16 else picture).numpy(
+            force=True
+        )
+    values = values_of(picture)
     if model is None:
-        lines = _by_bundled(upright, single, grammar)
+        lines = _by_bundled(values, single, grammar)
     else:
         network = trained(model if isinstance(model, Module) else checkpoint.load(model))
         if isinstance(network, Swept):
-            lines = Sweeper(network, grammar).lines_in(upright)
+            lines = Sweeper(network, grammar).lines_in(open_picture(values))
         else:
-            lines = _apart(upright, network, single)
+            lines = _apart(values, network, single)
     if single and sum(len(line.characters) for line in lines) > 1:
         lines = [replace(line, reason=UNRECOGNISED) for line in lines]
     return Reading(tuple(_held_to(grammar, line) for line in lines))
 
 
 def read_samples(
-    pictures: np.ndarray, model: Network | None = None, pattern: str | None = None
+    samples: Samples, model: Network | None = None, pattern: str | None = None
 ) -> list[Reading]:
-    """uint8 pictures that need no search for ink, as the rows of a table."""
-    if isinstance(model, Swept):
-        return [read(picture, model, pattern=pattern) for picture in pictures]
-    grammar = None if pattern is None else Grammar(pattern)
-    boxes = [(0, 0, pictures.shape[-1], pictures.shape[-2])] * len(pictures)
-    network = model or _bundled("")
-    samples = torch.from_numpy(pictures).reshape(len(pictures), -1, *pictures.shape[-2:])
-    if (zoom := zoom_for(network, samples)) != 1:  # as `lenet eval` does
-        samples = zoomed(samples, zoom, network.retina)
-    lines = separate.each_alone(network, samples.numpy(), boxes)
+    """Each as one character, as `lenet eval` prepares it."""
+    grammar, network = None if pattern is None else Grammar(pattern), model or _bundled("")
+    shapes = samples.shapes()
+    samples, changes = prepared_one_by_one(samples, network)
+    boxes = [(0, 0, columns, rows) for _, rows, columns in shapes]
+    lines = separate.each_alone(network, samples.pictures, boxes, changes)
     return [Reading((_held_to(grammar, line),)) for line in lines]
 
 
@@ -74,14 +73,15 @@ def _bundled(folder: str) -> Network:
     return checkpoint.read(checkpoint.BUNDLED / folder)[0]
 
 
-def _by_bundled(picture: Image.Image, single: bool, grammar: Grammar | None) -> list[Line]:
+def _by_bundled(values: np.ndarray, single: bool, grammar: Grammar | None) -> list[Line]:
     """The line network reads. LeNet-5 is better at a lone digit, and settles a doubt about one."""
-    if single or _is_icon(picture):
-        return _apart(picture, _bundled(""), single=True)
+    if single or _is_icon(values):
+        return [line for line in _apart(values, _bundled(""), True) if line.reason != NO_INK]
+    picture = open_picture(values)
     lines = Sweeper(_bundled("lines"), grammar).lines_in(picture)
     reading = Reading(tuple(lines))
     if reading.rejected and len(reading.characters) <= 2:
-        for digit in _apart(picture, _bundled(""), single=True):
+        for digit in _apart(values, _bundled(""), single=True):
             if not digit.rejected and _may_be(digit, lines, picture):
                 return [digit]
     return lines
@@ -106,22 +106,29 @@ def _marks_in(picture: Image.Image) -> int:
     return ndimage.label(ink.cover > 0, EIGHT_WAYS)[1] if ink else 0
 
 
-def _apart(picture: Image.Image, network: Network, single: bool) -> list[Line]:
+def _apart(values: np.ndarray, network: Network, single: bool) -> list[Line]:
     """By a network of single characters."""
-    box = 0, 0, *picture.size
-    if network.extent is None:  # it learnt from whole pictures, so there is no ink to search for
-        shape = network.provenance["shape"] if network.provenance else network.retina.shape
-        return separate.each_alone(network, pixels_of(picture, shape)[None], [box])
-    if (sample := _as_sample(picture, network.extent)) is not None:
-        return separate.each_alone(network, sample[None], [box])
-    if (ink := find_ink(picture)) is None:
-        return []
-    words = any(
-        len(name) != 1 for name in network.classes
-    )  # such classes are not joined into a text
-    if single or words or _is_icon(picture):
-        return [separate.as_one(network, ink, network.extent)]
-    return separate.lines_in(network, ink, network.extent)
+    _, rows, columns = values.shape
+    has_size = (rows, columns) == size_of(network)[1:]
+    if network.extent and not (has_size or _is_icon(values)):
+        ink = find_ink(open_picture(values))
+        is_sample = _is_like_a_sample(values, ink, network)
+        words = any(len(name) != 1 for name in network.classes)  # those are not joined into a text
+        if ink and (single or words or is_sample):
+            return [separate.as_one(network, ink)]
+        if not is_sample:
+            return separate.lines_in(network, ink) if ink else []
+    picture, changes = prepared_picture(values, network)
+    return separate.each_alone(network, picture[None], [(0, 0, columns, rows)], [changes])
+
+
+def _is_like_a_sample(values: np.ndarray, ink: Ink | None, network: Network) -> bool:
+    """A character may have several strokes side by side, which are then no line of several."""
+    if not (largest := network.provenance and network.provenance.get("largest")):
+        return False
+    high, wide = cropped(ink.cover).shape if ink else (1, 0)
+    own = *values.shape[1:], wide / high
+    return all(ours <= MARGIN * most for ours, most in zip(own, largest, strict=True))
 
 
 def _held_to(grammar: Grammar | None, line: Line) -> Line:
@@ -131,15 +138,5 @@ def _held_to(grammar: Grammar | None, line: Line) -> Line:
     return replace(line.fitting or line, reason=gravest(line.reason, NO_FIT))
 
 
-def _is_icon(picture: Image.Image) -> bool:
-    return picture.width == picture.height <= ICON
-
-
-def _as_sample(picture: Image.Image, extent: float) -> np.ndarray | None:
-    """Networks trained on full-frame pictures, such as clothes, get small ones unscaled."""
-    if extent < 0.8 or not _is_icon(picture):
-        return None
-    pixels = np.array(picture.convert("L"))
-    on_black = np.median(pixels[[0, 0, -1, -1], [0, -1, 0, -1]]) < 16
-    fills = ink_extent(torch.from_numpy(pixels[None, None])) > extent - 0.15
-    return pixels if on_black and fills else None
+def _is_icon(values: np.ndarray) -> bool:
+    return values.shape[1] == values.shape[2] <= ICON

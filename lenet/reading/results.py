@@ -64,6 +64,7 @@ class Line:
     punctuation: tuple[Box, ...] = field(default=(), repr=False)  # signs that `text` lacks
     sweep: Sweep | None = field(default=None, repr=False, compare=False)
     fitting: "Line | None" = field(default=None, repr=False)  # a less likely reading that matches
+    adapted: tuple[str, ...] = field(default=(), repr=False)  # how the picture was changed
 
     @property
     def unspaced(self) -> str:
@@ -107,6 +108,11 @@ class Reading:
         return tuple(character for line in self.lines for character in line.characters)
 
     @property
+    def adapted(self) -> tuple[str, ...]:
+        """How the picture was changed, where it is unlike those that the network learnt from."""
+        return tuple(dict.fromkeys(change for line in self.lines for change in line.adapted))
+
+    @property
     def punctuation(self) -> tuple[Box, ...]:
         return tuple(box for line in self.lines for box in line.punctuation)
 
@@ -126,6 +132,7 @@ class Reading:
         return _verdict(self) | {
             "characters": [character.as_dict() for character in self.characters],
             "punctuation": [list(box) for box in self.punctuation],
+            "adapted": list(self.adapted),
             "lines": [line.as_dict() for line in self.lines],
         }
 

@@ -6,10 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from scipy import ndimage
+from torch import Tensor
 
+from lenet.data.preprocessing import INK, drawn, extent_to_draw
+from lenet.data.retina import visible
 from lenet.models import Network
-from lenet.pictures import Ink, normalised
+from lenet.pictures.ink import Ink
 from lenet.pictures.marks import EIGHT_WAYS, Box, stroke_width
+from lenet.pictures.normalise import normalised
 from lenet.reading.crops import as_ink
 from lenet.reading.layout import Region, lines_of
 from lenet.reading.results import (
@@ -28,36 +32,49 @@ from lenet.scoring import penalties_of
 RBF_TEMPERATURE = 16  # the recipes divide distances by this before they take a softmax
 
 
-def each_alone(network: Network, pictures: np.ndarray, boxes: Sequence[Box]) -> list[Line]:
-    """A line of one character for each uint8 picture. Without thresholds, only blanks reject."""
-    penalties = penalties_of(network, torch.from_numpy(pictures))
+def each_alone(
+    network: Network, pictures: Tensor, boxes: Sequence[Box], changes: Sequence[Sequence[str]]
+) -> list[Line]:
+    """A line of one character for each prepared picture. Without thresholds, only blanks reject."""
+    penalties = penalties_of(network, pictures)
+    knows_blanks = network.provenance and network.provenance.get("blanks")
     chances = (-penalties / (RBF_TEMPERATURE if network.smallest_wins else 1)).softmax(1)
     values, indices = penalties.topk(min(CANDIDATES, len(network.classes)), largest=False)
     ranked = values.tolist(), indices.tolist(), chances.gather(1, indices).tolist()
     limits, lines = network.thresholds, []
-    for seen, box, best, classes, chance in zip(pictures, boxes, *ranked, strict=True):
+    for picture, box, own, best, classes, chance in zip(
+        pictures, boxes, changes, *ranked, strict=True
+    ):
+        seen = visible(picture).numpy()
         reason = gravest(
-            NO_INK if seen.min() == seen.max() else None,
+            NO_INK if seen.min() == seen.max() and not knows_blanks else None,
             UNRECOGNISED if best[0] > limits.get("distance", math.inf) else None,
             CLOSE_CALL if best[1] - best[0] < limits.get("gap", 0.0) else None,
         )
         names = [network.classes[c] for c in classes]
-        seen = seen if seen.ndim == 2 else seen[0] if len(seen) == 1 else seen.transpose(1, 2, 0)
+        seen = seen[0] if len(seen) == 1 else seen.transpose(1, 2, 0)
         character = Character(names[0], tuple(zip(names, best, strict=True)), reason, box, seen)
         others = tuple(zip(names[1:], chance[1:], strict=True))
-        lines.append(Line(names[0], chance[0], reason, box, (character,), others))
+        lines.append(Line(names[0], chance[0], reason, box, (character,), others, adapted=(*own,)))
     return lines
 
 
-def as_one(network: Network, ink: Ink, extent: float) -> Line:
+def _each_ink(network: Network, covers: Sequence[np.ndarray], boxes: Sequence[Box]) -> list[Line]:
+    inks = (torch.from_numpy(normalised(cover, extent_to_draw(network))) for cover in covers)
+    changes = [INK] * (network.retina.keeps != "nothing")
+    pictures = torch.stack([drawn(ink, network) for ink in inks])
+    return each_alone(network, pictures, boxes, [changes] * len(boxes))
+
+
+def as_one(network: Network, ink: Ink) -> Line:
     """All the ink as one character."""
     box = ink.in_picture((0, 0, ink.cover.shape[1], len(ink.cover)))
-    return each_alone(network, normalised(ink.cover, extent)[None], [box])[0]
+    return _each_ink(network, [ink.cover], [box])[0]
 
 
-def lines_in(network: Network, ink: Ink, extent: float) -> list[Line]:
-    whole = as_one(network, ink, extent)
-    found = (_line_in(network, ink, region, extent) for region in lines_of(ink))
+def lines_in(network: Network, ink: Ink) -> list[Line]:
+    whole = as_one(network, ink)
+    found = (_line_in(network, ink, region) for region in lines_of(ink))
     lines = [line for line in found if line]
     pieces = [character for line in lines for character in line.characters]
     # The parts of ÷ or of a broken 8 lie above one another, or are no characters by themselves.
@@ -71,7 +88,7 @@ def lines_in(network: Network, ink: Ink, extent: float) -> list[Line]:
     return lines if len(pieces) > 1 or (lines and lines[0].punctuation) else [whole]
 
 
-def _line_in(network: Network, ink: Ink, region: Region, extent: float) -> Line | None:
+def _line_in(network: Network, ink: Ink, region: Region) -> Line | None:
     crop = as_ink(ink, region)
     cover, height = 1 - np.asarray(crop.picture) / np.float32(255), region.height / abs(crop.step)
     pieces, boxes, signs, sides = [], [], [], []
@@ -79,14 +96,14 @@ def _line_in(network: Network, ink: Ink, region: Region, extent: float) -> Line 
     for piece, (rows, columns) in _pieces(cover, height):
         box = crop.box(columns.start, columns.stop)
         if knows_signs or rows.stop - rows.start > 0.35 * height:
-            pieces.append(normalised(piece, extent))
+            pieces.append(piece)
             boxes.append(box)
             sides.append((columns.start, columns.stop))
         else:  # 3.14 is not 314
             signs.append(box)
     if not pieces:
         return None
-    alone = each_alone(network, np.stack(pieces), boxes)
+    alone = _each_ink(network, pieces, boxes)
     gaps = (np.array(sides)[1:, 0] - np.array(sides)[:-1, 1]) / height
     names, confidence = [one.text for one in alone], math.prod(one.confidence for one in alone)
     others = [
@@ -102,6 +119,7 @@ def _line_in(network: Network, ink: Ink, region: Region, extent: float) -> Line 
         characters=tuple(one.characters[0] for one in alone),
         others=tuple(sorted(others, key=lambda other: -other[1])[: CANDIDATES - 1]),
         punctuation=tuple(signs),
+        adapted=alone[0].adapted,
     )
 
 

@@ -11,7 +11,7 @@ from lenet.data.retina import brighten
 from lenet.models import Network
 from lenet.models.network import evaluating
 from lenet.models.swept import OTHER
-from lenet.pictures import Ink, find_ink
+from lenet.pictures.ink import Ink, find_ink
 from lenet.pictures.paper import flat_level, grey_of
 from lenet.pictures.strip import strip_of
 from lenet.reading.crops import Crop, as_ink, as_photographed

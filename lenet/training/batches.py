@@ -9,11 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lenet.data.augment import SPACING, draw_line_warps, draw_warps
 from lenet.data.dataset import Samples
 from lenet.data.distortion import Distortion
-from lenet.data.line_warp import SPACING, draw_line_warps
 from lenet.data.strips import Lines
-from lenet.data.warp import draw_warps
 from lenet.models import Retina
 from lenet.training.recipe import Recipe
 from lenet.training.schedules import distortion_strength

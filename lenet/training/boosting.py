@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from lenet.backends import Step
+from lenet.data.augment import draw_warps
 from lenet.data.distortion import Distortion
-from lenet.data.warp import draw_warps
 from lenet.models import Network
 from lenet.models.network import evaluating
 from lenet.training.batches import CHUNK, Batch, cut, generator

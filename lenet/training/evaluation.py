@@ -1,7 +1,9 @@
 """A network's error, on samples that it has not trained on."""
 
+import copy
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,17 +11,18 @@ from typing import Any
 from torch.nn import Module
 
 from lenet.data.dataset import Dataset, Samples, joined
-from lenet.data.line_sources import holds_lines, open_lines
-from lenet.data.matching import matched
-from lenet.data.seen import digest_of_all
-from lenet.data.strips import Lines
+from lenet.data.line_sets import holds_lines, open_lines
+from lenet.data.preprocessing import prepared
+from lenet.data.sources import read_dataset
+from lenet.data.splits import ids_of, with_classes
 from lenet.errors import LenetError
 from lenet.models import Network, Swept, checkpoint
 from lenet.models.wrapper import trained, wrapped
+from lenet.training.earlier import CHANGED, complete
 from lenet.training.rehearsal import warn_of_chance
 from lenet.training.run import Run
-from lenet.training.samples import EvaluationSet, hopeless, new_to, of_format_1, origin_of, seen_by
-from lenet.training.setup import adapt, open_for
+from lenet.training.samples import EvaluationSet, hopeless, new_to, origin_of, seen_by
+from lenet.training.setup import as_given
 from lenet.training.tasks import task_of
 from lenet.wording import setting
 
@@ -28,21 +31,33 @@ def evaluate(
     model_or_run: Module | Run | checkpoint.RunPath,
     data: Any = None,
     label_column: str | None = None,
+    classes: Sequence[str] | None = None,
 ) -> float:
-    """The test error, as a fraction. By default on the data that the model was trained on."""
+    """The test error, as a fraction. By default on the data that the model was trained on.
+
+    `classes` names the class of each output of a Module that was trained elsewhere.
+    """
     if isinstance(model_or_run, Run):
         network = model_or_run.network
-        if data is None:  # its own may be a torch Dataset, which cannot be opened again
-            return error_rate(network, model_or_run.data.splits.test)
     elif isinstance(model_or_run, str | os.PathLike | None):
         network, _ = checkpoint.read(model_or_run or bundled_for(data, label_column))
     else:
         network = wrapped(model_or_run)
-    test = evaluation_set(network, data, label_column)
+        network = copy.copy(network) if _is_foreign(network) else network  # it is left as it is
+    if classes is not None and not _is_foreign(network):
+        raise LenetError("this model knows its classes; leave classes= out")
+    if isinstance(model_or_run, Run) and data is None:  # a torch Dataset cannot be opened again
+        return task_of(network).score(model_or_run.data.splits.test).error
+    test = evaluation_set(network, data, label_column, classes)
     for note in test.notes:
         print(note, file=sys.stderr)
     warn_of_chance(network)
-    return error_rate(network, test.samples)
+    return task_of(network).score(test.samples).error
+
+
+def _is_foreign(network: Network) -> bool:
+    """Whether it was trained elsewhere, if at all."""
+    return not (network.provenance or network.thresholds or isinstance(network, Swept))
 
 
 def bundled_for(data: Any, label_column: str | None) -> Path:
@@ -53,11 +68,18 @@ def bundled_for(data: Any, label_column: str | None) -> Path:
 
 def error_rate(model: Module, samples: Samples) -> float:
     """On all of these samples, by the plain Functions."""
-    return task_of(trained(model)).score(samples).error
+    network = trained(model)
+    is_prepared = samples.ids is not None and samples.files is None
+    if not (is_prepared or _is_foreign(network) or isinstance(network, Swept)):
+        samples = prepared(samples, network)[0]
+    return task_of(network).score(samples).error
 
 
 def evaluation_set(
-    network: Network, data: Any = None, label_column: str | None = None
+    network: Network,
+    data: Any = None,
+    label_column: str | None = None,
+    classes: Sequence[str] | None = None,
 ) -> EvaluationSet:
     """The data's test split. Data that have none, unless they are the run's own, count whole."""
     own = network.provenance
@@ -65,56 +87,57 @@ def evaluation_set(
         data = own["source"] if own else "mnist"
         if data.startswith("<"):
             raise LenetError(f"the model was trained on {data}; give {setting('data')} to score")
-    if own and isinstance(data, str | os.PathLike) and os.path.realpath(data) == own["source"]:
-        label_column = label_column or own["label_column"]
-    return (_lines if isinstance(network, Swept) else _pictures)(network, data, label_column)
-
-
-def _lines(network: Network, data: Any, label_column: str | None) -> EvaluationSet:
-    own, seen = network.provenance, seen_by(network)
     is_own = own and isinstance(data, str | os.PathLike) and os.path.realpath(data) == own["source"]
-    with open_lines(data, label_column, own.get("compose") if own and is_own else None) as lines:
-        whole = lines.held_out and not is_own
-        test = Lines.of(lines.to_test(seen, whole), network.classes)
-    notes = [origin_of(lines), *lines.notes, *hopeless(test, network)]
-    if whole:
-        notes.append(
-            f"{lines.source} has no test split: scoring all of it that is new to the model"
+    if own and is_own:
+        label_column = label_column or own["label_column"]
+    if not isinstance(network, Swept):
+        dataset = read_dataset(data, label_column)
+        return _pictures(
+            network, as_given(network, dataset, classes) if _is_foreign(network) else dataset
         )
-    return new_to(seen, test, lines.source, notes)
+    lines = open_lines(data, label_column, own.get("compose") if own and is_own else None)
+    dataset, seen = lines.dataset, seen_by(network)
+    whole = dataset.held_out and not is_own
+    test = lines.to_test(seen, whole, network.classes)
+    notes = [origin_of(lines), *dataset.notes, *hopeless(test, network)]
+    return new_to(seen, test, dataset.source, notes + [_whole(dataset)] * whole)
 
 
-def _pictures(network: Network, data: Any, label_column: str | None) -> EvaluationSet:
-    own = network.provenance
-    if found := of_format_1(network, data):
-        return EvaluationSet(found.splits.test, str(data), 0, found.notes)
-    dataset = open_for(network, data, label_column)
-    if not network.classes:  # a Module that was trained elsewhere
-        adapt(network, dataset)
-    seen, notes = seen_by(network), list(dataset.notes)
-    if own and not len(seen):
-        _without_a_record(dataset, own["source"], notes)
-    samples = dataset.test
-    if dataset.held_out and own and own["test"] == digest_of_all(dataset.test):
+def _pictures(network: Network, dataset: Dataset) -> EvaluationSet:
+    complete(network, dataset)
+    own, notes = network.provenance, list(dataset.notes)
+    if own and own.get("incomplete"):
+        _without_a_record(dataset, own["source"], len(own["seen"]) > 0, notes)
+    scored = dataset if dataset.held_out else replace(dataset, train=dataset.test, validation=None)
+    scored = with_classes(scored, network.classes)
+    test, changes = prepared(scored.test, network)
+    marks = [int(mark.sum()) for mark in (ids_of(test), test.places) if mark is not None]
+    is_own = own and own["test"] in marks
+    if dataset.held_out and is_own:
         notes.append(
-            f"{dataset.source} is the run's own data: scoring the {len(samples):,} samples "
+            f"{dataset.source} is the run's own data: scoring the {len(test):,} samples "
             f"that were held out, and leaving out the other {len(dataset.train):,}"
         )
     elif dataset.held_out:
-        samples = joined(dataset.train, dataset.test)
-        notes.append(
-            f"{dataset.source} has no test split: scoring all of it that is new to the model"
-        )
-    test = new_to(seen, samples, dataset.source, notes)
-    samples, changes = matched(test.samples, dataset, network)
-    return replace(test, samples=samples, notes=test.notes + changes)
+        test, changes = prepared(joined(scored.train, scored.test), network)
+        notes.append(_whole(dataset))
+    seen = seen_by(network)[: 0 if is_own and own and own["format1"] else None]  # as it counted
+    return new_to(seen, test, dataset.source, notes + changes)
 
 
-def _without_a_record(dataset: Dataset, trained_on: str, notes: list[str]) -> None:
-    """A run of format 1 whose data are gone, or are no longer what they were."""
-    if dataset.held_out and dataset.source == trained_on:
-        raise LenetError(
-            f"{trained_on} has changed since this run trained on it, and the run is too old to "
-            f"know its samples; give {setting('data')} samples that it has not seen"
-        )
-    notes.append(f"Without {trained_on} as it was, samples that it trained on are not recognised")
+def _whole(dataset: Dataset) -> str:
+    return f"{dataset.source} has no test split: scoring all of it that is new to the model"
+
+
+def _without_a_record(dataset: Dataset, source: str, knows_samples: bool, notes: list[str]) -> None:
+    """A run of format 1 or 2 whose data are gone, changed, or read otherwise today."""
+    if dataset.source == source:
+        cause = f"{source} {CHANGED}"
+        if dataset.held_out:
+            raise LenetError(
+                f"{cause}, so its training samples cannot be told; give {setting('data')} samples "
+                f"that it has not seen, or train again with {setting('init')}"
+            )
+        notes.append(f"{cause}, so the error may differ from the run's own")
+    elif not knows_samples:
+        notes.append(f"Without {source} as it was, samples that it trained on are not recognised")

@@ -34,6 +34,7 @@ class Recipe:
 
     data: str = "mnist"
     label_column: str | None = None  # of a table that could be read in two ways
+    pictures: Literal["whole", "characters"] | None = None  # None: as the labels show
     limit: int | None = None  # keep only this many training samples
     lines: int = 20_000  # for a swept network: how many are made up, or at most taken from the data
     compose: bool | None = None  # whether its lines are composed of the pictures; None: judge them

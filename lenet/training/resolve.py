@@ -80,6 +80,8 @@ def resolved(recipe: Recipe, network: Network, own: OwnCode) -> Recipe:
         recipe = without(recipe, "rubbish", as_=f"the loss {recipe.loss} has no rubbish class")
     if not swept:
         recipe = without(recipe, "lines", "compose", as_="this network trains on single pictures")
+    else:
+        recipe = without(recipe, "pictures", as_="this network trains on lines")
     if not recipe.distortion:
         recipe = without(recipe, "fade", as_="there is no distortion to fade")
     if recipe.optimizer == "levenberg_marquardt" and recipe.momentum:
@@ -107,7 +109,7 @@ def _with_a_loss(recipe: Recipe, network: Network, own: OwnCode) -> Recipe:
 
 def tuned(recipe: Recipe, lines: LineSet) -> Recipe:
     """For the lines at hand, if the recipe was made for synthetic ones."""
-    if lines.source == SYNTHETIC or RECIPES.get(recipe.preset, recipe).data != SYNTHETIC:
+    if lines.dataset.source == SYNTHETIC or RECIPES.get(recipe.preset, recipe).data != SYNTHETIC:
         return recipe
     longer = 1 if recipe.init else FROM_SCRATCH
     budget = longer * COLUMNS / lines.width  # in lines

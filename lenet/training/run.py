@@ -260,6 +260,8 @@ class Run:
 
     def _hook_up(self, recorders: list[Any]) -> None:
         ours: list[Any] = [SimpleNamespace(before_training=Run._begin, after_training=Run._test)]
+        if self.data.redraw:
+            ours.append(self.data.redraw)
         if isinstance(self.optimizer, LevenbergMarquardt):
             ours.append(self.optimizer)
         if self.recipe.loss == "margin":

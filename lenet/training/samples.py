@@ -1,43 +1,51 @@
 """The samples that a run trains, validates and tests on, and what is said of them."""
 
 import math
-import os
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
+from torch import Tensor
 
 from lenet.data.dataset import Dataset, Samples, joined
-from lenet.data.format1 import format1_splits
-from lenet.data.line_sets import LineSet
-from lenet.data.matching import conversions
-from lenet.data.seen import digest_of_all, identities, unseen
-from lenet.data.sources import NAMES
-from lenet.data.splits import Splits, fingerprint, split
-from lenet.data.strips import HEIGHT, Lines
-from lenet.data.summary import summary
+from lenet.data.line_sets import Labelled, LineSet
+from lenet.data.preprocessing import prepared
+from lenet.data.retina import as_ink, from_ink
+from lenet.data.splits import Splits, fingerprint, ids_of, known_by, unseen
+from lenet.data.strips import Lines
 from lenet.errors import LenetError, printable
 from lenet.models import Network, Swept
 from lenet.models.provenance import Provenance
+from lenet.training.batches import seed_for
 from lenet.training.recipe import Recipe
-from lenet.wording import setting
+from lenet.wording import abridged, setting
+
+if TYPE_CHECKING:
+    from lenet.training.run import Run
+
+
+@dataclass(frozen=True)
+class Redraw:
+    """The callback that reads a torch Dataset's training samples anew, for its random transform."""
+
+    draw: Callable[[int], Samples]  # from a seed
+
+    def before_epoch(self, run: "Run") -> None:
+        if epoch := len(run.history):  # the first has those that were read at the start
+            train = self.draw(seed_for(run.recipe.seed, epoch)).to(run.team.device)
+            run.splits = replace(run.splits, train=train)
+            run._plain_inputs.hold(train.pictures)
 
 
 @dataclass(frozen=True)
 class RunData:
-    splits: Splits  # with any non-characters, and without repeats of training samples
+    splits: Splits  # prepared, with any non-characters, and without repeats of training samples
     provenance: Provenance
     notes: list[str]
     test_repeats: int  # test samples that the network has trained on
-
-    @cached_property
-    def fingerprint(self) -> int:
-        """Changes if the training samples do."""
-        train = self.splits.train
-        return train.fingerprint() if isinstance(train, Lines) else fingerprint(train)
+    fingerprint: int  # of the training samples as they were read
+    redraw: Redraw | None
 
 
 @dataclass(frozen=True)
@@ -50,43 +58,108 @@ class EvaluationSet:
     notes: list[str]
 
 
-def of_pictures(dataset: Dataset, recipe: Recipe, network: Network) -> RunData:
-    splits = split(dataset, recipe.limit, recipe.validation)
-    earlier = seen_by(network)
-    seen = torch.cat([earlier, identities(splits.train).flatten()]).unique()
-    shape, test = tuple(splits.train.pictures.shape[1:]), digest_of_all(dataset.test)
+def of_pictures(
+    dataset: Dataset, splits: Splits, recipe: Recipe, network: Network, as_format_1: bool = False
+) -> RunData:
+    """`splits` are prepared. A run of format 1 kept the repeats of its training samples."""
+    real = replace(splits.train, ids=ids_of(splits.train))
+    seen, notes = _seen_after(network, real, dataset), summary(dataset, splits)
+    flat = real.pictures.flatten(1)
     provenance = Provenance(
         source=dataset.source,
         label_column=recipe.label_column,
-        shape=shape,
         seen=seen,
-        test=test,
-        format1=None,
+        test=int(known_by(splits.test, dataset).sum()),
+        blanks=bool((flat.amin(1) == flat.amax(1)).any()),
+        format1=network.provenance["format1"] if network.provenance and as_format_1 else None,
     )
-    lines = [*summary(dataset, splits), *conversions(dataset, network)]
-    splits, repeats, said = without_repeats(splits, seen)
-    lines += said
-    if network.provenance and network.provenance["format1"] and not len(earlier):
-        lines.append(
+    if network.retina.keeps == "nothing":
+        rows, columns = (max(shape[n] for shape in dataset.train.shapes()) for n in (1, 2))
+        high, wide = (_span((real.pictures[:, 0] > 32).any(axis)) for axis in (2, 1))
+        provenance["largest"] = rows, columns, float((wide / high).max())
+    if real.pictures.shape[1] > network.retina.channels:
+        notes.append(
+            "The network has one input channel, so the colour pictures are converted to grey"
+        )
+    if network.provenance and network.provenance["format1"] and not len(seen_by(network)):
+        notes.append(
             f"Without {network.provenance['source']} as it was, "
             "samples that the starting weights trained on are not recognised"
         )
-    train = _with_non_characters(splits.train, network.classes, vars(recipe))
-    if added := len(train) - len(splits.train):
-        lines.append(f"Added for training: {added:,} characters and non-characters made from them")
-    return RunData(replace(splits, train=train), provenance, lines, repeats)
+    splits, repeats, said = without_repeats(splits, seen[:0] if as_format_1 else seen)
+    train = with_non_characters(real, network, recipe.non_characters, recipe.seed)
+    if added := len(train) - len(real):
+        said.append(f"Added for training: {added:,} characters and non-characters made from them")
+
+    def draw(seed: int) -> Samples:
+        assert dataset.redraw
+        return joined(prepared(dataset.redraw(real, seed), network)[0], train[len(real) :])
+
+    mark, redraw = (
+        fingerprint(known_by(real, dataset), real.labels),
+        dataset.redraw and Redraw(draw),
+    )
+    return RunData(replace(splits, train=train), provenance, notes + said, repeats, mark, redraw)
+
+
+def summary(dataset: Dataset, splits: Splits) -> list[str]:
+    """What was understood of a data set, in the few lines that are printed before training."""
+    channels, rows, columns = splits.train.pictures.shape[1:]
+    kind = "colour" if channels == 3 else "grey"
+    names = [name if len(name) <= 24 else name[:21] + "..." for name in dataset.classes]
+    sizes = splits.train.labels.bincount(minlength=len(names))
+    least, most = (f"{int(sizes[n]):,} ({names[n]})" for n in (sizes.argmin(), sizes.argmax()))
+    balance = f"the smallest has {least} to train on, the largest {most}"
+    if sizes.min() == sizes.max():
+        balance = f"each has {int(sizes[0]):,} to train on"
+
+    own = dataset.validation is not None
+    available = len(dataset.train) - (0 if own else len(splits.validation))
+    limited = f" (of {available:,})" if len(splits.train) < available else ""
+    uses = [f"{len(splits.train):,} to train on{limited}"]
+    if len(splits.validation):
+        origin = "the data's own split" if own else "taken from each class"
+        uses.append(f"{len(splits.validation):,} to validate ({origin})")
+    origin = "the same" if dataset.test is dataset.validation else "the data's own split"
+    if dataset.held_out:
+        origin = "held out of each class, as there is no test split"
+    return [
+        f"Data: {printable(dataset.source)}, {kind} pictures of {columns}x{rows}",
+        f"{len(names):,} classes: {abridged(names, most=12, first=8, last=2)}; {balance}",
+        f"Samples: {', '.join(uses)}, {len(splits.test):,} to test ({origin})",
+        *dataset.notes,
+    ]
+
+
+def with_non_characters(train: Samples, network: Network, share: float, seed: int) -> Samples:
+    """Followed by `share` as many non-characters, and as many characters that are made alike."""
+    if not (count := round(share * len(train))):
+        return train
+    from lenet.data.non_characters import synthesise  # SciPy is slow to import
+
+    real = replace(train, pictures=as_ink(train.pictures, network.retina))
+    made = synthesise(real, network.classes, count, seed)
+    pictures = torch.cat([train.pictures, from_ink(made.pictures, network.retina)])
+    return Samples(pictures, torch.cat([train.labels, made.labels]))
+
+
+def _span(inked: Tensor) -> Tensor:
+    """(N, side) → from each one's first True to its last, and the whole side if it has none."""
+    return inked.shape[1] - inked.byte().argmax(1) - inked.flip(1).byte().argmax(1)
+
+
+def _seen_after(network: Network, train: Samples, dataset: Dataset) -> Tensor:
+    return torch.cat([seen_by(network), ids_of(train), known_by(train, dataset)]).unique()
 
 
 def of_lines(lines: LineSet, recipe: Recipe, network: Network) -> RunData:
     assert isinstance(network, Swept)
-    count = min(recipe.lines, recipe.limit or recipe.lines)
-    offered, validation = (
-        Lines.of(part, network.classes) for part in lines.to_learn(count, recipe.validation)
-    )
-    train, notes = offered[offered.fit(network.stride)], list(lines.notes)
+    count, dataset = min(recipe.lines, recipe.limit or recipe.lines), lines.dataset
+    offered, validation = lines.to_learn(count, recipe.validation, network.classes)
+    train, notes = offered[offered.fit(network.stride)], list(dataset.notes)
     if not len(train):
         raise LenetError(
-            f"every text in {lines.source} is too long for its picture; label each picture with "
+            f"every text in {dataset.source} is too long for its picture; label each picture with "
             f"the one line that it shows, or name the right {setting('label_column')}"
         )
     if len(train) < len(offered):
@@ -98,30 +171,33 @@ def of_lines(lines: LineSet, recipe: Recipe, network: Network) -> RunData:
     if len(offered) < (available := lines.available(recipe.validation)) < math.inf:
         everything = setting("limit" if count == recipe.limit else "lines", available)
         notes.append(f"Taking {count:,} of the {available:,} training lines; for all, {everything}")
-    seen = torch.cat([seen_by(network), lines.learnt(train)]).unique()
-    test = Lines.of(lines.to_test(seen, whole=False), network.classes)
+    seen = _seen_after(network, learnt := lines.learnt(train), dataset)
+    test = lines.to_test(seen, False, network.classes)
     provenance = Provenance(
-        source=lines.source,
+        source=dataset.source,
         label_column=recipe.label_column,
         compose=recipe.compose,
-        shape=(1, HEIGHT, HEIGHT),
         seen=seen,
-        test=digest_of_all(test),
+        test=int(known_by(test, dataset).sum()) if isinstance(lines, Labelled) else None,
         format1=None,
     )
     splits, repeats, said = without_repeats(Splits(train, validation, test), seen)
     names = " ".join([*network.classes[:70], *["..."] * (len(network.classes) > 70)])
-    summary = [
+    head = [
         origin_of(lines),
         f"{len(network.classes):,} classes: {printable(names)}",
         f"Lines: {len(train):,} to train on, {len(validation):,} to validate, {len(test):,} to test"
-        + " (held out, as there is no test split)" * lines.held_out,
+        + " (held out, as there is no test split)" * dataset.held_out,
     ]
-    return RunData(splits, provenance, [*summary, *notes, *hopeless(test, network), *said], repeats)
+    notes, redraw = [*head, *notes, *hopeless(test, network), *said], None
+    if isinstance(lines, Labelled) and dataset.redraw:
+        redraw = Redraw(lambda seed: lines.redrawn(train, seed, network.classes))
+    mark = fingerprint(known_by(learnt, dataset), learnt.labels)
+    return RunData(splits, provenance, notes, repeats, mark, redraw)
 
 
 def origin_of(lines: LineSet) -> str:
-    return f"Data: {printable(lines.source)}, {lines.about}"
+    return f"Data: {printable(lines.dataset.source)}, {lines.about}"
 
 
 def hopeless(test: Lines, network: Network) -> list[str]:
@@ -140,7 +216,7 @@ def hopeless(test: Lines, network: Network) -> list[str]:
     ]
 
 
-def without_repeats(splits: Splits, seen: torch.Tensor) -> tuple[Splits, int, list[str]]:
+def without_repeats(splits: Splits, seen: Tensor) -> tuple[Splits, int, list[str]]:
     """The splits, how many test samples the network has trained on, and what to say."""
     validation, test = unseen(splits.validation, seen), unseen(splits.test, seen)
     repeats, lines = len(splits.test) - len(test), []
@@ -153,7 +229,7 @@ def without_repeats(splits: Splits, seen: torch.Tensor) -> tuple[Splits, int, li
     return Splits(splits.train, validation, test or splits.test), repeats, lines
 
 
-def new_to(seen: torch.Tensor, samples: Samples, source: str, notes: list[str]) -> EvaluationSet:
+def new_to(seen: Tensor, samples: Samples, source: str, notes: list[str]) -> EvaluationSet:
     """Those of the samples that a network has not trained on."""
     if not len(new := unseen(samples, seen)):
         raise LenetError(
@@ -166,50 +242,6 @@ def new_to(seen: torch.Tensor, samples: Samples, source: str, notes: list[str]) 
     return EvaluationSet(new, source, left_out, notes)
 
 
-def of_format_1(network: Network, data: Any) -> RunData | None:
-    """What a run of format 1 trained on, or None if `data` does not hold it."""
-    known = network.provenance
-    if not (known and (settings := known["format1"]) and isinstance(data, str | os.PathLike)):
-        return None
-    source = str(Path(data).resolve() if Path(data).exists() and data not in NAMES else data)
-    if not (found := format1_splits(source, settings["limit"], settings["validation"])):
-        return None
-    splits, held_out = found
-    train = _with_non_characters(splits.train, network.classes, settings)
-    if fingerprint(train) != settings["fingerprint"]:
-        # Even if today's rules find a test split there, the run has trained on most of it.
-        if held_out and source == known["source"] and not len(known["seen"]):
-            raise LenetError(
-                f"{source} has changed since this run trained on it, and the run is too old to "
-                f"know its samples; give {setting('data')} a copy of it as it was, "
-                "or score other samples"
-            )
-        return None
-    seen = identities(splits.train).flatten().unique()
-    lines = [f"Data: {source}, split as it was when this run began"]
-    if repeats := len(splits.test) - len(unseen(splits.test, seen)):
-        lines.append(f"{repeats:,} test samples repeat training samples, and count as they did")
-    provenance = known | {"source": source, "seen": seen}
-    return RunData(replace(splits, train=train), provenance, lines, 0)
-
-
-def seen_by(network: Network) -> torch.Tensor:
+def seen_by(network: Network) -> Tensor:
     """The digests of the pictures that it has trained on, as far as they are known."""
-    provenance = network.provenance
-    if provenance and provenance["format1"] and not len(provenance["seen"]):
-        source = provenance["source"]
-        with suppress(LenetError):  # they are worked out from the data, but not worth a download
-            at_hand = source == "mnist" or Path(source).is_absolute()
-            if at_hand and (found := of_format_1(network, source)):
-                provenance = found.provenance
-    return provenance["seen"] if provenance else torch.empty(0, dtype=torch.int64)
-
-
-def _with_non_characters(
-    train: Samples, classes: tuple[str, ...], settings: dict[str, Any]
-) -> Samples:
-    if not (count := round(settings["non_characters"] * len(train))):
-        return train
-    from lenet.data.non_characters import synthesise  # SciPy is slow to import
-
-    return joined(train, synthesise(train, classes, count, settings["seed"]))
+    return network.provenance["seen"] if network.provenance else torch.empty(0, dtype=torch.int64)

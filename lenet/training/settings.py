@@ -78,10 +78,11 @@ def refuse_changes(recipe: Recipe, plain: bool, folder: Path, asked: dict[str, A
 def _checked(name: str, value: Any) -> Any:
     """The value as a plain Python one, which a checkpoint can hold."""
     kind = KINDS[name]
-    if get_origin(kind) is Literal:
-        return _one_of(get_args(kind), value, name)
     if value is None and type(None) in get_args(kind):
         return None
+    for choices in (kind, *get_args(kind)):
+        if get_origin(choices) is Literal:
+            return _one_of(get_args(choices), value, name)
     if name == "distortion" and isinstance(value, Distortion | dict):
         limits = asdict(value) if isinstance(value, Distortion) else value
         return Distortion(

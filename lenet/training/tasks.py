@@ -9,10 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Module
 
+from lenet.data.augment import Inputs, LineInputs
 from lenet.data.dataset import Samples
-from lenet.data.line_warp import LineInputs
 from lenet.data.strips import Lines
-from lenet.data.warp import Inputs
 from lenet.functional import NO_CHARACTER
 from lenet.functional._texts import PADDING
 from lenet.models import Network, Swept

@@ -106,7 +106,7 @@ def holds():
 
     def content(samples, classes):
         names = [classes[label] for label in samples.labels.tolist()]
-        return sorted(zip(names, map(bytes, samples.pictures.numpy()), strict=True))
+        return sorted(zip(names, samples.pictures.tolist(), strict=True))
 
     def check(dataset, *expected):
         found = {

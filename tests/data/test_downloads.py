@@ -21,7 +21,8 @@ from lenet.data.sources import NAMES, open_dataset
 class Handler(SimpleHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
-        if self.server.mood == "silent":
+        is_first = len(self.server.asked) == 1
+        if self.server.mood == "silent" or (self.server.mood == "stalls once" and is_first):
             self.server.closing.wait()
         else:
             super().do_GET()
@@ -139,6 +140,12 @@ def test_a_broken_download_leaves_nothing_behind(server, refusal, monkeypatch, m
         assert cause in refusal("kmnist")
     assert not list(downloads.cache_folder("kmnist").iterdir())
     server.mood = "well"
+    assert len(open_dataset("kmnist").train) == 30
+
+
+def test_a_stall_is_tried_again(server, monkeypatch):
+    server.mood = "stalls once"
+    monkeypatch.setattr(downloads, "PATIENCE", 0.3)
     assert len(open_dataset("kmnist").train) == 30
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from lenet.data.sources import open_dataset
-from lenet.pictures import character, open_picture, pixels_of
+from lenet.pictures.files import values_of
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def folder(tmp_path, draw_class):
     return tmp_path
 
 
-def test_subfolders_are_classes_and_pictures_are_prepared_as_for_predict(folder):
+def test_subfolders_are_classes_and_pictures_are_whole(folder):
     (folder / ".ipynb_checkpoints").mkdir()
     (folder / "empty").mkdir()
     for litter in ("ü/._0.png", "ü/Thumbs.db", "labels.csv", ".ipynb_checkpoints/0.png"):
@@ -23,9 +23,9 @@ def test_subfolders_are_classes_and_pictures_are_prepared_as_for_predict(folder)
     assert dataset.classes == ("shape 9", "shape 10", "ü")
     assert (len(dataset.train), len(dataset.test), dataset.held_out) == (12, 3, True)
     assert len(dataset.train[:5].labels.unique()) > 1
-    cups = [character(open_picture(path)) for path in (folder / "ü").glob("[0-9]*")]
+    cups = [values_of(path) for path in (folder / "ü").glob("[0-9]*")]
     for picture in dataset.train.pictures[dataset.train.labels == 2]:
-        assert any(np.array_equal(picture[0], cup) for cup in cups)
+        assert any(np.array_equal(picture, cup) for cup in cups)
 
 
 def test_train_and_test_subfolders_are_the_split(tmp_path, draw_class):
@@ -69,14 +69,14 @@ def test_three_splits(tmp_path, digits, write_pictures, holds, pattern):
     splits = {"train": digits[:30], "val": digits[30:34], "test": digits[34:]}
     for name, samples in splits.items():
         write_pictures(tmp_path, samples, pattern.replace("SPLIT", name))
-    assert holds(open_dataset(tmp_path, find_ink=False), *splits.values())
+    assert holds(open_dataset(tmp_path), *splits.values())
 
 
 @pytest.mark.parametrize("test", ["test", "test/all"])
 def test_unlabelled_test_pictures_are_left_out(tmp_path, digits, write_pictures, holds, test):
     write_pictures(tmp_path / "train", digits)
     write_pictures(tmp_path / test, digits[:3], "{number}.png")
-    dataset = open_dataset(tmp_path, find_ink=False)
+    dataset = open_dataset(tmp_path)
     assert holds(dataset, digits)
     assert "test" in dataset.notes[0].replace(str(tmp_path), "")
 
@@ -99,8 +99,24 @@ def test_splits_are_never_taken_for_classes(tmp_path, digits, write_pictures, re
 def test_two_levels(tmp_path, digits, write_pictures, holds, refusal, pattern, names, level):
     for name, samples in zip(names, (digits[:20], digits[20:]), strict=True):
         write_pictures(tmp_path, samples, pattern.replace("WHO", name) + "/{number}.png")
-    assert holds(open_dataset(tmp_path, label_column=level, find_ink=False), digits)
+    assert holds(open_dataset(tmp_path, label_column=level), digits)
     assert not level or "label_column='folder' or label_column='subfolder'" in refusal(tmp_path)
+
+
+def test_the_whole_path_may_be_the_class(tmp_path, draw_class, refusal):
+    paths = ["Greek/character01", "Greek/character02", "Latin/character01"]
+    for path in paths:
+        draw_class(tmp_path / path, "ring", 2)
+    assert "label_column='path'" in refusal(tmp_path)
+    assert open_dataset(tmp_path, label_column="path").classes == tuple(paths)
+
+
+def test_sixteen_bits_are_kept(tmp_path):
+    for number, level in enumerate((1000, 1001, 60000, 60001)):
+        (folder := tmp_path / "ab"[number // 2]).mkdir(exist_ok=True)
+        Image.fromarray(np.full((8, 8), level, np.uint16)).save(folder / f"{number}.png")
+    found = {int(v) for s in open_dataset(tmp_path).splits() for v in s.pictures.unique()}
+    assert found == {1000, 1001, 60000, 60001}
 
 
 def test_a_file_in_another_format_is_named(folder):
@@ -113,7 +129,7 @@ def test_each_page_of_a_tiff_is_a_sample(tmp_path, digits, holds):
         pages = [Image.fromarray(p[0].numpy()) for p in digits.pictures[digits.labels == label]]
         (tmp_path / str(label)).mkdir()
         pages[0].save(tmp_path / f"{label}/all.tif", save_all=True, append_images=pages[1:])
-    assert holds(open_dataset(tmp_path, find_ink=False), digits)
+    assert holds(open_dataset(tmp_path), digits)
 
 
 def write_photographs(folder, sizes, mode="RGB"):
@@ -129,39 +145,16 @@ def write_photographs(folder, sizes, mode="RGB"):
 def test_photographs_are_taken_whole(tmp_path, mode, channels):
     write_photographs(tmp_path, [(36, 30)] * 8, mode)
     dataset = open_dataset(tmp_path)
-    assert (dataset.characters, dataset.notes) == (False, ())
+    assert dataset.notes == ()
     assert dataset.train.pictures.shape == (6, channels, 30, 36)
-    files = {pixels_of(open_picture(path)).tobytes() for path in tmp_path.glob("*/*")}
+    files = {values_of(path).tobytes() for path in tmp_path.glob("*/*")}
     assert {picture.tobytes() for picture in dataset.train.pictures.numpy()} < files
-
-
-@pytest.mark.parametrize("textured", [False, True])
-def test_solid_shapes_are_drawings_unless_they_have_tones(tmp_path, textured):
-    tones = Image.radial_gradient("L").resize((48, 48))
-    for shape in ("ellipse", "rectangle"):
-        (tmp_path / shape).mkdir()
-        for n in range(3):
-            picture, mask = Image.new("L", (48, 48), 255), Image.new("L", (48, 48))
-            getattr(ImageDraw.Draw(mask), shape)((4 + n, 6, 32 + 5 * n, 34 + 4 * n), fill=255)
-            picture.paste(tones if textured else 0, mask=mask)
-            picture.save(tmp_path / shape / f"{n}.png")
-    assert open_dataset(tmp_path).characters != textured
 
 
 def test_photographs_of_many_sizes_get_one_bounded_size(tmp_path):
     write_photographs(tmp_path, [(600, 300), (640, 320), (700, 350), (20, 20), (800, 400)])
     dataset = open_dataset(tmp_path)
     assert dataset.train.pictures.shape[1:] == (3, 128, 256)
-    assert dataset.notes == ("Pictures of 5 sizes are scaled to 256x128",)
-
-
-def test_writing_of_one_size_may_be_kept_whole(folder):
-    assert open_dataset(folder).characters
-    whole = open_dataset(folder, keep_size=True)
-    assert (whole.characters, whole.train.pictures.shape[1:]) == (False, (1, 56, 72))
-    assert whole.train.pictures.median() == 240
-    Image.open(folder / "ü/0.png").resize((90, 70)).save(folder / "ü/0.png")
-    assert open_dataset(folder, keep_size=True).characters
 
 
 def test_a_class_may_be_called_train(tmp_path, draw_class):
@@ -175,27 +168,16 @@ def test_a_folder_called_test_among_classes_is_asked_about(folder, draw_class, r
     for name in folders:
         draw_class(folder / name, "ring", 2)
     assert "the folder test may be a class or not" in refusal(folder)
-    dataset = open_dataset(folder, label_column="folder", find_ink=False)
+    dataset = open_dataset(folder, label_column="folder")
     assert dataset.classes == ("shape 9", "shape 10", "test", "ü")
 
 
-def test_a_blank_picture_is_left_out_and_named(folder):
+def test_a_blank_picture_is_a_sample(folder):
     Image.new("L", (40, 40), 255).save(folder / "ü/blank.png")
     dataset = open_dataset(str(folder))
-    assert len(dataset.train) + len(dataset.test) == 15
-    assert "blank.png" in dataset.notes[0]
+    assert len(dataset.train) + len(dataset.test) == 16
 
 
 def test_a_damaged_picture_is_named(folder, refusal):
     (folder / "ü/broken.png").write_bytes((folder / "ü/0.png").read_bytes()[:60])
     assert "broken.png is damaged" in refusal(folder)
-
-
-def test_mnists_own_pictures_need_no_search(tmp_path, digits, write_pictures, holds):
-    write_pictures(tmp_path, digits)
-    dataset = open_dataset(tmp_path)
-    assert (holds(dataset, digits), dataset.characters) == (True, True)
-    shifted = type(digits)(digits.pictures.roll(3, 3), digits.labels)[:10]
-    write_pictures(tmp_path / ".shifted", shifted)
-    mass = open_dataset(tmp_path / ".shifted").train.pictures.sum((0, 1, 2)).double()
-    assert mass @ torch.arange(28.0).double() / mass.sum() == pytest.approx(14, abs=0.5)

@@ -12,18 +12,18 @@ import pytest
 import torch
 from PIL import Image
 from pyarrow import parquet
+from scipy.io import savemat
 from torch.utils.data import Subset, TensorDataset
 
-from lenet.data import limits
 from lenet.data.dataset import Samples
-from lenet.data.formats import text
+from lenet.data.readers import part as limits
 from lenet.data.sources import open_dataset
 
 ARRAYS = {
     "keras": lambda x, y: (x[:, 0], y),
-    "channels last, one of n": lambda x, y: (x.transpose(0, 2, 3, 1) / 255, np.eye(10)[y]),
+    "channels last, one of n": lambda x, y: (x.transpose(0, 2, 3, 1), np.eye(10)[y]),
     "flat, labels in a column": lambda x, y: (x.reshape(len(x), -1).astype(int), y[:, None] * 1.0),
-    "dark ink, names": lambda x, y: (255 - x, y.astype(str)),
+    "names": lambda x, y: (x, y.astype(str)),
 }
 
 
@@ -34,6 +34,36 @@ def test_npz(tmp_path, digits, holds, form):
     assert holds(open_dataset(tmp_path / "a.npz"), digits[:30], digits[30:])
     np.savez_compressed(tmp_path / "b.npz", x, y)
     assert holds(open_dataset(tmp_path / "b.npz"), digits)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: 255 - x,
+        lambda x: x.view(np.int8),
+        lambda x: x.astype(np.uint16) * 200,
+        lambda x: (x / 2.55).astype(np.float32),
+        lambda x: 1e12 + x / 3,
+    ],
+)
+def test_arrays_keep_their_values(tmp_path, digits, change):
+    x, y = change(digits.pictures.numpy()), digits.labels
+    np.savez(tmp_path / "femnist_digits.npz", x_train=x, y_train=y, x_test=x, y_test=y)
+    assert np.array_equal(open_dataset(tmp_path / "femnist_digits.npz").test.pictures, x)
+
+
+MATLAB = {
+    "rows": lambda x, y: {"X": x.reshape(len(x), -1), "y": y[:, None]},
+    "columns": lambda x, y: {"data": x.reshape(len(x), -1).T, "label": y[None] * 1.0},
+    "pages": lambda x, y: {"images": x.transpose(1, 2, 0), "labels": y},
+    "struct": lambda x, y: {"set": {"train": {"images": x, "labels": y, "writers": y + 50}}},
+}
+
+
+@pytest.mark.parametrize("form", MATLAB)
+def test_matlab(tmp_path, digits, holds, form):
+    savemat(tmp_path / "a.mat", MATLAB[form](digits.pictures[:, 0].numpy(), digits.labels.numpy()))
+    assert holds(open_dataset((tmp_path / "a.mat").rename(tmp_path / "download")), digits)
 
 
 def test_arrays_of_no_split_are_not_trained_on(tmp_path, digits, holds):
@@ -57,7 +87,7 @@ def test_colour_arrays_keep_their_channels_and_their_classes_order(tmp_path):
     x = torch.randint(256, (4, 6, 9, 3)).byte()
     np.savez(tmp_path / "a.npz", images=x, labels=[0, 1, 1, 0], classes=["dog", "cat"])
     dataset = open_dataset(tmp_path / "a.npz")
-    assert (dataset.classes, dataset.characters) == (("dog", "cat"), False)
+    assert dataset.classes == ("dog", "cat")
     assert dataset.train.pictures.shape == (2, 3, 6, 9)
     assert all(
         (x == picture.permute(1, 2, 0)).all((1, 2, 3)).any() for picture in dataset.train.pictures
@@ -102,17 +132,16 @@ def test_hugging_faces_shards(tmp_path, digits, holds):
     write_shard(tmp_path / "data/train-00000-of-00002.parquet", digits[:20])
     write_shard(tmp_path / "data/validation-00000-of-00001.parquet", digits[30:])
     write_shard(tmp_path / "data/test-00000-of-00001.parquet", digits[:5], labelled=False)
-    assert "Only 1 of the 2 shards" in open_dataset(tmp_path, find_ink=False).notes[0]
+    assert "Only 1 of the 2 shards" in open_dataset(tmp_path).notes[0]
     write_shard(tmp_path / "data/train-00001-of-00002.parquet", digits[20:30])
-    dataset = open_dataset(tmp_path, find_ink=False)
+    dataset = open_dataset(tmp_path)
     assert holds(dataset, digits[:30], digits[30:], digits[30:])
     assert dataset.classes == tuple("9876543210")
-    assert open_dataset(tmp_path).characters
 
 
 COLUMNS = {
     "pixels": lambda x: {f"pixel{n}": column for n, column in enumerate(x.flatten(1).T.numpy())},
-    "lists": lambda x: {"image": (x.flatten(1) / 255).tolist()},
+    "lists": lambda x: {"image": x.flatten(1).tolist()},
     "nested lists": lambda x: {"image": x[:, 0].tolist()},
     "files": lambda x: {"image": list(map(png, x))},
 }
@@ -122,7 +151,7 @@ COLUMNS = {
 def test_parquet(tmp_path, digits, holds, refusal, form):
     columns, labels = COLUMNS[form](digits.pictures), digits.labels.tolist()
     parquet.write_table(pa.table(columns | {"digit": labels}), path := tmp_path / "a.parquet")
-    assert holds(open_dataset(path, find_ink=False), digits)
+    assert holds(open_dataset(path), digits)
     parquet.write_table(pa.table(columns | {"digit": [*labels[:-1], None]}), path)
     assert "row 40: the label is missing" in refusal(path)
 
@@ -140,7 +169,7 @@ def test_a_workbook(tmp_path, digits, holds):
     assert holds(open_dataset(tmp_path / "a.xlsx"), small[:30], small[30:])
 
 
-@pytest.mark.parametrize("name", ["a.npz", "a.npy", "a.parquet", "a.xlsx", "a.zip", "a.csv.gz"])
+@pytest.mark.parametrize("name", ["a.npz", "a.npy", "a.parquet", "a.xlsx", "a.zip", "a.mat"])
 def test_a_damaged_file_is_called_that(tmp_path, refusal, name):
     (tmp_path / name).write_text("<html>Not found</html>")
     assert "damaged" in refusal(tmp_path / name)
@@ -173,9 +202,8 @@ def test_what_unpacks_to_too_much_is_refused(tmp_path, refusal, monkeypatch, nam
 
 
 def test_a_large_gzip_is_refused_from_its_beginning(tmp_path, refusal, monkeypatch):
-    monkeypatch.setattr(text, "STRIDE", 100_000)
     monkeypatch.setattr(limits, "MOST_BYTES", 10**7)
-    rows = gzip.compress(200 * (784 * b"0," + b"1\n"))
+    rows = gzip.compress(900 * (784 * b"0," + b"1\n"))
     (tmp_path / "a.csv.gz").write_bytes(rows + bytes(10**8 // 3))  # only the beginning is rows
     assert "unpacks to" in refusal(tmp_path / "a.csv.gz")
 
@@ -192,10 +220,9 @@ def test_the_room_is_a_third_of_a_limit_on_memory(monkeypatch):
 
 
 ITEMS = {
-    "floats": lambda x, y: (x / 255, y),
+    "tensors": lambda x, y: (x, y[None].float()),
     "bytes": lambda x, y: (x[0].numpy(), int(y)),
-    "PIL": lambda x, y: (Image.fromarray(255 - x[0].numpy()), str(int(y))),
-    "normalised": lambda x, y: ((x / 255 - 0.13) / 0.31, y[None].float()),
+    "PIL": lambda x, y: (Image.fromarray(x[0].numpy()), str(int(y))),
 }
 
 
@@ -203,16 +230,11 @@ ITEMS = {
 def test_a_torch_dataset(digits, holds, form):
     dataset = open_dataset([ITEMS[form](s.pictures, s.labels) for s in digits])
     assert holds(dataset, digits)
-    levels = (-0.13 / 0.31, 0.87 / 0.31) if form == "normalised" else (0, 1)
-    assert (dataset.characters, dataset.levels) == (True, pytest.approx(levels))
 
 
-def test_a_users_network_gets_its_datasets_polarity_and_numbers(digits):
-    data = TensorDataset(1 - digits.pictures / 255, 2 * (digits.labels % 2))
-    dataset = open_dataset(data, keep_size=True)
-    assert dataset.source == "<TensorDataset, a torch Dataset>"
-    assert (dataset.classes, dataset.characters) == (("0", "1", "2"), False)
-    assert dataset.train.pictures.median() == 255
+def test_a_datasets_classes_name_its_labels(digits):
+    data = TensorDataset(digits.pictures, 2 * (digits.labels % 2))
+    assert open_dataset(data).source == "<TensorDataset, a torch Dataset>"
     data.classes = ["7 - seven", "b", "a"]
     assert open_dataset(Subset(data, range(20))).classes == ("7", "b", "a")
 

@@ -9,8 +9,8 @@ import torch
 from PIL import Image
 
 from lenet.data.dataset import joined
-from lenet.data.seen import identities, unseen
 from lenet.data.sources import open_dataset
+from lenet.data.splits import ids_of, unseen
 
 
 def save(path, rows, header=()):
@@ -48,6 +48,12 @@ def test_labels_in_a_file_of_their_own(tmp_path, digits, holds, refusal, header)
     assert "10 pictures but y_eval.csv has 11 labels" in refusal(tmp_path)
 
 
+def test_the_names_of_pictures_and_labels_may_differ_in_more(tmp_path, digits, holds):
+    save(tmp_path / "csvTrainImages 40x784.csv", digits.pictures.flatten(1).tolist())
+    save(tmp_path / "csvTrainLabel 40x1.csv", digits.labels[:, None].tolist())
+    assert holds(open_dataset(tmp_path), digits)
+
+
 def test_ids_and_gaps_are_no_classes(tmp_path, digits, write_csv, refusal):
     write_csv(tmp_path / "train.csv", digits)
     write_csv(tmp_path / "test.csv", replace(digits, labels=torch.arange(40)))
@@ -77,65 +83,28 @@ def test_pictures_are_no_litter(tmp_path, digits, write_pictures, holds):
     assert holds(open_dataset(tmp_path), digits)
 
 
-@pytest.mark.parametrize("change", [lambda x: x / 255 / 255, lambda x: 255 - x.repeat(3, axis=1)])
-def test_divided_twice_or_grey_in_colour(tmp_path, digits, holds, change):
-    np.savez(tmp_path / "a.npz", x=change(digits.pictures.numpy()), y=digits.labels)
-    assert holds(open_dataset(tmp_path / "a.npz"), digits)
-
-
-def test_rows_on_two_scales(tmp_path, digits, refusal):
-    pictures = digits.pictures.float()
-    pictures[35:] /= 255
-    np.savez(tmp_path / "a.npz", x=pictures, y=digits.labels)
-    assert "row 36: its pixels run from 0 to 1" in refusal(tmp_path / "a.npz")
-
-
-def test_standardised_splits_share_a_scale(tmp_path, digits):
-    x = digits.pictures / 80 - 0.4
-    x[0] *= 1.3
-    y = digits.labels
-    np.savez(tmp_path / "a.npz", x_train=x, y_train=y, x_test=x[1:], y_test=y[1:])
-    dataset = open_dataset(tmp_path / "a.npz")
-    assert torch.equal(dataset.train.pictures[1:], dataset.test.pictures)
-
-
-def test_tight_crops_and_small_things_on_black_are_characters(tmp_path, mnist):
-    some = mnist.test[torch.isin(mnist.test.labels, torch.tensor([3, 8]))][:100]
-    crops, blocks = some.pictures[..., 5:23, 5:23], torch.zeros(100, 28, 28, dtype=torch.uint8)
-    blocks[:, 2:26, 4:24] = 200
-    for pictures in (crops, 255 - crops, blocks):
-        np.savez(tmp_path / "a.npz", x=pictures, y=some.labels)
-        dataset = open_dataset(tmp_path / "a.npz")
-        assert (dataset.characters, dataset.train.pictures[:, 0, 0, 0].median()) == (True, 0)
-
-
-def test_seen_samples_outlast_a_change_of_scale(tmp_path, digits):
+def test_seen_samples_outlast_a_change_of_precision(tmp_path, digits):
     x = digits.pictures / 80 - 0.4
     x[0] *= 1.3
     np.savez(tmp_path / "a.npz", x=x[:30], y=digits.labels[:30])
     np.savez(tmp_path / "b.npz", x=x[1:].double(), y=digits.labels[1:])
-    assert (
-        len(unseen(everything(tmp_path / "b.npz"), identities(everything(tmp_path / "a.npz"))))
-        == 10
-    )
+    assert len(unseen(everything(tmp_path / "b.npz"), ids_of(everything(tmp_path / "a.npz")))) == 10
 
 
 def test_seen_photographs_outlast_a_change_of_size(tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (4, 6, 6, 3), np.uint8)
     for number, pixels in enumerate(noise):
         (folder := tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
-        Image.fromarray(pixels).resize((40 + number, 40)).save(folder / f"{number}.png")
+        Image.fromarray(pixels).resize((40 + 2 * number, 40)).save(folder / f"{number}.png")
     before = everything(tmp_path)
     (tmp_path / "a/0.png").unlink()
+    (tmp_path / "b/1.png").unlink()
     after = everything(tmp_path)
     assert before.pictures.shape[1:] != after.pictures.shape[1:]
-    assert not len(unseen(after, identities(before)))
+    assert not len(unseen(after, ids_of(before)))
 
 
-@pytest.mark.parametrize("crop", [slice(0, 28), slice(2, 26)])
-def test_seen_rows_are_known_as_files(tmp_path, digits, write_csv, write_pictures, crop):
-    light = replace(digits, pictures=digits.pictures[..., crop, crop])
-    dark = replace(light, pictures=255 - light.pictures)
-    table = write_csv(tmp_path / "a.csv", (light if crop.start == 0 else dark)[:30])
-    write_pictures(tmp_path / "files", dark)
-    assert len(unseen(everything(tmp_path / "files"), identities(everything(table)))) == 10
+def test_seen_rows_are_known_as_files(tmp_path, digits, write_csv, write_pictures):
+    table = write_csv(tmp_path / "a.csv", digits[:30])
+    write_pictures(tmp_path / "files", digits)
+    assert len(unseen(everything(tmp_path / "files"), ids_of(everything(table)))) == 10

@@ -5,7 +5,7 @@ import struct
 import pytest
 import torch
 
-from lenet.data.dataset import ink_extent
+from lenet.data.measures import ink_extent
 from lenet.data.sources import open_dataset
 
 FASHION_OPENING = [9, 0, 0, 3, 0, 2, 7, 2, 5, 5, 0, 9, 5, 5, 7, 9]
@@ -166,9 +166,25 @@ def test_what_is_no_data_set(tmp_path, refusal):
     ("dtype", "change"),
     [(">f4", lambda x: x / 255), (">f8", lambda x: x / 127.5 - 1), ("u1", lambda x: 255 - x)],
 )
-def test_floats_and_dark_ink(folder, write_idx, some, holds, dtype, change):
+def test_values_stay_as_they_are(folder, write_idx, some, dtype, change):
     write_idx(folder / "train-images-idx3-ubyte", change(some.pictures), dtype)
-    assert holds(open_dataset(folder), some, some[:9])
+    assert torch.equal(open_dataset(folder).train.pictures.float(), change(some.pictures).float())
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("X_mine_{}-idx3-ubyte.gz", "y_mine_{}-idx1-ubyte.gz"),
+        ("{}_img.bin", "{}_lbl.bin"),
+        ("femnist-digits-{}-images-idx3-ubyte", "femnist-digits-{}-labels-idx1-ubyte"),
+    ],
+)
+def test_any_names_will_do(tmp_path, write_idx, some, holds, names):
+    for split, samples in (("train", some), ("test", some[:9])):
+        write_idx(tmp_path / names[0].format(split), samples.pictures)
+        labels = write_idx(tmp_path / names[1].format(split), samples.labels)
+    assert holds(open_dataset(tmp_path), some, some[:9])
+    assert holds(open_dataset(labels), some, some[:9])
 
 
 def test_each_file_may_have_a_folder_of_its_own_name(folder, some, holds):

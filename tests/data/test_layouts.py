@@ -1,7 +1,9 @@
 """Folders and archives of several files, and pictures that a table names."""
 
+import re
 import shutil
 import tempfile
+import unicodedata
 import zipfile
 
 import numpy as np
@@ -59,8 +61,8 @@ def test_a_test_file_never_stands_in_for_a_bad_training_file(tmp_path, digits, w
 def test_listed_pictures(tmp_path, digits, write_pictures, holds, header, form):
     write_pictures(tmp_path / "images", digits, "{number}.png")
     write_list(tmp_path / "labels.csv", range(40), digits, header, form)
-    assert holds(open_dataset(tmp_path, find_ink=False), digits)
-    assert holds(open_dataset(tmp_path / "labels.csv", find_ink=False), digits)
+    assert holds(open_dataset(tmp_path), digits)
+    assert holds(open_dataset(tmp_path / "labels.csv"), digits)
 
 
 def test_a_competition(tmp_path, digits, write_pictures, holds):
@@ -68,18 +70,26 @@ def test_a_competition(tmp_path, digits, write_pictures, holds):
     write_list(tmp_path / "train.csv", names, digits)
     names = write_pictures(tmp_path / "test", digits[30:], "{number}.png")  # the same names
     write_list(tmp_path / "sample_submission.csv", names, digits[:10])
-    dataset = open_dataset(tmp_path, find_ink=False)
+    dataset = open_dataset(tmp_path)
     assert holds(dataset, digits)
     assert dataset.notes[0].endswith("and 10 more")
     write_list(tmp_path / "test.csv", names, digits[30:])
-    assert holds(open_dataset(tmp_path, find_ink=False), digits, digits[30:])
+    assert holds(open_dataset(tmp_path), digits, digits[30:])
 
 
 def test_one_list_for_the_folders_of_two_splits(tmp_path, digits, write_pictures, holds):
     names = write_pictures(tmp_path, digits[:30], "train/{number}.png")
     names += write_pictures(tmp_path, digits[30:], "test/{number}.png")
     write_list(tmp_path / "labels.csv", names, digits)
-    assert holds(open_dataset(tmp_path, find_ink=False), digits[:30], digits[30:])
+    assert holds(open_dataset(tmp_path), digits[:30], digits[30:])
+
+
+def test_a_list_may_compose_a_name_that_the_disk_keeps_decomposed(
+    tmp_path, digits, write_pictures, holds
+):
+    names = write_pictures(tmp_path, digits, unicodedata.normalize("NFD", "é/é{number}.png"))
+    write_list(tmp_path / "a.csv", [unicodedata.normalize("NFC", name) for name in names], digits)
+    assert holds(open_dataset(tmp_path), digits)
 
 
 def test_a_listed_picture_that_is_missing(tmp_path, digits, write_pictures, refusal):
@@ -93,8 +103,8 @@ def test_a_list_that_contradicts_the_folders(tmp_path, digits, write_pictures, h
     pens = "".join(f"{name},{'ab'[n % 2]}\n" for n, name in enumerate(names))
     (tmp_path / "pens.csv").write_text("file,pen\n" + pens)
     assert "give label_column='pen' or label_column='folder'" in refusal(tmp_path)
-    assert holds(open_dataset(tmp_path, label_column="folder", find_ink=False), digits)
-    assert open_dataset(tmp_path, label_column="pen", find_ink=False).classes == ("a", "b")
+    assert holds(open_dataset(tmp_path, label_column="folder"), digits)
+    assert open_dataset(tmp_path, label_column="pen").classes == ("a", "b")
 
 
 @pytest.fixture
@@ -114,12 +124,20 @@ def test_kaggles_archive(tmp_path, digits, write_csv, holds, scratch):
     assert (dataset.source, list(scratch.iterdir())) == (path, [])
 
 
+def test_an_archive_may_have_utf_8_names_without_saying_so(tmp_path, digits, write_pictures):
+    write_pictures(tmp_path / "in", digits[:20], "XX{label}/{number}.png")
+    shutil.make_archive(tmp_path / "a", "zip", tmp_path / "in")
+    content = (path := tmp_path / "a.zip").read_bytes()
+    path.write_bytes(re.sub(rb"XX(?=\d/)", "é".encode(), content))
+    assert open_dataset(path).classes[0] == "é0"
+
+
 def test_an_archive_within_an_archive(tmp_path, digits, write_pictures, holds):
     names = write_pictures(tmp_path / "pictures", digits, "{number}.png")
     write_list(tmp_path / "in/labels.csv", names, digits)
     shutil.make_archive(tmp_path / "in/pictures", "zip", tmp_path / "pictures")
     path = shutil.make_archive(tmp_path / "all", "zip", tmp_path / "in")
-    assert holds(open_dataset(path, find_ink=False), digits)
+    assert holds(open_dataset(path), digits)
 
 
 def test_an_archive_stays_within_its_temporary_folder(tmp_path, scratch, refusal):

@@ -8,12 +8,12 @@ import torch
 from PIL import Image
 
 from lenet import LenetError
-from lenet.data.dataset import Samples
-from lenet.data.line_sets import Composed, Synthetic
-from lenet.data.line_sources import holds_lines, open_lines
-from lenet.data.seen import digests
+from lenet.data.dataset import Samples, digests
+from lenet.data.line_sets import Composed, Synthetic, holds_lines, open_lines
+from lenet.models import LINE_CLASSES
 
 NOTHING = torch.empty(0, dtype=torch.int64)
+SIGNS = "0123456789.,-e+"
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def listed(folder, samples):
 
 
 def texts(lines):
-    return sorted("".join(text) for _, text in lines)
+    return sorted("".join(SIGNS[c] for c in text) for text in lines.texts())
 
 
 def test_texts_stay_as_they_are_written(tmp_path, written):
@@ -49,19 +49,19 @@ def test_texts_stay_as_they_are_written(tmp_path, written):
     listed(tmp_path / "set/train", [(written(3), label) for label in labels])
     listed(tmp_path / "set/test", [(written(3), label) for label in ("0.50", "9")])
     archive = shutil.make_archive(tmp_path / "set", "zip", tmp_path / "set")
-    with open_lines(archive, None, None) as lines:
-        assert texts(lines.to_learn(100, 0)[0]) == sorted([*labels[:-1], "12"])
-        assert texts(lines.to_test(NOTHING, whole=False)) == ["0.50", "9"]
+    lines = open_lines(archive, None, None)
+    assert texts(lines.to_learn(100, 0, SIGNS)[0]) == sorted([*labels[:-1], "12"])
+    assert texts(lines.to_test(NOTHING, False, SIGNS)) == ["0.50", "9"]
     assert set(lines.classes) == set("01237.,-e+")
-    assert [note.split()[0] for note in lines.notes] == ["Empty", "Spaces"]
+    assert [note.split()[0] for note in lines.dataset.notes] == ["Empty", "Spaces"]
 
 
 def test_arrays_and_torch_datasets_may_hold_lines(tmp_path, written):
     pairs = [(written(3), f"{number}.0") for number in range(5)]
     np.savez(tmp_path / "a.npz", x=np.stack([p for p, _ in pairs]), y=[t for _, t in pairs])
     for data in (pairs, tmp_path / "a.npz"):
-        with open_lines(data, None, None) as lines:
-            assert texts(lines.to_test(NOTHING, whole=True)) == [text for _, text in pairs]
+        lines = open_lines(data, None, None)
+        assert texts(lines.to_test(NOTHING, True, SIGNS)) == [text for _, text in pairs]
 
 
 @pytest.mark.parametrize(
@@ -84,8 +84,8 @@ def test_texts_are_told_from_the_names_of_classes(
 
 
 def test_the_splits_of_labelled_lines_share_none(written):
-    with open_lines([(written(2), f"{n:02}") for n in range(20)], None, None) as lines:
-        parts = [*map(texts, (*lines.to_learn(100, 0.25), lines.to_test(NOTHING, whole=False)))]
+    lines = open_lines([(written(2), f"{n:02}") for n in range(20)], None, None)
+    parts = [*map(texts, (*lines.to_learn(100, 0.25, SIGNS), lines.to_test(NOTHING, False, SIGNS)))]
     assert list(map(len, parts)) == [12, 4, 4]
     assert len({text for part in parts for text in part}) == 20
 
@@ -93,7 +93,7 @@ def test_the_splits_of_labelled_lines_share_none(written):
 def test_a_missing_label_is_named_by_its_row(tmp_path, written):
     folder = listed(tmp_path / "set", [(written(2), label) for label in ("12", "NaN", "34")])
     with pytest.raises(LenetError, match="row 3: the label is missing"):
-        holds_lines(folder, None)
+        open_lines(folder, None, None)
 
 
 def test_composed_lines_take_their_characters_from_their_own_split(mnist, monkeypatch):
@@ -103,10 +103,10 @@ def test_composed_lines_take_their_characters_from_their_own_split(mnist, monkey
     )
     names = ("one", "two", "three")
     lines = Composed(replace(mnist, classes=names, train=train, validation=validation, test=test))
-    parts = (*lines.to_learn(20, 0.5), lines.to_test(NOTHING, whole=False))
-    assert [{c for _, text in part for c in text} for part in parts] == [{n} for n in names]
+    parts = (*lines.to_learn(20, 0.5, names), lines.to_test(NOTHING, False, names))
+    assert [{c for text in part.texts() for c in text} for part in parts] == [{0}, {1}, {2}]
     with pytest.raises(LenetError, match="is a training sample"):
-        lines.to_test(digests(test.pictures), whole=False)
+        lines.to_test(digests(test.pictures), False, names)
 
 
 def test_synthetic_lines_never_repeat_between_blocks_or_splits(monkeypatch):
@@ -114,8 +114,9 @@ def test_synthetic_lines_never_repeat_between_blocks_or_splits(monkeypatch):
     monkeypatch.setattr("lenet.data.line_sets.BLOCK", 2)
 
     def strips():
-        parts = (*Synthetic().to_learn(7, 0.5), Synthetic().to_test(NOTHING, whole=False))
-        return [strip.tobytes() for part in parts for strip, _ in part]
+        lines, classes = Synthetic(), LINE_CLASSES
+        parts = (*lines.to_learn(7, 0.5, classes), lines.to_test(NOTHING, False, classes))
+        return [strip.tobytes() for part in parts for strip in part.pictures]
 
     first = strips()
     assert len(set(first)) == 7 + 4 + 5

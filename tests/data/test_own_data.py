@@ -7,7 +7,6 @@ import pytest
 import torch
 
 import lenet
-from lenet.data.matching import zoomed
 from lenet.data.retina import resized
 from lenet.training.evaluation import error_rate
 from lenet.training.recipes import RECIPES
@@ -47,15 +46,10 @@ def test_characters_are_shown_at_the_size_that_the_model_knows(
     tight = replace(some, pictures=resized(some.pictures[..., 5:23, 5:23], (16, 16)))  # as in USPS
     write_pair(tmp_path, "test", tight.pictures[:, 0], tight.labels)
     result = evaluate("--data", tmp_path)
-    assert "Scaling the characters by 0.71" in result["notes"]
-    assert result["test_error"] < error_rate(lenet.load(), tight) / 2
-
-
-def test_zooming_in_crops_the_margin(mnist):
-    pictures = mnist.test.pictures[:5]
-    assert torch.equal(
-        zoomed(pictures, 28 / 20, lenet.models.Retina(box=20)), pictures[..., 4:24, 4:24]
-    )
+    assert "In 300 of 300 pictures, the character was found, centred and scaled" in result["notes"]
+    model = lenet.load()
+    unscaled = model(lenet.present(tight.pictures, model.retina)).argmin(1) != tight.labels
+    assert result["test_error"] == error_rate(model, tight) < unscaled.float().mean() / 2
 
 
 def test_other_classes_are_named(tmp_path, write_pair, mnist, cli):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
+from lenet.data.augment import LineInputs, draw_line_warps, padded_width
 from lenet.data.distortion import Distortion
-from lenet.data.line_warp import LineInputs, draw_line_warps, padded_width
 from lenet.data.strips import Lines
 from lenet.models import LineReader
 

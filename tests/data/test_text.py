@@ -5,11 +5,9 @@ import numpy as np
 import pytest
 import torch
 
-from lenet.data import cells
-from lenet.data.formats import read_file
-from lenet.data.formats import text as table
-from lenet.data.preparation import prepared
-from lenet.data.sources import open_dataset, reading
+from lenet.data.readers import text as table
+from lenet.data.readers.labels import class_names
+from lenet.data.sources import open_dataset, read_rows
 from lenet.errors import LenetError
 
 PIXELS = [f"pixel{n}" for n in range(784)]
@@ -17,9 +15,9 @@ KAGGLE = ["label", *PIXELS]
 
 
 def read_table(path, label_column=None):
-    with reading(path, label_column) as request:
-        (part,), _ = prepared(read_file(path, request), None, keep_size=False)
-    return replace(part, pictures=torch.from_numpy(part.pictures))
+    (part,) = read_rows(path, label_column)
+    labels = part.labels and class_names(part.labels)
+    return replace(part, pictures=torch.from_numpy(part.pictures), labels=labels)
 
 
 @pytest.fixture
@@ -29,7 +27,7 @@ def some(mnist):
 
 @pytest.fixture
 def rows(some, monkeypatch):
-    monkeypatch.setattr(table, "BLOCK", 3)
+    monkeypatch.setattr(table, "BLOCK", 24_000)
     return [[str(int(s.labels)), *map(str, s.pictures.flatten().tolist())] for s in some]
 
 
@@ -60,28 +58,32 @@ FORMS = {
         [["label", *(f"{y}x{x}" for y in range(1, 29) for x in range(1, 29))], *rows]
     ),
     "savetxt": lambda rows: text([[f"{int(cell):.18e}" for cell in row] for row in rows]),
-    "zero to one": lambda rows: text(each(rows, lambda value: f"{value / 255:.4f}")),
     "decimal commas": lambda rows: text([[f"{cell},0" for cell in row] for row in rows], ";"),
-    "dark ink": lambda rows: text(each(rows, lambda value: str(255 - value))),
-    "minus one to one": lambda rows: text(each(rows, lambda value: f"{value / 127.5 - 1:.4f}")),
-    "standardised": lambda rows: text(each(rows, lambda value: f"{(value - 33) / 78:.4f}")),
     "aligned": lambda rows: text([[cell.rjust(4) for cell in row] for row in rows], " "),
     "label last without header": lambda rows: text([[*row[1:], row[0]] for row in rows]),
     "label last, numbered": lambda rows: text(
         [[f"V{n}" for n in range(785)], *([*row[1:], row[0]] for row in rows)]
     ),
+    "one-hot labels last": lambda rows: text(
+        [[*row[1:], *("01"[row[0] == str(n)] for n in range(10))] for row in rows], " "
+    ),
     "joined files": lambda rows: text([KAGGLE, *rows[:2], KAGGLE, *rows[2:]]),
     "remarks": lambda rows: text([[*KAGGLE, "remark"], [*rows[0], '"a, b"'], *rows[1:]]),
+    "a quoted line break": lambda rows: text(
+        [[*KAGGLE, '"my\nremark"'], [*rows[0], '"a,\n\n""b"""'], [*rows[1], '5" wide'], *rows[2:]]
+    ),
+    "pixels in one column": lambda rows: text(
+        [["emotion", "pixels", "Usage"], *([r[0], " ".join(r[1:]), "Training"] for r in rows)]
+    ),
+    "a list in one column": lambda rows: text([[f'"[{", ".join(r[1:])}]"', r[0]] for r in rows]),
 }
 
 
-@pytest.mark.parametrize("widest", [cells.WIDEST, 0])
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_reads_alike(tmp_path, some, rows, form, widest, monkeypatch):
-    monkeypatch.setattr(cells, "WIDEST", widest)
+def test_every_form_reads_alike(tmp_path, some, rows, form):
     (tmp_path / "a.csv").write_bytes(FORMS[form](rows).encode())
     found = read_table(tmp_path / "a.csv")
-    assert torch.equal(found.pictures, some.pictures)
+    assert (found.pictures.dtype, found.pictures.equal(some.pictures)) == (torch.uint8, True)
     assert found.labels == [row[0] for row in rows]
 
 
@@ -94,31 +96,34 @@ def test_the_unlabelled_form(tmp_path, some, rows, header, refusal):
     assert "no label column" in refusal(tmp_path / "a.csv")
 
 
-@pytest.mark.parametrize("papers", [[130] * 5, [200] * 5, [230] * 5, [135, 190, 160, 200, 150]])
-def test_dark_ink_on_grey_paper_becomes_light_ink_on_black(tmp_path, some, write_csv, papers):
-    paper = torch.tensor(papers)[:, None, None, None]
-    grey = paper - (paper - 40) * (some.pictures / 255) + torch.randn(5, 1, 28, 28)
-    write_csv(tmp_path / "a.csv", type(some)(grey.round().byte(), some.labels))
-    assert (read_table(tmp_path / "a.csv").pictures.int() - some.pictures).abs().float().mean() < 3
+@pytest.mark.parametrize(
+    ("change", "kind"),
+    [
+        (lambda value: 255 - value, torch.uint8),
+        (lambda value: value // 16, torch.uint8),
+        (lambda value: value - 128, torch.int32),
+        (lambda value: value * 257, torch.int32),
+        (lambda value: 1e9 + value / 7, torch.float64),
+    ],
+)
+def test_values_stay_as_they_are_written(tmp_path, some, rows, change, kind):
+    (tmp_path / "a.csv").write_text(text(each(rows, lambda value: str(change(value)))))
+    found = read_table(tmp_path / "a.csv").pictures
+    assert (found.dtype, found.double().equal(change(some.pictures.double()))) == (kind, True)
 
 
-@pytest.mark.parametrize("ground", [160, 255])
-def test_photographs_of_things_stay_as_they_are(tmp_path, some, write_csv, ground):
-    photos = torch.full((5, 1, 28, 28), ground, dtype=torch.uint8)
-    photos[..., 6:22, 6:22] = torch.randint(40, 70, (5, 1, 16, 16))
-    write_csv(tmp_path / "a.csv", type(some)(photos, some.labels))
-    assert torch.equal(read_table(tmp_path / "a.csv").pictures, photos)
-
-
-def test_a_network_of_whole_pictures_gets_dark_ink_as_it_is(tmp_path, digits, write_csv):
-    write_csv(tmp_path / "a.csv", type(digits)(255 - digits.pictures, digits.labels))
-    dataset = open_dataset(tmp_path / "a.csv", find_ink=False)
-    assert (dataset.characters, dataset.train.pictures.median()) == (False, 255)
-
-
-def test_pixels_from_0_to_16(tmp_path, some, rows):
-    (tmp_path / "a.csv").write_text(text(each(rows, lambda value: str(round(value * 16 / 255)))))
-    assert (read_table(tmp_path / "a.csv").pictures.int() - some.pictures).abs().max() <= 8
+def test_a_table_is_known_by_its_content(tmp_path, mnist, holds):
+    """As the digits of the UCI repository and of the Elements of Statistical Learning are named."""
+    train, test = mnist.train[:40], mnist.test[:9]
+    for samples, uci, esl in ((train, "tra", "train"), (test, "tes", "test")):
+        y, x = samples.labels, samples.pictures.flatten(1)
+        for name in ("uci", "esl"):
+            (tmp_path / name).mkdir(exist_ok=True)
+        np.savetxt(tmp_path / f"uci/optdigits.{uci}", np.column_stack([x, y]), "%d", ",")
+        np.savetxt(tmp_path / f"esl/zip.{esl}.gz", np.column_stack([y, x]), "%.4f", newline=" \n")
+    (tmp_path / "uci/optdigits.names").write_text("1. Title: Optical Recognition")
+    assert holds(open_dataset(tmp_path / "uci"), train, test)
+    assert holds(open_dataset(tmp_path / "esl"), train, test)
 
 
 def test_labels_are_any_text_and_the_file_may_be_compressed(tmp_path, rows):
@@ -129,7 +134,7 @@ def test_labels_are_any_text_and_the_file_may_be_compressed(tmp_path, rows):
 
 
 @pytest.mark.parametrize("index", [0, 3])
-@pytest.mark.parametrize("cell", ["", "abc", "nan", "inf", "-1", "256", "#DIV/0!"])
+@pytest.mark.parametrize("cell", ["", "abc", "nan", "inf", "#DIV/0!"])
 def test_a_bad_pixel_is_named_by_row_and_column(tmp_path, rows, index, cell):
     rows[index][40] = cell
     (tmp_path / "a.csv").write_text("\n" + text(rows))
@@ -140,13 +145,18 @@ def test_a_bad_pixel_is_named_by_row_and_column(tmp_path, rows, index, cell):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda rows: [*rows[:4], rows[4][:300]], "row 5: it ends at column 300"),
+        (lambda rows: [*rows[:4], rows[4][:300]], "row 5: column 301 holds ''"),
         (lambda rows: [*rows[:2], [*rows[2], "0"]], "row 3: it ends at column 786"),
         (lambda rows: [*rows[:3], ["", *rows[3][1:]]], "row 4: the label is missing"),
         (lambda rows: [rows[0][:5], *rows], "row 1: too few columns"),
         (lambda rows: [row[:700] for row in rows], "700 columns make no square picture"),
         (lambda rows: [[*row[:-1], ""] for row in rows], "have a label, and to lack a pixel"),
-        (lambda rows: [["who", "what", *PIXELS]], "both 'who' and 'what'"),
+        (lambda rows: [["who", "what", *PIXELS], ["1", *rows[0]]], "both 'who' and 'what'"),
+        (lambda rows: [rows[0], ['"7', *rows[1][1:]]], "row 2: a quotation mark is never closed"),
+        (
+            lambda rows: [["1", " ".join(r[n:])] for n, r in zip((1, 1, 2), rows, strict=False)],
+            "row 3: its pic",
+        ),
         (lambda rows: [KAGGLE], "no row of pixels"),
         (lambda rows: [], "no row of pixels"),
     ],
@@ -243,7 +253,10 @@ NUMBERS, WORDS = ["0", "1", "2"], ["cat", "dog", "horse"]
     ("usual", "junk"),
     [
         *((NUMBERS, junk) for junk in ("NaN", "?", "-", "about 2", "1.5", "-1", "9999", "Total")),
-        *((WORDS, junk) for junk in ("nan", "N/A", "#REF!", "CAT", "cat.", "\x1b[1mdog", "a\tb")),
+        *(
+            (WORDS, junk)
+            for junk in ("nan", "N/A", "#REF!", "CAT", "cat.", "Total", "\x1b[1mdog", "a\tb")
+        ),
     ],
 )
 def test_a_stray_label_is_no_class(tmp_path, refusal, usual, junk):

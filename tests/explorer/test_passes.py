@@ -8,6 +8,7 @@ from torch.testing import assert_close
 import lenet
 from lenet import exercises, models, nn
 from lenet.checking import stock
+from lenet.data.dataset import Samples
 from lenet.data.retina import present
 from lenet.explorer.description import LOSSES, describe
 from lenet.explorer.passes import passes
@@ -121,7 +122,10 @@ def test_the_doubts_are_those_of_predict(mnist):
     pairs = mnist.test.pictures[:40].view(2, 20, 28, 28)
     pictures = torch.cat([pairs[0, :3], pairs.amax(0)])  # digits, and two in one place
     subject.network.thresholds["gap"] = 60
-    reasons = [reading.reason for reading in read_samples(pictures.numpy(), subject.network)]
+    reasons = [
+        reading.reason
+        for reading in read_samples(Samples(pictures, torch.zeros(len(pictures))), subject.network)
+    ]
     assert [passes(subject, picture)["doubt"] for picture in pictures] == reasons
     assert set(reasons) == {None, "no character", "close call"}
 

@@ -45,10 +45,10 @@ def test_a_pattern_checks_the_line(lenet5):
 
 def test_the_bundled_weights_accept_digits_and_reject_their_pieces(mnist):
     model, made = lenet.load(), synthesise(mnist.test[:1000], mnist.classes, 200, seed=1)
-    wrong = made.pictures[made.labels == NO_CHARACTER].numpy()
+    wrong = made[made.labels == NO_CHARACTER]
     assert len(wrong) == 200
     assert np.mean([r.rejected for r in read_samples(wrong, model)]) > 0.8
-    assert np.mean([r.rejected for r in read_samples(mnist.test.pictures.numpy(), model)]) < 0.02
+    assert np.mean([r.rejected for r in read_samples(mnist.test, model)]) < 0.02
 
 
 def test_the_seed_fixes_what_is_synthesised(mnist):

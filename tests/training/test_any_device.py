@@ -34,7 +34,7 @@ def test_a_step_stays_on_its_device_and_reads_nothing_back(mnist, name, monkeypa
     if recipe.loss == "string":
         samples = Lines.of([(np.zeros((32, 40), np.uint8), "12")] * 8, model.classes)
     monkeypatch.setattr(trial, "fastest", lambda _, step: (Backend(), step))
-    data = RunData(Splits(samples, samples, samples), None, [], 0)
+    data = RunData(Splits(samples, samples, samples), None, [], 0, 0, None)
     run = Run(replace(recipe, batch_size=8), model, data, Team(META), OwnCode(), None, plain=False)
     indices, warps, labels, *sizes = next(run.task.batches(run.recipe, samples, 0))
     run.batch = Batch(

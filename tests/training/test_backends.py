@@ -5,7 +5,7 @@ import sys
 import pytest
 import torch
 
-from lenet.data import warp
+from lenet.data import augment
 from lenet.functional import convolution
 from lenet.functional.losses.rbf_map import RBFMAPLoss
 from lenet.functional.rbf import RBF
@@ -38,7 +38,7 @@ EDITS = {
     "The gradient of the loss": (RBFMAPLoss, "backward", scaled(RBFMAPLoss.backward)),
     "The gradient": (loop, "backpropagate", clipping),
     "The update": (AdamW, "update", lambda self, θ, g, rate: θ.sub_(0.01 * g)),
-    "The distortion": (warp, "brighten", scaled(warp.brighten, 1.01)),
+    "The distortion": (augment, "brighten", scaled(augment.brighten, 1.01)),
 }
 
 

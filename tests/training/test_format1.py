@@ -11,13 +11,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 import lenet
-from lenet.data.format1 import format1_splits
-from lenet.data.splits import fingerprint
 from lenet.models import checkpoint
-from lenet.training.evaluation import evaluation_set
 
 FOLDERS = Path(__file__).parent / "format1"
 METRICS = json.loads((FOLDERS / "finished" / "metrics.json").read_text())
@@ -46,39 +42,16 @@ def test_it_is_scored_on_its_own_held_out_samples(cli, digits):
     assert (result["test_error"], result["test_samples"]) == (METRICS["test_error"], 48)
 
 
-def with_a_split_column(path, skipped=0):
-    header = ",".join(["split", "label", *(f"pixel{n}" for n in range(784))])
-    rows = path.read_text().splitlines()[skipped:]
-    rows = [f"{'train' if n % 3 else 'test'},{row}" for n, row in enumerate(rows)]
-    path.write_text("\n".join([header, *rows]))
-    return path
-
-
 def trained_on(path):
     model = lenet.load(FOLDERS / "finished")
     model.provenance["source"] = str(path.resolve())
     return model
 
 
-def test_a_split_column_means_nothing_to_it(digits):
-    assert len(evaluation_set(trained_on(with_a_split_column(digits))).samples) == 48
-
-
 def test_its_own_data_are_refused_once_they_have_changed(digits):
+    digits.write_text(digits.read_text().partition("\n")[2])
     with pytest.raises(lenet.LenetError, match="has changed since this run trained on it"):
-        lenet.evaluate(trained_on(with_a_split_column(digits, skipped=1)))
-
-
-def test_its_samples_are_known_in_files_that_are_prepared_otherwise_today(mnist, tmp_path):
-    for number, sample in enumerate(mnist.test[:12]):
-        (folder := tmp_path / "train" / str(number % 2)).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(sample.pictures[0].numpy()).save(folder / f"{number}.png")
-    model = trained_on(tmp_path)
-    train = format1_splits(str(tmp_path), None, 0.1)[0].train
-    model.provenance["format1"]["fingerprint"] = fingerprint(train)
-    shutil.copytree(tmp_path / "train", more := tmp_path / ".more" / "train")
-    shutil.copy(more / "0/0.png", more / "0/copy.png")
-    assert evaluation_set(model, more).left_out >= len(train)
+        lenet.evaluate(trained_on(digits))
 
 
 def test_it_resumes_to_the_result_of_the_unbroken_run(cli, digits, tmp_path, interrupt):

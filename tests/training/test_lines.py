@@ -164,7 +164,8 @@ def test_a_text_too_long_for_its_line_is_reported():
 @pytest.mark.parametrize(("size", "width"), [(3000, 90), (10**7, 90), (10**5, 2000)])
 def test_tuning_takes_about_as_long_whatever_the_set(size, width):
     lines = Synthetic()
-    lines.source, lines.width, lines.available = "mine", width, lambda share: size * (1 - share)
+    lines.dataset = replace(lines.dataset, source="mine")
+    lines.width, lines.available = width, lambda share: size * (1 - share)
     recipe = tuned(replace(LINES, init="bundled"), lines)
     columns = recipe.epochs * min(recipe.lines, lines.available(recipe.validation)) * width
     assert columns == pytest.approx(COLUMNS, rel=0.2)

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 import lenet
+from lenet.data.augment import Inputs
 from lenet.data.dataset import Dataset, Samples
 from lenet.data.distortion import Distortion
 from lenet.data.retina import present
-from lenet.data.warp import Inputs
 from lenet.models import BoostedLeNet4
 from lenet.training import boosting
 from lenet.training.recipes import RECIPES, default, paper, perceptron

@@ -18,6 +18,7 @@ CHANGES = [
     ("options", {"pooling": "average"}),
     ("weights", "fan_in"),
     ("init", "bundled"),
+    ("pictures", "whole"),
     ("limit", 40),
     ("distortion", None),
     *((f"distortion.{limit.name}", 0.5) for limit in fields(Distortion)),

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from lenet.backends.kernels import compiled_inputs
+from lenet.data.augment import Inputs, draw_warps
 from lenet.data.distortion import Distortion
 from lenet.data.retina import present
-from lenet.data.warp import Inputs, draw_warps
 from lenet.models import LeCun89, LeNet1, Retina
 
 RETINAS = [
@@ -60,6 +60,18 @@ def test_the_kernel_matches_grid_sample(retina):
     indices, points = torch.randint(50, (37,)), warps(37, WILD, retina)
     ours, theirs = (inputs_of(pictures, retina, plain)(indices, points) for plain in (False, True))
     torch.testing.assert_close(ours, theirs, atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("kind", [torch.uint8, torch.int32, torch.float64])
+def test_the_datas_background_lies_round_a_distorted_picture(kind):
+    retina = Retina(32, 20, channels=3, levels=(200, 10), padding=(200, 90, 7))
+    pictures, indices = torch.randint(256, (5, 3, 20, 20)).to(kind), torch.arange(5)
+    ours, theirs = (inputs_of(pictures, retina, plain) for plain in (False, True))
+    points, still = warps(5, WILD, retina), warps(5, Distortion(), retina)
+    torch.testing.assert_close(ours(indices, points), theirs(indices, points), atol=2e-4, rtol=0)
+    torch.testing.assert_close(ours(indices, still), present(pictures, retina), atol=2e-4, rtol=0)
+    corner = ours(indices, points + 99)[0, :, 0, 0].tolist()
+    assert corner == pytest.approx([retina.value(level) for level in retina.padding], abs=1e-6)
 
 
 def test_the_jitter_is_centred_and_within_its_limit():

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from lenet import nn
 from lenet.data.dataset import Samples
-from lenet.data.retina import boxed, brighten, present
+from lenet.data.retina import boxed, brighten, present, visible
 from lenet.data.strips import HEIGHT, Lines, Strips
 from lenet.functional import NO_CHARACTER
 from lenet.models import Network, Retina
@@ -111,8 +111,8 @@ def _thumbnails(pictures: Tensor, captions: Sequence[str]) -> Image.Image:
     rows, columns = pictures.shape[2:]
     if max(rows, columns) > THUMBNAIL or 2 * columns < rows:
         rows = columns = THUMBNAIL
-    tiles = boxed(pictures.cpu(), Retina(box=(rows, columns), channels=3)).permute(0, 2, 3, 1)
-    return sheet(tiles, captions)
+    tiles = boxed(visible(pictures.cpu()), Retina(box=(rows, columns), channels=3))
+    return sheet(tiles.permute(0, 2, 3, 1), captions)
 
 
 def confusion(labels: Tensor, guesses: Tensor, classes: Sequence[str]) -> Image.Image:

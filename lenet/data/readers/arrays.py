@@ -1,0 +1,139 @@
+"""Named arrays, as NumPy and MATLAB save them."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lenet.data.readers.formats import format_of
+from lenet.data.readers.labels import LABEL, as_written, is_one_hot, named
+from lenet.data.readers.part import (
+    NoSamples,
+    Part,
+    Request,
+    as_pictures,
+    check_size,
+    is_picture,
+    split_of,
+)
+from lenet.errors import LenetError
+from lenet.wording import setting
+
+CLASS_NAMES = re.compile(r"(?i)classes|(class|label|target)_?names")
+
+Arrays = dict[str, np.ndarray]
+
+
+def read(path: Path, request: Request) -> list[Part]:
+    arrays = _arrays(path)
+    classes = next((as_written(a.ravel()) for n, a in arrays.items() if CLASS_NAMES.match(n)), [])
+    arrays = {name: array for name, array in arrays.items() if not CLASS_NAMES.match(name)}
+    parts, splits = [], dict.fromkeys(map(split_of, arrays))
+    for split in splits:
+        own = {name: array for name, array in arrays.items() if split_of(name) == split}
+        if part := _part(own, path, request.label_column, len(splits) > 1):
+            parts.append(replace(named(part, classes), split=split))
+    if not parts:
+        held = ", ".join(f"{name} {array.shape}" for name, array in list(arrays.items())[:4])
+        raise NoSamples(f"{path} holds no pictures, only {held}; save (samples, rows, columns)")
+    return parts
+
+
+def labels_in(path: Path, count: int) -> list[str] | None:
+    return next(filter(None, map(_labels, _arrays(path).values())), None)
+
+
+def _arrays(path: Path) -> Arrays:
+    with path.open("rb") as file:
+        check_size(path, path.stat().st_size)
+        try:
+            if format_of(path) == "matlab":
+                from scipy.io import loadmat, whosmat  # SciPy is slow to import
+
+                check_size(path, sum(np.prod(shape, dtype=float) for _, shape, _ in whosmat(file)))
+                return dict(_fields(loadmat(file, simplify_cells=True)))
+            if not zipfile.is_zipfile(path):
+                return {"an array": np.load(file)}
+            with np.load(file) as archive:
+                check_size(path, sum(member.file_size for member in archive.zip.infolist()))
+                return {n: a for n, a in archive.items() if isinstance(a, np.ndarray) and a.ndim}
+        except (LenetError, MemoryError):
+            raise
+        except NotImplementedError:
+            raise LenetError(f"{path} is in MATLAB's format 7.3; save it with -v7") from None
+        except Exception as error:  # the libraries raise many kinds on a damaged file
+            if "Object arrays" in str(error):  # loading them could run any code
+                raise LenetError(f"{path} holds Python objects; save numbers and strings") from None
+            raise LenetError(f"{path} is damaged or holds no arrays; get a new copy") from error
+
+
+def _fields(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    """MATLAB's arrays, with those within a struct as dataset.train.images."""
+    for name, value in struct.items():
+        if isinstance(value, dict):
+            yield from _fields(value, f"{prefix}{name}.")
+        elif isinstance(value, np.ndarray) and value.ndim:
+            yield prefix + name, value
+
+
+def _part(arrays: Arrays, path: Path, wanted: str | None, is_one_of_several: bool) -> Part | None:
+    labels = {name: found for name, array in arrays.items() if (found := _labels(array))}
+    counts = set(map(len, labels.values()))
+    stacks = {
+        # MATLAB counts the samples along the last axis.
+        name: np.moveaxis(a, -1, 0) if len(a) not in counts and a.shape[-1] in counts else a
+        for name, a in arrays.items()
+        if name not in labels and a.dtype.kind in "buif" and a.ndim > 1
+    }
+    # scikit-learn has the same pictures twice: square, and flat.
+    names = [name for name, a in stacks.items() if a.ndim > 2]
+    names = names or [name for name, a in stacks.items() if is_picture(a.shape[1])]
+    if not names:
+        return None
+    if len(names) > 1:
+        raise LenetError(
+            f"{path} has pictures in both {names[0]!r} and {names[1]!r}; "
+            "name the arrays x_train, y_train, x_test and y_test"
+        )
+    origin = f"{path}, {names[0]}" if is_one_of_several else str(path)
+    pictures = as_pictures(stacks[names[0]], origin)
+    part = Part(origin, pictures, None, rows=range(1, len(pictures) + 1))
+    if not labels:
+        return part
+    name = _label_array(
+        [n for n in labels if len(labels[n]) == len(part)] or [*labels], wanted, path
+    )
+    if len(labels[name]) != len(part):
+        raise LenetError(
+            f"{origin} has {len(part):,} pictures but {len(labels[name]):,} labels; "
+            "save arrays that belong together"
+        )
+    return replace(part, labels=labels[name], label_column=name)
+
+
+def _labels(array: np.ndarray) -> list[str] | None:
+    if array.ndim == 1 or (array.ndim == 2 and array.shape[1] == 1):
+        return as_written(array.ravel())
+    if array.ndim == 2 and array.dtype.kind in "buif" and array.size:
+        return as_written(array.argmax(1)) if is_one_hot(array).all() else None
+    return None
+
+
+def _label_array(names: list[str], wanted: str | None, path: Path) -> str:
+    def words(name: str) -> list[str]:
+        return [word for word in re.findall(r"[a-z0-9]+", name.lower()) if not split_of(word)]
+
+    if wanted is None:
+        found = [name for name in names if any(map(LABEL.fullmatch, words(name)))] or names
+    else:
+        found = [name for name in names if words(name) == words(wanted)]
+    if len(found) != 1:
+        choice = " or ".join((found or names)[:4])
+        raise LenetError(
+            f"the labels of {path} could be {choice}; say which with {setting('label_column')}"
+        )
+    return found[0]

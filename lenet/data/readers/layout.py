@@ -1,0 +1,186 @@
+"""Which files of a folder or an archive make up a data set, and which split each belongs to."""
+
+import os
+import re
+import tempfile
+import zipfile
+import zlib
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from lenet.data.readers import idx
+from lenet.data.readers.folders import LEVELS, read_class_folders
+from lenet.data.readers.formats import format_of, read_file
+from lenet.data.readers.part import NoSamples, Part, Request, check_size, some, split_of
+from lenet.errors import LenetError
+from lenet.pictures.listing import SUFFIXES
+
+LITTER = re.compile(
+    r"(?i)(readme|licen[cs]e|citation)(\.\w+)?|~\$.*|thumbs\.db|desktop\.ini|.*\.md"
+)
+SHARD = re.compile(r"\d+-of-(\d+)(-\w+)?|^(part[-_.]?)?\d+(-[-\w]+)?(?=\.)")
+MOST_ALIKE = 10  # more files than that with one suffix are notes on single pictures, or the like
+METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # others can outgrow their stated size
+
+
+def read_path(path: Path, request: Request) -> list[Part]:
+    """A folder or a file. One IDX file stands for its whole data set."""
+    if path.is_dir():
+        return read_folder(path, request)
+    return idx.read_family(path) if format_of(path) == "idx" else read_file(path, request)
+
+
+def read_folder(folder: Path, request: Request) -> list[Part]:
+    files, request = _files_in(folder), request._replace(root=folder)
+    pictures = [file for file in files if file.suffix.lower() in SUFFIXES]
+    formats = {file: format_of(file) for file in files if file.suffix.lower() not in SUFFIXES}
+    if "idx" in formats.values():
+        return idx.read_nearest(folder, [file for file in formats if formats[file] == "idx"])
+    archives = [file for file in formats if formats[file] == "archive"]
+    tables = sorted(file for file in formats if formats[file] not in (None, "archive"))
+    alike = Counter(f.suffix for f in tables if formats[f] == "text" and f.suffix != ".csv")
+    tables = [file for file in tables if alike[file.suffix] <= MOST_ALIKE]
+    level = request.label_column if request.label_column in LEVELS else None
+    problems: dict[Path, NoSamples] = {}
+    parts = [] if level and pictures else _read_files(folder, tables, request, problems)
+    if not _can_train(parts):
+        parts = [part for part in parts if part.labels or not pictures]
+        listed = {file for part in parts for file in part.files}
+        in_classes = read_class_folders(folder, [p for p in pictures if p not in listed], level)
+        parts += [part for part in in_classes if part.split not in {own.split for own in parts}]
+    if not parts:
+        parts = _read_files(folder, archives, request, problems)
+    lost = [problem for file, problem in problems.items() if split_of(file.name) == "train"]
+    if lost and not any(part.split in ("train", "") for part in parts):
+        raise lost[0]
+    if not parts:
+        raise next(iter(problems.values())) if len(problems) == 1 else _nothing(folder, pictures)
+    used = {file for part in parts for file in part.files}
+    if unused := [file for file in files if file not in used]:
+        note = f"Left out, for want of a label, a split or a known format: {some(unused)}"
+        parts[0] = replace(parts[0], notes=(*parts[0].notes, note))
+    return parts
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """At any depth, without hidden files, litter and the folders of runs."""
+    files: list[Path] = []
+    visited = set()
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited or any(name.startswith("events.out.tfevents") for name in names):
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(n for n in subfolders if not n.startswith((".", "__MACOSX")))
+        files += [Path(parent, n) for n in sorted(names) if n[0] != "." and not LITTER.fullmatch(n)]
+    return files
+
+
+def _can_train(parts: list[Part]) -> bool:
+    return any(part.labels and part.split in ("train", "") for part in parts)
+
+
+def _read_files(
+    folder: Path, files: list[Path], request: Request, problems: dict[Path, NoSamples]
+) -> list[Part]:
+    """Those that are named for a split, and the others only if that leaves none to train on."""
+    splits = {f: split_of(f.relative_to(folder)) for f in files if "submission" not in f.name}
+    parts: list[Part] = []
+    owners: dict[str, Path] = {}
+    for is_named in (True, False):
+        for file in [] if _can_train(parts) else [f for f in splits if bool(splits[f]) == is_named]:
+            try:
+                found = read_file(file, request)
+            except NoSamples as problem:
+                problems[file] = problem
+                continue
+            for part in found:
+                part = replace(part, split=part.split or splits[file], files=(*part.files, file))
+                parts.append(replace(part, notes=part.notes + _missing_shards(file, files)))
+                owner = owners.setdefault(part.split or "train", file) if part.labels else file
+                if _series(owner) != _series(file):
+                    raise LenetError(
+                        f"{folder} holds both {owner.relative_to(folder)} and "
+                        f"{file.relative_to(folder)}; give one of the files, or keep one for each "
+                        "of train, valid and test, with that word in its name"
+                    )
+    return parts
+
+
+def _series(file: Path) -> Path:
+    """Equal for the shards of one split, such as train-00001-of-00003.parquet."""
+    return file.with_name(SHARD.sub("#", file.name)) if file.suffix == ".parquet" else file
+
+
+def _missing_shards(file: Path, files: list[Path]) -> tuple[str, ...]:
+    shard = SHARD.search(file.name)
+    present = [other for other in files if _series(other) == _series(file)]
+    if shard and shard[1] and file == present[0] and len(present) < int(shard[1]):
+        return (f"Only {len(present)} of the {int(shard[1])} shards of {file} are there",)
+    return ()
+
+
+def _nothing(folder: Path, pictures: list[Path]) -> LenetError:
+    if pictures:
+        return LenetError(
+            f"nothing says which class each picture in {folder} has; put each class's pictures "
+            "in a subfolder with its name, or add a CSV file of file names and labels"
+        )
+    return LenetError(
+        f"{folder} holds no IDX files, tables, arrays or subfolders of pictures; "
+        "give the folder that has the data set"
+    )
+
+
+def read_archive(path: Path, request: Request) -> list[Part]:
+    """A .zip is unpacked into a temporary folder. Its pictures are then held in memory, encoded."""
+    with tempfile.TemporaryDirectory(prefix="lenet-") as scratch:
+        folder = Path(scratch).resolve() / path.name  # the name may tell a published set
+
+        def shown(text: object) -> str:
+            return str(text).replace(str(folder), str(path))
+
+        try:
+            size = _unpack(path, folder, 0)
+            for inner in sorted(folder.rglob("[!.]*.zip")):  # Kaggle packs archives into one more
+                if inner.is_file():
+                    size = _unpack(inner, inner.with_suffix(""), size)
+                    inner.unlink()
+            if deeper := [f for f in folder.rglob("[!.]*.zip") if f.is_file()]:
+                raise LenetError(f"{deeper[0]} is packed three times over; unpack the archive")
+            parts = read_folder(folder, request)
+        except LenetError as error:
+            raise type(error)(shown(error)) from error.__cause__
+        for part in parts:
+            for n, picture in enumerate(part.pictures if isinstance(part.pictures, list) else ()):
+                file = picture.content
+                content = file.read_bytes() if isinstance(file, Path) else file
+                part.pictures[n] = picture._replace(name=shown(picture.name), content=content)
+    return [
+        replace(part, origin=shown(part.origin), notes=tuple(map(shown, part.notes)), files=())
+        for part in parts
+    ]
+
+
+def _unpack(path: Path, folder: Path, size: int) -> int:
+    """Adds to `size`. zipfile makes no links, and keeps a name such as ../x within the folder."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+            size += sum(member.file_size for member in members)
+            check_size(path, size, len(members))
+            if any(m.flag_bits & 1 or m.compress_type not in METHODS for m in members):
+                raise LenetError(f"{path} has a password or an unusual compression; unpack it")
+            folder.mkdir(exist_ok=True)
+            for member in members:
+                if not member.flag_bits & 0x800:  # zip and macOS write UTF-8 without saying so
+                    with suppress(UnicodeError):
+                        member.filename = member.filename.encode("cp437").decode()
+                member.filename = member.filename.replace("\\", "/")  # as Windows may write them
+                archive.extract(member, folder)
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError):
+        raise LenetError(f"{path} is damaged or is no zip archive; get a new copy") from None
+    return size

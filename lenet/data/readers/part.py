@@ -1,0 +1,171 @@
+"""What a reader is asked, what it finds, and how much it may read."""
+
+import gzip
+import math
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from lenet.data.dataset import Picture
+from lenet.errors import LenetError
+from lenet.pictures.values import narrowed
+
+SMALLEST = 4  # pixels along a side
+MOST_BYTES = 4_000_000_000  # EMNIST ByClass has 640 MB
+MOST_SAMPLES = 10_000_000
+MOST_CLASSES = 10_000
+
+SPLITS = {
+    "train": r"train(ing)?|(?<=\.)tra$",
+    "validation": "val(id|idation)?|dev|eval(uation)?",
+    "test": r"test(ing)?|t10k|(?<=\.)tes$",
+}
+SPLIT_WORDS = {
+    split: re.compile(rf"(?<![a-z])[xy]?({words})(set|data|images|labels|[xy])?(?![a-z])")
+    for split, words in SPLITS.items()
+}
+
+
+class NoSamples(LenetError):
+    """The file holds something else, such as notes. Beside a data set, it is only left out."""
+
+
+class Request(NamedTuple):
+    label_column: str | None = None
+    root: Path | None = None  # the folder that is being read; a table's pictures lie under it
+
+
+@dataclass(frozen=True)
+class Part:
+    """The samples of one split of one file, in the file's order."""
+
+    origin: str  # for messages
+    pictures: np.ndarray | list[Picture]  # an array is (N, channels, rows, columns)
+    labels: list[str] | None  # just as they are written
+    split: str = ""  # a key of SPLITS, if the data say
+    classes: tuple[str, ...] = ()  # in the file's own order, if it lists them
+    rows: Sequence[int] | None = None  # each sample's number in its table or array
+    label_column: str | None = None  # where the labels were, if there could be a choice
+    hints: tuple[str, ...] = ()  # the names of its file and folders, which may tell a published set
+    files: tuple[Path, ...] = ()  # all that were read
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.pictures)
+
+    def place(self, index: int) -> str:
+        return f"{self.origin}, row {self.rows[index] if self.rows else index + 1}"
+
+    def only(self, kept: Sequence[int]) -> "Part":
+        def pick(values: Any) -> Any:
+            if isinstance(values, np.ndarray):
+                return values[list(kept)]
+            return values and [values[index] for index in kept]
+
+        pictures, labels, rows = map(pick, (self.pictures, self.labels, self.rows))
+        return replace(self, pictures=pictures, labels=labels, rows=rows)
+
+    def by_split(self, splits: Sequence[str]) -> list["Part"]:
+        """`splits` has a key of SPLITS for each sample."""
+        members = {split: [n for n, own in enumerate(splits) if own == split] for split in SPLITS}
+        return [replace(self.only(own), split=split) for split, own in members.items() if own]
+
+    def labelled(self, labels: list[str] | None, file: Path) -> "Part":
+        if labels and len(labels) != len(self):
+            raise LenetError(
+                f"{self.origin} has {len(self):,} pictures but {file.name} has "
+                f"{len(labels):,} labels; use files that belong together"
+            )
+        return replace(self, labels=labels, files=(*self.files, file)) if labels else self
+
+
+def split_of(name: str | PurePath) -> str:
+    """The split that a name speaks of, or "". In a path, the last name that speaks of one."""
+    for piece in reversed(name.parts) if isinstance(name, PurePath) else [name]:
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", piece).lower()
+        found = [split for split, word in SPLIT_WORDS.items() if word.search(words)]
+        if len(found) == 1 or found == ["train", "validation"]:  # "trainval" is trained on
+            return found[0]
+    return ""
+
+
+def some(things: Sequence[object]) -> str:
+    return f"{things[0]}" + (f" and {len(things) - 1:,} more" if len(things) > 1 else "")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """Unpacked if it is gzipped. Browsers unpack a download and keep its name."""
+    with path.open("rb") as file, gzip.open(file) as unpacked:
+        yield unpacked if file.peek(2)[:2] == b"\x1f\x8b" else file  # type: ignore[misc]
+
+
+def is_picture(count: int) -> bool:
+    """Whether so many values make a square, in grey or in colour."""
+    grey, colour = math.isqrt(max(count, 0)), math.isqrt(max(count, 0) // 3)
+    return (count == grey**2 and grey >= SMALLEST) or (count == 3 * colour**2 and colour >= 8)
+
+
+def as_pictures(values: np.ndarray, origin: object) -> np.ndarray:
+    """(N, channels, rows, columns), from rows of pixels or with the channels first or last."""
+    pictures = values[:, None] if values.ndim == 3 else values
+    if values.ndim == 2 and is_picture(values.shape[1]):
+        pictures = _squares(values)
+    if pictures.ndim == 4 and pictures.shape[1] not in (1, 3) and pictures.shape[3] in (1, 3, 4):
+        pictures = pictures.transpose(0, 3, 1, 2)
+    if pictures.ndim == 4 and pictures.shape[1] == 4 and pictures.size:
+        is_opaque = pictures[:, 3].min() == pictures[:, 3].max()
+        pictures = pictures[:, :3] if is_opaque else pictures
+    if pictures.ndim != 4 or pictures.shape[1] not in (1, 3) or not pictures.size:
+        raise NoSamples(
+            f"{origin} holds an array of shape {values.shape}; "
+            "give (samples, rows, columns), with 1 or 3 channels if any"
+        )
+    return np.require(narrowed(pictures), requirements=["C", "W"])
+
+
+def _squares(rows: np.ndarray) -> np.ndarray:
+    """Colour comes plane by plane, or pixel by pixel. The right reading is the smoother one."""
+    side = math.isqrt(rows.shape[1])
+    if side**2 == rows.shape[1]:
+        return rows.reshape(-1, 1, side, side)
+    side = math.isqrt(rows.shape[1] // 3)
+    readings = rows.reshape(-1, 3, side, side), np.moveaxis(rows.reshape(-1, side, side, 3), 3, 1)
+
+    def roughness(pictures: np.ndarray) -> float:
+        first = pictures[:100].astype(np.float32)
+        return sum(float(np.nansum(abs(np.diff(first, axis=axis)))) for axis in (2, 3))
+
+    return min(readings, key=roughness)
+
+
+def room() -> int:
+    """Bytes of pictures. Splitting copies them, so they may take a third of the memory."""
+    limits = [3 * MOST_BYTES]
+    if sys.platform != "win32":
+        import resource
+
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+        limits += [resource.getrlimit(cap)[0] for cap in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+        with suppress(OSError, ValueError):  # a container's limit
+            limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limit for limit in limits if limit > 0) // 3
+
+
+def check_size(origin: object, size: float, samples: int = 0, most: int | None = None) -> None:
+    """A small compressed file can unpack to more than any memory holds."""
+    most = most or room()
+    if size > most:
+        raise LenetError(
+            f"{origin} unpacks to {size / 1e9:,.1f} GB or more, and the limit here is "
+            f"{most / 1e9:.1f} GB; give fewer or smaller pictures"
+        )
+    if samples > MOST_SAMPLES:
+        raise LenetError(f"{origin} has more than {MOST_SAMPLES:,} rows; give fewer")

@@ -1,0 +1,375 @@
+"""One preprocessing for a run: fitted on its training split, and applied by every command."""
+
+import io
+import json
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from torch import nn
+from torch.utils.data import Subset, TensorDataset
+
+import lenet
+from lenet import LenetError
+from lenet.data.dataset import Samples
+from lenet.data.measures import compared
+from lenet.export import metadata
+from lenet.models import LeNet5, Retina
+from lenet.models.wrapper import wrapped
+from lenet.reading.reader import read_samples
+from lenet.training.evaluation import evaluation_set
+from lenet.training.recipes import default
+from lenet.training.run import Run
+from lenet.training.team import Team
+
+COUNT, TRAIN = 36, 30
+
+
+def start(data, model=None, out=None, **changes):
+    recipe = replace(default, **{"epochs": 1, "validation": 0, "distortion": None, **changes})
+    return Run.start(recipe, Team(torch.device("cpu")), out, True, data, model)
+
+
+def linear(outputs=3):
+    return nn.Sequential(nn.Flatten(), nn.LazyLinear(outputs))
+
+
+def shown(run):
+    """The network's inputs for the training samples."""
+    return run.inputs(torch.arange(len(run.splits.train)))
+
+
+@pytest.fixture(scope="module")
+def ink(mnist):
+    """Three kinds of digit from 0 to 1, and their labels."""
+    some = mnist.test[mnist.test.labels < 3][:COUNT]
+    return some.pictures[:, 0].numpy() / 255, some.labels.numpy()
+
+
+def save(folder, pictures, labels, as_files=False):
+    """The first TRAIN samples are for training."""
+    if not as_files:
+        arrays = pictures[:TRAIN], labels[:TRAIN], pictures[TRAIN:], labels[TRAIN:]
+        names = "x_train", "y_train", "x_test", "y_test"
+        np.savez(folder / "a.npz", **dict(zip(names, arrays, strict=True)))
+        return folder / "a.npz"
+    for n, (picture, label) in enumerate(zip(pictures, labels, strict=True)):
+        home = folder / "set" / ("train" if n < TRAIN else "test") / str(label)
+        home.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture).save(home / f"{n:02}.png")
+    return folder / "set"
+
+
+def as_bytes(values):
+    return np.rint(values).astype(np.uint8)
+
+
+def scattered(x):
+    return [
+        as_bytes(255 - 255 * np.pad(p, [(n % 7 * 5, 9), (n % 5 * 9, 30)])) for n, p in enumerate(x)
+    ]
+
+
+def on_pages(x, places):
+    """Each at its (row, column) on a page of 58x58."""
+    pairs = zip(x, places, strict=True)
+    return as_bytes(255 * np.stack([np.roll(np.pad(p, (0, 30)), at, (0, 1)) for p, at in pairs]))
+
+
+def each(values, y):
+    return np.array(values)[y][:, None, None]
+
+
+ANYWHERE = [(n * 7 % 30, n * 11 % 30) for n in range(COUNT)]
+IS_TEST = (np.arange(COUNT) >= TRAIN)[:, None, None]
+KINDS = {
+    "as in MNIST": lambda x, y: as_bytes(255 * x),
+    "shifted in testing": lambda x, y: as_bytes(255 * np.where(IS_TEST, np.roll(x, 4, 2), x)),
+    "inverted in testing": lambda x, y: as_bytes(255 * np.where(IS_TEST, 1 - x, x)),
+    "two papers": lambda x, y: as_bytes(np.where(IS_TEST, 251, 248) - 60 * x),
+    "darkness": lambda x, y: as_bytes(200 - x * each([40, 110, 180], y)),
+    "a blank class": lambda x, y: as_bytes(245 - x * each([0, 220, 220], y)),
+    "sixteen bits": lambda x, y: (each([1000, 2000, 3000], y) + 90 * x).astype(np.uint16),
+    "floats": lambda x, y: 1.2 * x - 0.4,
+    "colour": lambda x, y: as_bytes(np.stack([90 + 99 * x, 200 - x * each([0, 70, 140], y), x], 3)),
+    "scattered": lambda x, y: scattered(x),
+}
+
+
+@settings(max_examples=6)
+@given(st.sampled_from(list(KINDS)), st.booleans(), st.booleans())
+@example("as in MNIST", True, False)
+@example("shifted in testing", False, False)
+@example("inverted in testing", False, True)
+@example("two papers", True, True)
+@example("a blank class", True, False)
+@example("sixteen bits", True, False)
+@example("floats", False, False)
+@example("colour", True, True)
+@example("scattered", True, False)
+def test_every_command_gives_the_runs_own_answer(tmp_path_factory, ink, kind, as_files, is_own):
+    from lenet.explorer.app import create_app
+    from lenet.explorer.subject import open_subject
+    from lenet.reading.tables import read_table
+
+    folder, (x, y) = tmp_path_factory.mktemp("commands"), ink
+    pictures = KINDS[kind](x, y)
+    as_files = kind == "scattered" or (as_files and kind != "floats")
+    data = save(folder, pictures, y, as_files)
+    own = nn.Sequential(nn.LazyConv2d(2, 5), nn.Flatten(), nn.LazyLinear(3)) if is_own else None
+    run = start(data, own, folder / "run")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lenet.training.callbacks.dashboard.Dashboard.snapshot", lambda *_: None)
+        run.train(quiet=True)
+    network = wrapped(lenet.load(run.folder))
+    order = np.argsort(y[TRAIN:], stable=True) if as_files else np.arange(COUNT - TRAIN)
+    tests = [pictures[TRAIN + n] for n in order]
+    everything = lenet.open_dataset(data).test
+    expected = network.penalties(network(lenet.present(run.splits.test.pictures, network.retina)))
+    new = [n for n in range(len(tests)) if kind != "a blank class" or everything.labels[n]]
+
+    def check(readings):
+        best = [readings[n].characters[0].candidates[0] for n in new]
+        assert [name for name, _ in best] == list(map(str, expected.argmin(1).tolist()))
+        assert [penalty for _, penalty in best] == pytest.approx(
+            expected.amin(1).tolist(), abs=1e-3
+        )
+        assert not any(r.reason == "no ink" or r.text == "" for r in readings)
+
+    assert torch.equal(evaluation_set(network).samples.pictures, run.splits.test.pictures)
+    check([lenet.read(picture, network) for picture in tests])
+    if as_files:
+        files = sorted((data / "test").glob("*/*.png"))
+        check([lenet.read(file, network) for file in files])
+        client = create_app(open_subject(run.folder)).test_client()
+        answer = client.post("/api/picture?target=0", data=files[-1].read_bytes()).data
+        page = json.loads(answer[4 : 4 + int.from_bytes(answer[:4], "little")])
+        assert page["ranking"] == expected[-1].argsort().tolist()
+    else:
+        others = np.stack([*tests, tests[0] * 0, 255 - tests[0], 0.001 * tests[0]])
+        np.save(folder / "rows.npy", others)  # beside rows of other tones and another type
+        (rows,) = read_table(folder / "rows.npy", None, network, False, None)
+        check([reading for reading, _ in rows.readings][: len(tests)])
+
+    about = json.loads(metadata(network)["retina"])
+    if not about["find_ink"] and kind != "scattered":
+        levels, padding = (about["background"], about["ink"]), tuple(about["padding"])
+        retina = Retina(about["plane"], about["box"], *levels, about["channels"], padding=padding)
+        scores = network(lenet.present(everything.pictures[new], retina))
+        torch.testing.assert_close(network.penalties(scores), expected, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["darkness", "two papers", "sixteen bits", "floats"])
+def test_our_networks_get_one_affine_map_with_the_paper_as_background(tmp_path, ink, kind):
+    pictures = KINDS[kind](*ink)
+    run = start(save(tmp_path, pictures, ink[1]), pictures="whole")
+    retina, given = run.network.retina, torch.tensor(pictures[:TRAIN, None].astype(float))
+    assert torch.equal(run.splits.train.pictures.double(), given)
+    x = lenet.present(given, replace(retina, plane=28, box=28))
+    assert abs(np.corrcoef(x.flatten(), given.flatten())[0, 1]) == pytest.approx(1)
+    assert x.aminmax() == pytest.approx((-0.1, 1.175), abs=0.1)
+    assert kind == "sixteen bits" or float(x.median()) == pytest.approx(-0.1)
+    assert sum(note.startswith("Preprocessing: whole") for note in run.notes) == 1
+
+
+def test_a_hot_pixel_changes_no_other_value(ink):
+    x, y = torch.tensor(ink[0][:, None] * 3 - 0.4).float(), torch.tensor(ink[1])
+    x[:, 0, 5, 5] = 5000
+    run = start(TensorDataset(x, y), linear())
+    assert all((x == picture).all((1, 2, 3)).any() for picture in shown(run))
+    assert start(TensorDataset(x, y)).network.retina.levels == pytest.approx((-0.4, 2.6), abs=0.02)
+
+
+def test_an_own_module_gets_bytes_over_255_and_the_paper_as_padding(tmp_path, ink):
+    pictures = KINDS["two papers"](*ink)
+    model = nn.Sequential(nn.Flatten(), nn.Linear(32 * 32, 3))
+    x = shown(start(save(tmp_path, pictures, ink[1]), model))[:, 0]
+    expected = np.pad(pictures[:TRAIN], [(0, 0), (2, 2), (2, 2)], constant_values=248) / 255
+    assert np.allclose(x, expected, atol=1e-6)
+
+
+def test_the_labels_show_whether_finding_the_ink_helps(ink):
+    x, y = ink
+
+    def comparison(pictures):
+        return compared(Samples(torch.tensor(np.stack(pictures))[:, None], torch.tensor(y)))
+
+    assert comparison(on_pages(x, ANYWHERE)).ink_helps
+    assert comparison(on_pages(x[y * 0], [(0, 14 * label) for label in y])).ink_harms
+    assert comparison(as_bytes(255 * x)).lead == 0
+
+
+def test_ink_is_found_in_files_alone_unless_the_user_overrules(tmp_path, ink):
+    x, y = ink
+    files, arrays = (save(tmp_path, on_pages(x, ANYWHERE), y, kind) for kind in (True, False))
+
+    def side(data, model=None, **changes):
+        return start(data, model, **changes).splits.train.pictures.shape[-1]
+
+    assert [side(files), side(files, pictures="whole"), side(files, linear())] == [28, 58, 58]
+    assert [side(arrays), side(arrays, pictures="characters")] == [58, 28]
+
+
+def test_weights_that_learnt_characters_get_the_ink_unless_it_harms(tmp_path, ink):
+    x, y = ink
+    for keeps, places in (("nothing", [(0, 0)] * COUNT), ("size", [(0, 14 * c) for c in y])):
+        (tmp_path / keeps).mkdir()
+        data = save(tmp_path / keeps, on_pages(x[y * 0], places), y, as_files=True)
+        assert start(data, init="bundled").network.retina.keeps == keeps
+
+
+FOREIGN = {
+    "tones": lambda x: as_bytes(210 - 0.6 * x),
+    "scale": lambda x: x / 127.5 - 1,
+    "centred": lambda x: np.pad(255 - x, [(0, 0), (3, 30), (20, 1)], constant_values=255),
+}
+
+
+@pytest.mark.parametrize("word", FOREIGN)
+def test_a_network_of_characters_adapts_other_pictures_and_says_so(mnist, word):
+    some = mnist.test[:10]
+    pictures = torch.tensor(FOREIGN[word](some.pictures[:, 0].numpy()))[:, None]
+    readings = read_samples(Samples(pictures, some.labels))
+    assert "".join(reading.text for reading in readings) == "7210414959"
+    assert all(word in reading.as_dict()["adapted"][0] for reading in readings)
+    assert not any(reading.adapted for reading in read_samples(some))
+
+
+def test_a_network_that_learnt_dark_ink_is_shown_a_drawing_in_its_own_tones(tmp_path, ink):
+    network = start(save(tmp_path, KINDS["two papers"](*ink), ink[1]), linear()).network
+    Image.fromarray(255 - scattered(ink[0])[3]).save(file := io.BytesIO(), "PNG")
+    (character,) = lenet.read(file.getvalue(), network).characters
+    assert (character.seen[0, 0], character.seen.min()) == (248, 188)
+
+
+@pytest.mark.parametrize("unit", [1, 255])
+def test_bytes_and_floats_from_0_to_1_stand_for_each_other(tmp_path, ink, unit):
+    pictures = KINDS["darkness"](*ink)
+    forms = {1: pictures, 255: pictures / 255}
+    network = start(save(tmp_path, forms[unit], ink[1]), linear(), pictures="whole").network
+    found = [lenet.read(form[0], network).characters[0].candidates[0][1] for form in forms.values()]
+    assert found[0] == pytest.approx(found[1], abs=1e-5)
+
+
+class Brightest(nn.Module):
+    """Its answer is the place of the first row's brightest pixel."""
+
+    def forward(self, x):
+        self.given = x if len(x) > 2 else getattr(self, "given", x)
+        return x[:, 0, 0]
+
+
+def test_a_module_from_elsewhere_is_adapted_in_no_way(tmp_path):
+    pictures, model = 200 + 50 * np.eye(12, dtype=np.uint8)[:, None].repeat(12, 1), Brightest()
+    np.savez(tmp_path / "a.npz", x_test=pictures[:9], y_test=range(9))
+    assert lenet.evaluate(model, tmp_path / "a.npz") == 0
+    assert float(model.given.min()) == pytest.approx(200 / 255)
+    assert lenet.evaluate(model, TensorDataset(torch.tensor(pictures * 7.0), torch.arange(12))) == 0
+    assert (model.given.min(), hasattr(model, "lenet_record")) == (1400, False)
+    with pytest.raises(LenetError, match=r"cannot take pictures of \(1, 12, 12\).*retina"):
+        lenet.evaluate(nn.Sequential(nn.Flatten(), nn.Linear(784, 9)), tmp_path / "a.npz")
+    ours = LeNet5(9)
+    lenet.evaluate(ours, tmp_path / "a.npz")
+    assert (ours.retina, ours.extent) == (Retina(), 20 / 28)
+
+
+def test_an_order_of_classes_that_could_be_either_is_asked_for(tmp_path):
+    names = sorted(map(str, range(12)))
+    for name, picture in zip(names, 255 * np.eye(12, dtype=np.uint8), strict=True):
+        (tmp_path / name).mkdir()
+        Image.fromarray(picture[None].repeat(12, 0)).save(tmp_path / name / "a.png")
+    with pytest.raises(LenetError, match=r"output 2 .* '2', or '10'.*classes="):
+        lenet.evaluate(Brightest(), tmp_path)
+    assert lenet.evaluate(Brightest(), tmp_path, classes=names) == 0
+    assert lenet.evaluate(Brightest(), tmp_path, classes=range(12)) == pytest.approx(10 / 12)
+
+
+NOISES = {
+    "torch": lambda: float(torch.rand(())),
+    "numpy": lambda: np.random.rand(),
+    "python": lambda: random.random(),
+    "its own": np.random.default_rng(0).random,
+}
+
+
+class Noisy(torch.utils.data.Dataset):
+    """Each picture holds its sample's number, plus a random fraction."""
+
+    def __init__(self, noise):
+        self.noise = noise
+
+    def __len__(self):
+        return 30
+
+    def __getitem__(self, n):
+        return torch.full((1, 4, 4), n + self.noise() / 2), n * n % 7 % 3
+
+
+def trained_on(data, out, epochs=3, **others):
+    torch.manual_seed(0)
+    model, batches = nn.Sequential(nn.Flatten(), nn.Linear(16, 3)), []
+
+    class Watch:
+        def after_step(self, run):
+            batches.append(run.inputs(run.batch.indices, None)[:, 0, 0, 0].sort().values)
+            if len(run.history) == others.get("interrupt"):
+                raise KeyboardInterrupt
+
+    fresh = {"out": out, "epochs": epochs, "distortion": None, "validation": 0, "plain": True}
+    how = {"resume": out} if others.get("resume") else fresh
+    return lenet.train(model, data, device="cpu", quiet=True, callbacks=[Watch()], **how), batches
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_a_random_transform_is_drawn_anew_and_the_held_out_stay_held_out(tmp_path, noise):
+    data = Noisy(NOISES[noise])
+    run, (first, second, third) = trained_on(data, tmp_path)
+    assert first.floor().tolist() == second.floor().tolist() == third.floor().tolist()
+    assert ((first != second) & (second != third)).all()
+    held = set(range(30)) - set(first.floor().tolist())
+    for again in (data, Noisy(lambda: 0.0)):
+        scored = evaluation_set(run.network, again).samples.pictures[:, 0, 0, 0]
+        assert set(scored.floor().tolist()) == held
+    if noise != "its own":
+        some = evaluation_set(run.network, Subset(data, range(20))).samples.pictures[:, 0, 0, 0]
+        assert set(some.floor().tolist()) == held & set(range(20))
+
+
+def test_a_run_on_a_random_transform_resumes_to_the_same_bits(tmp_path):
+    data, state = Noisy(NOISES["numpy"]), np.random.get_state()[1:3]
+    whole, _ = trained_on(data, tmp_path / "whole")
+    assert repr(np.random.get_state()[1:3]) == repr(state)
+    with pytest.raises(KeyboardInterrupt):
+        trained_on(data, tmp_path / "broken", interrupt=1)
+    resumed, _ = trained_on(data, tmp_path / "broken", resume=True)
+    torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
+
+
+def test_a_deterministic_dataset_is_read_once():
+    assert start(Noisy(lambda: 0.0), linear()).data.redraw is None
+
+
+def test_lines_with_a_random_transform_are_drawn_anew(ink):
+    class Lines(Noisy):
+        def __getitem__(self, n):
+            return np.pad(np.hstack(ink[0][n : n + 2]), (0, int(20 * self.noise()))), f"{n:02}"
+
+    recipe = replace(lenet.RECIPES["lines"], validation=0)
+    run = Run.start(recipe, Team(torch.device("cpu")), dataset=Lines(NOISES["torch"]))
+    first, again = run.splits.train, run.data.redraw.draw(1)
+    assert first.texts() == again.texts()
+    assert not torch.equal(first.pictures.widths, again.pictures.widths)
+
+
+def test_better_preprocessing_strands_no_run(tmp_path, ink, monkeypatch):
+    data = save(tmp_path, scattered(ink[0]), ink[1], as_files=True)
+    before = start(data, pictures="characters")
+    monkeypatch.setattr("lenet.pictures.normalise.THINNEST", 1)
+    after = start(data, pictures="characters")
+    assert not torch.equal(before.splits.train.pictures, after.splits.train.pictures)
+    assert before.data.fingerprint == after.data.fingerprint
