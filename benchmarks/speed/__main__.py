@@ -4,13 +4,15 @@ import argparse
 import statistics
 import time
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
 from benchmarks.speed.contenders import STOCK, Call, contenders
 from benchmarks.speed.epochs import our_epoch, usual_epoch
+from benchmarks.speed.layers import LINES, STRIDED, strided_contenders, string_contenders
 from benchmarks.speed.memory import peak_megabytes
-from benchmarks.speed.networks import NETWORKS, network_contenders
+from benchmarks.speed.networks import FORWARDS, NETWORKS, network_contenders
 from lenet.training.team import choose_device
 
 TASKS = {"step128": (True, 128), "step1": (True, 1), "inference1000": (False, 1000)}
@@ -93,7 +95,7 @@ def compare_epochs(device: torch.device) -> None:
 def compare_networks(rounds: int) -> None:
     print("\n| Both passes, batch 128 | Stock, ms | Channels-last, ms | Accelerated, ms ", end="")
     print("| × best stock | With our layers |\n|---|--:|--:|--:|--:|--:|")
-    for name in NETWORKS:
+    for name in FORWARDS | NETWORKS:
         times = take_turns(network_contenders(name, 128), rounds, torch.device("cpu"))
         stock, turned, fast, ours = (1000 * statistics.median(t) for t in times.values())
         best = min(stock, turned)
@@ -104,8 +106,22 @@ def compare_networks(rounds: int) -> None:
         )
 
 
+def compare_layers(rounds: int) -> None:
+    tables: list[tuple[str, Any, Any]] = [
+        ("Backward pass, ms", STRIDED, strided_contenders),
+        ("String loss, both passes, ms", LINES, string_contenders),
+    ]
+    for title, cases, make in tables:
+        for name, sizes in cases.items():
+            times = take_turns(make(*sizes), rounds, torch.device("cpu"))
+            if name == next(iter(cases)):
+                print(f"\n| {title} | {' | '.join(times)} |\n|---|{'--:|' * len(times)}")
+            cells = " | ".join(f"{1000 * statistics.median(t):.3g}" for t in times.values())
+            print(f"| {name} | {cells} |", flush=True)
+
+
 def main() -> None:
-    everything = [*TASKS, "networks", "epoch"]
+    everything = [*TASKS, "networks", "layers", "epoch"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--tasks", nargs="+", choices=everything, default=everything)
@@ -122,6 +138,8 @@ def main() -> None:
     for task in options.tasks:
         if task == "epoch":
             compare_epochs(device)
+        elif task == "layers":
+            compare_layers(options.rounds)
         elif task == "networks":
             compare_networks(options.rounds)
         else:

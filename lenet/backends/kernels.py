@@ -1,5 +1,6 @@
 """The back end that runs compiled kernels wherever there is one, and the definition elsewhere."""
 
+import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,10 +10,10 @@ from torch import Tensor
 
 from lenet.backends.step import Backend, Step
 from lenet.data.augment import Inputs
-from lenet.kernels import Report, accelerate, explain, losses, obstacles
+from lenet.kernels import Report, accelerate, explain, losses, obstacles, strings
 from lenet.kernels.direct import Direct, Loss
+from lenet.kernels.fitting import settings
 from lenet.kernels.lanes import LANES
-from lenet.kernels.plan import settings
 from lenet.kernels.updates import Table
 from lenet.kernels.warp import warp
 from lenet.models import Network
@@ -40,11 +41,17 @@ class Kernels(Backend):
         update = (
             CompiledUpdate(step.optimizer, bool(fused and fused.sealed)) if ours else step.update
         )
+        if step.loss.loss == "string" and strings.agrees_with_the_functions():
+            step = replace(step, loss=replace(step.loss, loss=strings.string_loss))
         network = accelerate(step.network)
         return replace(step, inputs=inputs, network=network, update=update, fused=fused)
 
     def forward(self, network: Network) -> Network:
-        return accelerate(network)
+        if len(network.nets()) == 1:
+            return accelerate(network)
+        ensemble = copy.copy(network)  # its nets are Sequentials, which spares importing Dynamo
+        ensemble._modules = {name: accelerate(net) for name, net in network.named_children()}
+        return ensemble
 
 
 class Fused:
@@ -62,7 +69,7 @@ class Fused:
     def __call__(self, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor] | None:
         if self.backend.may_be_edited and self.layout != _layout(self.network):
             self._plan(explain(self.network, self.network.example()))
-        if not (direct := self.direct):
+        if not (direct := self.direct) or (len(x) == 1 and direct.plan.batch_norms):
             return None
         if self.sealed:  # the kernels write straight into each `grad`
             if next(iter(self.gradients)).grad is None:

@@ -42,6 +42,7 @@ from lenet.functional.repeat_maps import repeat_maps
 from lenet.functional.sigmoid import sigmoid
 from lenet.functional.sparse_convolution import sparse_conv2d
 from lenet.functional.squash import squash
+from lenet.functional.strides import skip_zeros_in_large_layers
 from lenet.functional.subsample import subsample
 from lenet.functional.tanh import tanh
 
@@ -76,3 +77,4 @@ __all__ = [
 ]
 
 store_signatures()
+skip_zeros_in_large_layers()

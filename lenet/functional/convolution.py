@@ -5,6 +5,8 @@ backward    δ′ = unskip(δ)
             dx = crop(pad(δ′, s − 1) ⊗ rot180(w), p), summed over the output maps
             dw = pad(x, p) ⊗ δ′, summed over the batch
             db = Σ δ
+
+Most of δ′ is zeros. In large layers, `strides.py` computes the same without multiplying them.
 """
 
 from collections.abc import Sequence

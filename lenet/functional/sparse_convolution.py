@@ -77,7 +77,8 @@ def connected(grid: Tensor, table: Tensor, connections: int) -> Tensor:
 
 
 def check_count(layer: str, weight: Tensor, table: Tensor) -> None:
-    if not (torch.compiler.is_compiling() or table.is_meta):  # then there is nothing to count
+    traced = torch.compiler.is_compiling() or type(table) is not Tensor
+    if not (traced or table.is_meta):  # then there is nothing to count
         fits = len(weight) == int(table.sum())
         check_shapes(layer, fits, "weight (table.sum(), kh, kw)", weight=weight, table=table)
 

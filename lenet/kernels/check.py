@@ -6,22 +6,26 @@ flat picture) or drown them in rounding (saturated or infinite weights), and the
 
 import copy
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import repeat
 from math import log2, prod, sqrt
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from lenet.kernels.comparison import agree
+from lenet.kernels.fitting import settings
 from lenet.kernels.function import Fused
+from lenet.kernels.layer import Layer, inputs, is_ours, kind_of, reads
 from lenet.kernels.plan import Plan, make_plan
 
-Key = tuple[Any, str]  # a layer, and the name of one of its tensors
+Key = tuple[int, str]  # a layer's position, and the name of one of its tensors
 Weights = dict[Key, Tensor]
 
 
 class Difference(NamedTuple):
-    layers: Sequence[nn.Module]  # one, unless the kernels run several only together
+    layers: slice  # one, unless the kernels run several only together
     what: str
 
 
@@ -43,7 +47,7 @@ COARSE = (False, False, False, True, True, True)
 
 
 def find_difference(
-    plan: Plan, layers: Sequence[nn.Module], dtype: torch.dtype, wanted: Sequence[bool] | None
+    plan: Plan, layers: Sequence[Layer], dtype: torch.dtype, wanted: Sequence[bool] | None
 ) -> Difference | None:
     """`wanted` says which of the plan's tensors need a gradient. With None, not even x does."""
     with (
@@ -61,45 +65,62 @@ class Check:
     def __init__(
         self,
         plan: Plan,
-        layers: Sequence[nn.Module],
+        layers: Sequence[Layer],
         dtype: torch.dtype,
         wanted: Sequence[bool] | None,
     ) -> None:
         self.plan, self.layers, self.dtype = plan, layers, dtype
+        # A normalisation scales the rounding up with the differences between samples.
+        looser = MILD._replace(tolerance=10 * MILD.tolerance)
+        self.probes = looser if plan.batch_norms else MILD, HARSH
+        alike = [(kind_of(m), is_ours(m), settings(m)) for m in layers]
+        self.firsts = [at for at, key in enumerate(alike) if alike.index(key) == at]
         self.shapes = dict(zip(plan.tensors, plan.shapes, strict=True))
         self.trained = {key for key, want in zip(plan.tensors, wanted or (), strict=False) if want}
         self.generator = torch.Generator().manual_seed(0)
         self.inputs: list[torch.Size] = []  # the shape of a sample before each layer
+        self.statistics: list[Tensor] = []  # the running ones that the last pass left
 
-    def beginnings(self) -> Iterator[tuple[Plan, Sequence[nn.Module]]]:
-        """Plans for ever more of the layers, each with those that it adds to the one before."""
+    def beginnings(self) -> Iterator[tuple[Plan, slice]]:
+        """Plans for ever more of the layers, each with those that it adds to the one before.
+
+        Layers that are just like an earlier one are passed over, or a deep network would take long.
+        """
         done = 0
         for length in range(1, len(self.layers) + 1):
             whole = length == len(self.layers)
+            if not whole and not any(done <= at < length for at in self.firsts):
+                continue
             plan = self.plan if whole else make_plan(self.layers[:length], self.plan.in_shape)
             if plan and plan.length == length:
-                yield plan, self.layers[done:length]
+                yield plan, slice(done, length)
                 done = length
 
     @torch.no_grad()
     def outputs(self) -> Difference | None:
-        """Compares after every layer, since later ones can damp an early error out of sight."""
+        """Compares after every kind of layer, since later ones can damp an early error."""
         beginnings = list(self.beginnings())
-        for probe in (MILD, HARSH):
+        for probe in self.probes:
             suspects = beginnings
             for _ in range(2):
                 x, weights = self.draw(self.plan, probe)
-                maps = self.plain(self.layers, x, weights)
+                maps, statistics = self.plain(self.layers, x, weights), self.statistics
                 suspects = [
                     (plan, added)
                     for plan, added in suspects
-                    if not agree(self.fused(plan, x, weights), maps[plan.length], probe.tolerance)
+                    if not agree(
+                        self.fused(plan, self.layers, x, weights),
+                        maps[plan.length - 1],
+                        probe.tolerance,
+                    )
+                    or not all(map(agree, self.statistics, statistics, repeat(probe.tolerance)))
                 ]
                 if not suspects:
                     break
             else:
                 return Difference(suspects[0][1], "its output")
-        self.inputs = [x.shape[1:] for x in maps]
+        shapes = [y.shape[1:] for y in (*[x] * reads(self.layers[0])[0], *maps)]
+        self.inputs = [inputs(m, shapes[: n - len(maps)])[0] for n, m in enumerate(self.layers)]
         return None
 
     def gradients(self) -> Difference | None:
@@ -108,21 +129,22 @@ class Check:
         A real error shows close to that layer, in gradients of about the size of δ. Behind a
         layer that is saturated throughout they are tiny, and nothing but rounding.
         """
-        for probe in (MILD, HARSH):
+        for probe in self.probes:
             if self.always_wrong(self.plan, probe._replace(negligible=0)):
                 for plan, added in self.beginnings():
                     if wrong := self.always_wrong(plan, probe):
-                        names = [name for layer, name in wrong if layer in added]
+                        names = [name for at, name in wrong if added.start <= at < added.stop]
                         return Difference(added, f"the gradient of its {(*names, 'input')[0]}")
         return None
 
     def ties(self) -> Difference | None:
         """Random numbers never tie for a maximum, but the background of a picture does."""
-        for layer, shape in zip(self.layers, self.inputs, strict=False):
-            if (plan := make_plan([layer], shape)) and not plan.tensors:
+        for at in self.firsts:
+            layer, shape = self.layers[at], self.inputs[at]
+            if (plan := make_plan([layer], shape)) and not (plan.tensors or plan.batch_norms):
                 x = self.random(2, *shape).round()
                 if self.wrong_gradients(plan, [layer], x, {}, MILD):
-                    return Difference([layer], "the gradient of its input")
+                    return Difference(slice(at, at + 1), "the gradient of its input")
         return None
 
     def always_wrong(self, plan: Plan, probe: Probe) -> list[Key]:
@@ -136,36 +158,52 @@ class Check:
 
     @torch.enable_grad()
     def wrong_gradients(
-        self, plan: Plan, layers: Sequence[nn.Module], x: Tensor, weights: Weights, probe: Probe
+        self, plan: Plan, layers: Sequence[Layer], x: Tensor, weights: Weights, probe: Probe
     ) -> list[Key]:
-        leaves = {(None, "input"): x} | {k: w for k, w in weights.items() if k in self.trained}
+        leaves = {(-1, "input"): x} | {k: w for k, w in weights.items() if k in self.trained}
         sources = [leaf.requires_grad_() for leaf in leaves.values()]
         δ = probe.δ * self.random(len(x), *plan.out_shape)
         found, expected = (
             _gradients(y, sources, δ)
-            for y in (self.fused(plan, x, weights), self.plain(layers, x, weights)[-1])
+            for y in (self.fused(plan, layers, x, weights), self.plain(layers, x, weights)[-1])
         )
+        negligible = probe.negligible * probe.δ
+        if plan.batch_norms:  # a bias before one has no gradient but the rounding of the others
+            negligible += probe.tolerance * max(float(g.abs().max()) for g in expected)
         pairs = zip(leaves, found, expected, strict=True)
         return [
             key
             for key, ours, theirs in pairs
             if not agree(ours, theirs, probe.tolerance)
-            and not (ours - theirs).abs().max() <= probe.negligible * probe.δ
+            and not (ours - theirs).abs().max() <= negligible
         ]
 
-    def fused(self, plan: Plan, x: Tensor, weights: Weights) -> Tensor:
+    def fused(self, plan: Plan, layers: Sequence[Layer], x: Tensor, weights: Weights) -> Tensor:
+        stand_ins = self.stand_ins(layers[: plan.length], weights)
         with torch.random.fork_rng(devices=[]):  # both passes drop out the same units
-            return Fused.apply(plan, torch.is_grad_enabled(), x, *map(weights.get, plan.tensors))
+            run = Fused.apply if torch.is_grad_enabled() else partial(Fused.forward, None)
+            return run(plan, stand_ins, x, *(weights[key] for key in plan.tensors))
 
-    def plain(self, layers: Sequence[nn.Module], x: Tensor, weights: Weights) -> list[Tensor]:
-        """x and every layer's output. Stand-ins run, since another thread may use the layers."""
-        maps = [x]
+    def plain(self, layers: Sequence[Layer], x: Tensor, weights: Weights) -> list[Tensor]:
+        """Every layer's output."""
+        maps = [x] * reads(layers[0])[0]
         with torch.random.fork_rng(devices=[]):
-            for layer in layers:
-                stand_in = copy.copy(layer)
-                vars(stand_in).update({name: w for (m, name), w in weights.items() if m is layer})
-                maps.append(stand_in.forward(maps[-1].clone()))  # a layer may work in place
-        return maps
+            for layer in self.stand_ins(layers, weights):
+                maps.append(
+                    layer.forward(*map(Tensor.clone, inputs(layer, maps)))
+                )  # may be in place
+        return maps[-len(layers) :]
+
+    def stand_ins(self, layers: Sequence[Layer], weights: Weights) -> list[Layer]:
+        """Copies with these weights, and their own statistics: another thread may use layers."""
+        copies, self.statistics = [copy.copy(layer) for layer in layers], []
+        for at, layer in enumerate(copies):
+            for name in ("running_mean", "running_var", "num_batches_tracked"):
+                if (tensor := getattr(layer, name, None)) is not None:
+                    vars(layer)[name] = torch.ones_like(tensor)
+                    self.statistics.append(vars(layer)[name])
+            vars(layer).update({name: w for (n, name), w in weights.items() if n == at})
+        return copies
 
     def draw(self, plan: Plan, probe: Probe, coarse: bool = False) -> tuple[Tensor, Weights]:
         """An input and weights, of sizes that keep most units away from saturation."""
@@ -176,13 +214,16 @@ class Check:
                 return (2 * numbers).round() * 2.0 ** round(log2(size / 2))
             return size * numbers
 
-        x = torch.stack([values(plan.in_shape, size) for size in probe.sizes])
+        sizes = probe.sizes * (3 if plan.batch_norms else 1)  # a variance of few is mostly rounding
+        x = torch.stack([values(plan.in_shape, size) for size in sizes])
         weights = {}
         for key in plan.tensors:
             shape = self.shapes[key]
             weights[key] = values(shape, 1 / sqrt(prod(shape[1:])) if len(shape) > 1 else 0.25)
             if prod(shape) >= 4:  # the outlier may saturate its map, and others have to remain
                 weights[key].view(-1)[0] += probe.outlier
+            if key[1] == "running_var":
+                weights[key] = weights[key].abs() + 0.5
         return x, weights
 
     def random(self, *shape: int) -> Tensor:

@@ -51,7 +51,7 @@ def convolve(stage: Record, x: Pointer, w: Pointer, b: Pointer, z: Pointer) -> N
                     tile = grid(times(maps, area * LANES), times(places, LANES))
                     if g > 0:
                         total += gather(z, tile)
-                    elif stage.b >= 0:
+                    elif stage.has_b:
                         total += broadcast(b, grid(maps, times(places, 0)))
                     scatter(z, tile, total)
 
@@ -88,7 +88,7 @@ def kernel_gradient(stage: Record, δ: Pointer, x: Pointer, dw: Pointer) -> None
     """dw = δ Xᵀ, in tiles of output maps by taps, a band of windows at a time."""
     taps, corners = integers_at(stage.taps), integers_at(stage.corners)
     area = stage.out_rows * stage.out_columns
-    for j in range(stage.dw_size):
+    for j in range(stage.weights):
         dw[j] = 0
     for band in range(0, area, BAND):
         end = min(band + BAND, area)

@@ -1,6 +1,6 @@
-"""The stages that pass their entries on: padding, the copying of maps, and dropout."""
+"""The stages that pass their entries on: padding, copies, sums and dropout."""
 
-from lenet.kernels.lanes import ahead, load, store, zeros
+from lenet.kernels.lanes import LANES, ahead, load, store, zeros
 from lenet.kernels.memory import Pointer, Record, kernel
 
 
@@ -47,7 +47,31 @@ def repeat_backward(stage: Record, δ: Pointer, dx: Pointer) -> None:
 
 
 @kernel
-def drop(stage: Record, x: Pointer, noise: Pointer, y: Pointer) -> None:
-    """y = x ⊙ noise, and in the same way dx = δ ⊙ noise."""
-    for j in range(stage.size):
-        store(y, j, load(x, j, 1) * load(noise, j, 1))
+def copy(x: Pointer, y: Pointer, size: int) -> None:
+    for j in range(size):
+        store(y, j, load(x, j, 1))
+
+
+@kernel
+def add(x: Pointer, y: Pointer, z: Pointer, size: int) -> None:
+    for j in range(size):
+        store(z, j, load(x, j, 1) + load(y, j, 1))
+
+
+@kernel
+def scale(x: Pointer, factors: Pointer, y: Pointer, maps: int, area: int) -> None:
+    """Each map times its factor. For dropout, y = x ⊙ noise and dx = δ ⊙ noise."""
+    for m in range(maps):
+        factor = load(factors, m, 1)
+        for j in range(m * area, (m + 1) * area):
+            store(y, j, load(x, j, 1) * factor)
+
+
+@kernel
+def add_shares(shares: Pointer, step: int, samples: int, size: int, total: Pointer) -> None:
+    """The sum of the blocks' shares of a gradient, which lie `step` numbers apart."""
+    for j in range(size):
+        total[j] = 0
+    for block in range((samples + LANES - 1) // LANES):
+        for j in range(size):
+            total[j] += shares[block * step + j]

@@ -9,6 +9,7 @@ from math import ceil, prod
 
 from lenet.kernels import stage as kinds
 from lenet.kernels.lanes import LANES
+from lenet.kernels.layer import Layer, is_ours
 from lenet.kernels.stage import Draft
 
 CORES = 2  # assumed, because the choice and so the bits must not depend on the number of threads
@@ -17,10 +18,11 @@ FUSED_CALL = 100_000
 PYTHON_FUNCTION = 80_000  # what one of our plain layers adds to torch's op
 TRANSPOSING = 3  # a vector, on its way into or out of the lanes
 CROWDING = 1.4  # the slowdown when the rows of a matrix share a few sets of the cache
+FEWER_PRODUCTS = 0.65  # what winograd.py leaves of a convolution's time
 SUMMING_LANES = 1.5  # a convolution's weight, in each block
 
 # Beyond these numbers of weights, torch's matrix products are at least as fast as the kernels.
-WIDEST = {kinds.CONVOLUTION: 1 << 17, kinds.DENSE: 1 << 19}
+WIDEST = {kinds.CONVOLUTION: 1 << 17, kinds.WINOGRAD: 1 << 19, kinds.DENSE: 1 << 19}
 
 # torch's time for a call, a multiply-add of 8 lanes and an entry of x or of the output; and the
 # kernels' for a multiply-add and an entry, each of a whole block.
@@ -33,6 +35,9 @@ _TIMES = {
     kinds.PAD: (0, 0, 0, 0, 2),  # free within a convolution
     kinds.REPEAT: (12_000, 0, 0.3, 0, 1.5),  # most often an activation
     kinds.DROPOUT: (0, 0, 0, 0, 2),  # torch draws the noise either way
+    kinds.SUM: (12_000, 0, 0.5, 0, 1.5),
+    **dict.fromkeys((kinds.BATCH_NORM, kinds.FIXED_NORM), (60_000, 0, 1.2, 0, 3)),
+    **dict.fromkeys((kinds.LEAKY_RELU, kinds.ELU, kinds.SILU, kinds.GELU), (12_000, 0, 0.6, 0, 3)),
 }
 
 
@@ -44,7 +49,7 @@ class Cost:
     torch_sample: float = 0
     our_block: float = 0
 
-    def add(self, layer: object, drafts: list[Draft]) -> None:
+    def add(self, layer: Layer, drafts: list[Draft]) -> None:
         self.torch_calls += PYTHON_FUNCTION * is_ours(layer)
         for draft in drafts:
             call, torch_product, torch_entry, our_product, our_entry = _TIMES[draft.kind]
@@ -52,6 +57,8 @@ class Cost:
             entries = prod(draft.shape) + prod(draft.out_shape)
             if draft.kind == kinds.DENSE and prod(draft.shape) % 256 == 0:
                 our_product *= CROWDING
+            if suits_winograd(draft):
+                our_product *= FEWER_PRODUCTS
             self.torch_calls += call
             self.torch_sample += products * torch_product / LANES + entries * torch_entry
             self.our_block += products * our_product + entries * our_entry
@@ -64,9 +71,14 @@ class Cost:
         return ours < self.torch_calls + samples * self.torch_sample / CORES
 
 
-def is_ours(layer: object) -> bool:
-    return type(layer).__module__.startswith("lenet.")
+def suits_winograd(draft: Draft) -> bool:
+    """With few maps, or small ones, the transforms cost more than they save."""
+    plain = (draft.window, draft.stride, draft.dilation) == ((3, 3), (1, 1), (1, 1))
+    if not (draft.kind == kinds.CONVOLUTION and plain and draft.table is None):
+        return False
+    return min(draft.shape[0], draft.out_shape[0]) >= 8 and min(draft.out_shape[1:]) >= 6
 
 
 def too_wide(draft: Draft) -> bool:
-    return draft.weights > WIDEST.get(draft.kind, draft.weights)
+    kind = kinds.WINOGRAD if suits_winograd(draft) else draft.kind
+    return draft.weights > WIDEST.get(kind, draft.weights)

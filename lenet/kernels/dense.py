@@ -27,7 +27,7 @@ def linear(stage: Record, x: Pointer, w: Pointer, b: Pointer, z: Pointer) -> Non
     for start in range(0, outputs, TILE):
         units = span(start, outputs, TILE)
         rows = times(units, inputs)
-        total = broadcast(b, units) if stage.b >= 0 else zeros(z, TILE)
+        total = broadcast(b, units) if stage.has_b else zeros(z, TILE)
         for i in range(inputs):
             total += broadcast(offset(w, i), rows) * load(x, i, 1)
         scatter(z, times(units, LANES), total)
@@ -48,14 +48,20 @@ def linear_input_gradient(stage: Record, δ: Pointer, w: Pointer, dx: Pointer) -
 
 @kernel
 def linear_weight_gradient(
-    stage: Record, table: Pointer, width: int, samples: int, dw: Pointer, start: int, sums: Pointer
+    stage: Record,
+    δ: Pointer,
+    x: Pointer,
+    width: int,
+    samples: int,
+    dw: Pointer,
+    start: int,
+    sums: Pointer,
 ) -> None:
     """COLUMNS columns of dw = δᵀ x, from a table with a row for each sample.
 
     This sum runs over the samples, so here the lanes hold neighbouring inputs instead.
     """
     inputs, outputs = stage.size, stage.out_size
-    δ, x = offset(table, stage.δ_column), offset(table, stage.x_column)
     if inputs < COLUMNS:
         for j in range(outputs * inputs):
             dw[j] = 0
@@ -92,7 +98,7 @@ def rbf(stage: Record, x: Pointer, w: Pointer, y: Pointer) -> None:
 
 @kernel
 def rbf_backward(
-    stage: Record, δ: Pointer, x: Pointer, w: Pointer, dx: Pointer, dw: Pointer, needs_dw: bool
+    stage: Record, δ: Pointer, x: Pointer, w: Pointer, dx: Pointer, dw: Pointer, needs_dw: int
 ) -> None:
     features = stage.size
     for j in range(features):

@@ -1,5 +1,7 @@
 """The Function that runs a whole plan: one node in the graph, however many layers it fuses."""
 
+import sys
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -7,23 +9,27 @@ import torch
 from torch import Tensor
 
 from lenet.kernels.batched import for_each
-from lenet.kernels.job import Job
-from lenet.kernels.passes import run
+from lenet.kernels.job import Job, check_input
+from lenet.kernels.layer import Layer
 from lenet.kernels.plan import Plan
+from lenet.kernels.program import DX, MAPS, Δ, Purpose, X, Y
 
 
 class Fused(torch.autograd.Function):
     # `forward` takes ctx here, unlike the plain Functions: the maps are neither inputs nor outputs.
     @staticmethod
-    def forward(ctx: Any, plan: Plan, keep_maps: bool, x: Tensor, *tensors: Tensor) -> Tensor:
-        job = Job(plan, x, tensors)
+    def forward(
+        ctx: Any, plan: Plan, layers: Sequence[Layer], x: Tensor, *tensors: Tensor
+    ) -> Tensor:
+        """Without a ctx, nothing is kept for a backward pass."""
+        check_input(plan, x)
+        job = Job(plan, Purpose(x.dtype, True, None, ctx is not None), x.shape[0], tensors)
         rows, y = x.contiguous(), x.new_empty(job.samples, *plan.out_shape)
-        job.x, job.y = rows.data_ptr(), y.data_ptr()
-        maps = job.provide_maps(keep_maps)
-        run(job, x.dtype)
-        if keep_maps:  # saved, not stored on ctx, so that a loss kept after backward holds none
+        job.bases[X], job.bases[Y] = rows.data_ptr(), y.data_ptr()
+        job.run_forward(layers)
+        if ctx is not None:  # saved, so that a loss that is kept after backward holds no maps
             ctx.plan = plan
-            ctx.save_for_backward(maps.as_tensor(), x, *tensors)
+            ctx.save_for_backward(job.memory[MAPS].as_tensor(), *tensors)
         return y
 
     @staticmethod
@@ -33,21 +39,23 @@ class Fused(torch.autograd.Function):
                 "The compiled kernels have no second derivative: for create_graph=True, use the "
                 "model itself rather than lenet.accelerate(model)"
             )
-        backward = partial(Fused.gradients, ctx, ctx.saved_tensors)
+        # A captured `forward` may call autograd, and Dynamo would then read its way in here.
+        gradients = _unseen_by_dynamo if "torch._dynamo" in sys.modules else Fused.gradients
+        backward = partial(gradients, ctx, ctx.saved_tensors)
         return None, None, *(backward(δ) if torch._C._has_storage(δ) else for_each(backward, δ))
 
     @staticmethod
     def gradients(ctx: Any, saved: tuple[Tensor, ...], δ: Tensor) -> tuple[Tensor | None, ...]:
-        maps, x, *tensors = saved
-        job = Job(ctx.plan, x, tensors)
-        needs_dx, *needed = ctx.needs_input_grad[2:]
-        dx = x.new_empty(x.shape) if needs_dx else None
-        gradients = [
-            torch.empty_like(t) if need else None for t, need in zip(tensors, needed, strict=True)
-        ]
+        plan, (maps, *tensors), wanted = ctx.plan, saved, ctx.needs_input_grad[2:]
+        dx = δ.new_empty(δ.shape[0], *plan.in_shape) if wanted[0] else None
+        pairs = zip(tensors, wanted[1:], strict=True)
+        gradients = [torch.empty_like(t) if want else None for t, want in pairs]
+        job = Job(plan, Purpose(δ.dtype, False, wanted), δ.shape[0], tensors, gradients)
         δ = δ.contiguous()
-        job.δ, job.dx = δ.data_ptr(), 0 if dx is None else dx.data_ptr()
-        job.maps, job.keep_maps = maps.data_ptr(), True
-        job.provide_gradients(gradients)
-        run(job, x.dtype)
+        job.bases[Δ], job.bases[MAPS] = δ.data_ptr(), maps.data_ptr()
+        job.bases[DX] = 0 if dx is None else dx.data_ptr()
+        job.run()
         return dx, *gradients
+
+
+_unseen_by_dynamo = torch._disable_dynamo(Fused.gradients)  # imports Dynamo when it is called

@@ -111,6 +111,13 @@ def zeros(like: Any, count: Any) -> Any:
 
 
 @operation
+def lane_numbers(like: Any) -> Any:
+    """One vector: 0, 1, 2, ..."""
+    result = Pack(like.dtype, 1)
+    return result, lambda builder, context, _: context.get_value_type(result)([list(range(LANES))])
+
+
+@operation
 def lane_total(pack: Any) -> Any:
     """The sum of all the lanes of all the vectors."""
 

@@ -1,6 +1,7 @@
-"""Compiling a task once, and running it on torch's own threads."""
+"""Compiling each kernel when it is first needed, and running a task on torch's own threads."""
 
 import ctypes
+import inspect
 import pickle
 import sys
 from collections.abc import Callable
@@ -9,12 +10,15 @@ from functools import cache
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from lenet.kernels import clock
 from lenet.kernels.cache import Entry
+from lenet.kernels.memory import Pointer, Record
+from lenet.kernels.stage import Stage
 
 Task = Callable[[Any], None]  # a function of one pointer, to its job
 
@@ -27,14 +31,13 @@ def launch(task: Task, dtype: torch.dtype, job: ctypes.Structure, threads: int) 
 
     The pointer is typed as one to `dtype`, which is how a task learns its precision.
     """
-    compiled = _compile(task, dtype)
-    address = ctypes.addressof(job)
+    code, address = compiled(task, dtype), ctypes.addressof(job)
     if threads == 1:
-        compiled.call(address)
+        code.call(address)
     elif parallel := _torch_openmp():
-        parallel(compiled.address, address, threads, 0)
+        parallel(code.address, address, threads, 0)
     else:
-        list(_pool(threads).map(compiled.call, [address] * threads))
+        list(_pool(threads).map(code.call, [address] * threads))
 
 
 def threads_for(pieces: int) -> int:
@@ -68,16 +71,27 @@ class Compiled:
 
 
 @cache
-def _compile(task: Task, dtype: torch.dtype) -> Compiled:
+def compiled(kernel: Callable[..., None], dtype: torch.dtype) -> Compiled:
+    """As a C function. Its annotations give the types: a Stage, pointers to `dtype`, integers."""
+    source = getattr(kernel, "py_func", kernel)
     with global_compiler_lock, clock.paused():
-        entry = Entry(f"{task.__name__}-{_NUMBERS[dtype]}")
+        entry = Entry(f"{source.__module__}.{source.__name__}-{_NUMBERS[dtype]}")
         if stored := entry.read():
             code, symbol = pickle.loads(stored)
             return Compiled(cpu_target.target_context.codegen().unserialize_library(code), symbol)
-        name = task.__name__.replace("_", " ")
-        sys.stderr.write(f"Compiling the CPU kernel for {name} (once only)...\n")
-        signature = numba.void(numba.types.CPointer(_NUMBERS[dtype]))
-        function = numba.cfunc(signature, error_model="numpy", _nrt=False)(task)
+        _announce()
+        stage, pointer = numba.from_dtype(np.dtype(Stage)), numba.types.CPointer(_NUMBERS[dtype])
+        types = {Record: stage, Pointer: pointer, int: numba.int64}
+        parameters = inspect.signature(source).parameters.values()
+        signature = numba.void(*(types[parameter.annotation] for parameter in parameters))
+        fastmath = getattr(kernel, "targetoptions", {}).get("fastmath", False)
+        options = {"error_model": "numpy", "_nrt": False, "fastmath": fastmath}
+        function = numba.cfunc(signature, **options)(source)
         library, symbol = function._library, function.native_name
         entry.write(pickle.dumps((library.serialize_using_object_code(), symbol)))
         return Compiled(library, symbol)
+
+
+@cache
+def _announce() -> None:
+    sys.stderr.write("Compiling the CPU kernels that this network needs (once only)...\n")

@@ -13,6 +13,7 @@ def clear(vectors: Pointer, size: int) -> None:
 @kernel
 def to_lanes(rows: Pointer, samples: int, size: int, vectors: Pointer) -> None:
     """Lanes beyond `samples` get zeros. With δ zero there too, they add nothing to any gradient."""
+    samples = min(samples, LANES)
     if samples == LANES and size >= LANES:
         for start in range(0, size, LANES):
             j = min(start, size - LANES)
@@ -27,6 +28,7 @@ def to_lanes(rows: Pointer, samples: int, size: int, vectors: Pointer) -> None:
 @kernel
 def to_rows(vectors: Pointer, samples: int, size: int, rows: Pointer, width: int) -> None:
     """The reverse, into rows that lie `width` numbers apart."""
+    samples = min(samples, LANES)
     if samples == LANES and size >= LANES:
         for start in range(0, size, LANES):
             j = min(start, size - LANES)

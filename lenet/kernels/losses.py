@@ -1,11 +1,51 @@
 """The losses that a direct step knows, each with its gradient, for one sample."""
 
-from math import exp, log
+import ctypes
+from math import exp, inf, log
 
-from lenet.kernels.lanes import LANES
-from lenet.kernels.memory import Pointer, kernel
+from lenet.kernels.lanes import LANES, store, zeros
+from lenet.kernels.memory import Pointer, integers, integers_at, kernel, offset, record_reader
 
 CROSS_ENTROPY, OWN_SCORE, SQUARED_ERROR = range(3)
+
+
+class Settings(ctypes.Structure):
+    """The first arguments of `loss_and_gradient`, and a flag that `losses` may raise."""
+
+    _fields_ = (
+        *integers("kind"),
+        *(("scale", ctypes.c_double), ("j", ctypes.c_double)),
+        *integers("bad_label"),
+    )
+
+
+settings_at = record_reader(Settings)
+
+
+@kernel
+def losses(
+    settings: int,
+    y: Pointer,
+    classes: int,
+    labels: int,
+    left: int,
+    samples: int,
+    δ: Pointer,
+    out: Pointer,
+) -> None:
+    """The losses of a block's samples, and δ for the mean loss of the batch."""
+    loss = settings_at(settings, 0)
+    for c in range(classes):
+        store(δ, c, zeros(δ, 1))
+    for lane in range(min(left, LANES)):
+        label = integers_at(labels)[lane]
+        if not (-1 if loss.j < inf else 0) <= label < classes:
+            loss.bad_label = True
+            continue
+        y_lane, δ_lane, share = offset(y, lane), offset(δ, lane), 1 / samples
+        out[lane] = loss_and_gradient(
+            loss.kind, loss.scale, loss.j, y_lane, classes, label, δ_lane, share
+        )
 
 
 @kernel

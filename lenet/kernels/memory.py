@@ -3,28 +3,24 @@
 import ctypes
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import numba
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-Pointer = Any  # as Numba sees it: `p[i]` reads a number, and `p[i] = v` writes one
-Record = Any  # a ctypes.Structure as Numba sees it
+Pointer = Annotated[Any, "pointer"]  # in Numba, `p[i]` reads a number, and `p[i] = v` writes one
+Record = Annotated[Any, "record"]  # a ctypes.Structure as Numba sees it
 
 COUNTERS = ("thread_counter", "piece_counter")  # the first two fields of a job that threads share
 THREADS, PIECES = range(2)
 
-# Kernels are called only by other kernels and allocate nothing. Leaving out the wrappers and the
+# Kernels are called only by compiled code and allocate nothing. Leaving out the wrappers and the
 # reference counting halves the time that they take to compile.
-kernel: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-    _nrt=False,
-    error_model="numpy",
-    fastmath={"contract"},
-)
+_BARE = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+kernel: Callable[..., Any] = numba.njit(**_BARE, error_model="numpy", fastmath={"contract"})
+inline: Callable[..., Any] = numba.njit(**_BARE, error_model="numpy", forceinline=True)
 
 
 def operation(define: Callable[..., Any]) -> Any:

@@ -1,59 +1,46 @@
-"""Turning a run of layers into a table of stages, each with its places in memory."""
+"""Turning a run of layers into stages, and deciding where the run ends."""
 
-import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
-from math import prod
+from math import inf, prod
+from typing import Any, NamedTuple
 
-from torch.nn import Module
+from torch import Tensor
 
 from lenet.kernels import stage as kinds
-from lenet.kernels.costs import FULL_BATCH, Cost, is_ours, too_wide
+from lenet.kernels.costs import FULL_BATCH, Cost, suits_winograd, too_wide
 from lenet.kernels.fitting import Fit, Unfit, fit
+from lenet.kernels.layer import Layer, is_ours, reach, reads
 from lenet.kernels.stage import Draft, Shape, Stage
-from lenet.kernels.tiles import HEIGHT, WIDTH
 from lenet.kernels.windows import list_windows
 
 # The inputs and outputs of a run's stages for one sample, in numbers. This bounds a block's memory.
 LARGEST_RUN = 1 << 22
-LINE = 16  # float32 numbers in a line of the cache
 
 SLOWER = "torch's own op is faster here"
-_SETTINGS = (
-    *("kernel_size", "stride", "padding", "dilation", "groups", "padding_mode", "value"),
-    *("ceil_mode", "divisor_override", "return_indices", "copies", "start_dim", "end_dim"),
-    *("p", "inplace"),
-)
-_READ_X = (kinds.CONVOLUTION, kinds.DENSE, kinds.RBF)  # in the backward pass
 _POOLS = (kinds.AVERAGE, kinds.MAXIMUM)
 
 
 @dataclass
 class Plan:
-    """How to run the first `length` layers on samples of one shape. Stage says what sizes mean."""
+    """How to run `length` layers on samples of one shape. It holds neither layers nor tensors."""
 
     in_shape: Shape
     out_shape: Shape
     length: int = 0
     cost: Cost = field(default_factory=Cost)
-    stages: list[Stage] = field(default_factory=list)
-    tensors: list[tuple[Module, str]] = field(default_factory=list)
+    stages: list[Draft] = field(default_factory=list)
+    tensors: list[tuple[int, str]] = field(default_factory=list)  # a layer's position, and a name
     shapes: list[Shape] = field(default_factory=list)  # of those tensors
-    owners: list[int] = field(default_factory=list)  # the numbers of their stages
-    dropouts: list[tuple[Module, Shape]] = field(default_factory=list)
-    lists: list[object] = field(default_factory=list)  # the stages hold only their addresses
-    maps_size: int = 0
-    largest_map: int = 0
-    panel_size: int = 0
-    shares_size: int = 0
-    table_width: int = 0
-    records: ctypes.Array[Stage] | None = None
+    programs: dict[object, Any] = field(default_factory=dict)  # see program.py
 
-    @property
-    def scratch_size(self) -> int:
-        return 2 * self.largest_map + self.panel_size
+    def tensors_of(self, layers: Sequence[Layer]) -> list[Tensor]:
+        return [  # `getattr` alone takes ten times as long
+            own[name] if name in (own := layers[at]._parameters) else getattr(layers[at], name)
+            for at, name in self.tensors
+        ]
 
     def pays(self, samples: int) -> bool:
         """Whether it is faster than its layers on a batch of this size."""
@@ -64,128 +51,124 @@ class Plan:
         """The first size at which it pays; None unless it pays on full batches."""
         return next(filter(self.pays, count(1))) if self.pays(FULL_BATCH) else None
 
+    @cached_property
+    def dropouts(self) -> list[Draft]:
+        return [stage for stage in self.stages if stage.kind == kinds.DROPOUT]
 
-def make_plan(layers: Sequence[Module], shape: Shape) -> Plan | None:
-    """A plan for as many of the first layers as fit, if any does."""
-    plan = Plan(shape, tuple(shape))
-    drafts: list[Draft] = []
-    for layer in layers:
-        try:
-            more, plan.out_shape = _next_stages(drafts, layer, plan.out_shape)
-        except Unfit:
-            break
-        plan.cost.add(layer, more)
-        plan.length += 1
-        for draft in more:
-            _join(drafts, draft)
-    if not drafts:
+    @cached_property
+    def batch_norms(self) -> list[Draft]:
+        """The stages that need the whole batch."""
+        return [stage for stage in self.stages if stage.kind == kinds.BATCH_NORM]
+
+
+class Output(NamedTuple):
+    """Of a layer. One that computes nothing, such as Flatten, passes on its input's value."""
+
+    value: int
+    shape: Shape
+
+
+def make_plan(layers: Sequence[Layer], shape: Shape) -> Plan | None:
+    """A plan for as many of the first layers as fit and leave a single result, if any do."""
+    plan, end, _ = _follow(layers, tuple(shape))
+    if end < plan.length:
+        plan = _follow(layers[:end], tuple(shape))[0]
+    if not plan.stages:
         return None
-    plan.largest_map = prod(shape)
-    x_at = _reserve(plan, prod(shape), drafts[0].kind in _READ_X)
-    for draft, following in zip(drafts, [*drafts[1:], None], strict=True):
-        kept = following is None or following.kind in _READ_X or draft.activation != kinds.IDENTITY
-        x_at = _append(plan, draft, x_at, kept)
-    if plan.table_width:
-        plan.table_width |= LINE  # an odd number of lines, or a column crowds a few cache sets
-    plan.records = (Stage * len(plan.stages))(*plan.stages)
+    for stage in plan.stages:
+        _finish(plan, stage, layers[stage.position])
     return plan
 
 
-def why_not(layer: Module, shape: Shape) -> str:
-    """Why this layer runs unfused on samples of this shape, given that it does."""
-    try:
-        drafts, _ = _next_stages([], layer, tuple(shape))
-    except Unfit as reason:
-        return str(reason)
-    return SLOWER if drafts else "it has nothing to compute"
+def why_not(layers: Sequence[Layer], shape: Shape) -> str:
+    """Why the first layer runs unfused on samples of this shape, given that it does."""
+    plan, _, reason = _follow(layers[:1], tuple(shape))
+    return reason or (SLOWER if plan.stages else "it has nothing to compute")
 
 
-def _next_stages(drafts: list[Draft], layer: Module, shape: Shape) -> Fit:
-    """Raises Unfit unless the layer should join a run that so far has these stages."""
+def _follow(layers: Sequence[Layer], shape: Shape) -> tuple[Plan, int, str]:
+    """Stages for the layers that fit, the last place where a run could end, and why it stops."""
+    plan, end = Plan(shape, shape), 0
+    outputs = {-reads(layers[0])[0]: Output(0, shape)} if layers else {}  # by position
+    last_read: dict[int, float] = {0: inf}  # for each value, the position of its last reader
+    awaited: float = 0  # that of the last reader of any earlier layer
+    for position, layer in enumerate(layers):
+        try:
+            given = [outputs.get(position - distance) for distance in reads(layer)]
+            if not (given[0] and all(other and other.shape == given[0].shape for other in given)):
+                raise Unfit("it adds a tensor from outside the run, or one of another shape")
+            values = tuple(output.value for output in given if output)
+            more, plan.out_shape = _next_stages(plan, layer, given[0].shape)
+            overwrites = more and getattr(layer, "inplace", False) and not is_ours(layer)
+            if overwrites and last_read[values[0]] > position:
+                raise Unfit("it overwrites its input, which the kernels only read")
+        except Unfit as reason:
+            return plan, end, str(reason)
+        plan.cost.add(layer, more)
+        plan.length += 1
+        value = values[0]
+        for stage in more:
+            stage.position, stage.reads = position, (value, *values[1:])
+            alone = last_read.get(value, 0) <= position and _is_latest(plan, stage)
+            _join(plan.stages, stage, alone)
+            value = len(plan.stages)
+        outputs[position] = Output(value, plan.out_shape)
+        last_read[value] = max(last_read.get(value, 0), position + reach(layer))
+        if awaited <= position and value == len(plan.stages):
+            end = plan.length
+        awaited = max(awaited, position + reach(layer))
+    return plan, end, ""
+
+
+def _next_stages(plan: Plan, layer: Layer, shape: Shape) -> Fit:
+    """Raises Unfit unless the layer should join this run."""
     more, out_shape = fit(layer, shape)
-    if more and not drafts and getattr(layer, "inplace", False) and not is_ours(layer):
-        raise Unfit("it overwrites its input, which the kernels only read")
+    for stage in more:
+        stage.weights = getattr(layer, stage.w).numel() if stage.w else 0
     if any(map(too_wide, more)):
         raise Unfit(SLOWER)
-    sizes = [prod(shape) for draft in (*drafts, *more) for shape in (draft.shape, draft.out_shape)]
-    if sum(sizes) > LARGEST_RUN:
+    if sum(stage.size + stage.out_size for stage in (*plan.stages, *more)) > LARGEST_RUN:
         raise Unfit("its maps are too large")
     return more, out_shape
 
 
-def settings(layer: Module) -> tuple[object, ...]:
-    """All that a plan depends on, besides the shapes that each job checks."""
-    table, bias = layer._buffers.get("table"), layer._parameters.get("bias")
-    options = vars(layer)
-    drops = "p" in options and layer.training
-    tensors = bias is None, table is None or table.tolist()
-    return *map(options.get, _SETTINGS), drops, *tensors
+def _is_latest(plan: Plan, stage: Draft) -> bool:
+    return stage.reads == (len(plan.stages),)
 
 
-def _join(drafts: list[Draft], draft: Draft) -> None:
-    """Append a stage, or fold it into the last. The last drops any work that this one ignores."""
-    last = drafts[-1] if drafts else None
-    copies = draft.kind == kinds.REPEAT and draft.shape == draft.out_shape
-    if last and copies and last.activation == kinds.IDENTITY:
-        last.activation = draft.activation
-        return
-    if last and draft.kind == kinds.MAXIMUM and last.activation == kinds.RELU:
-        last.activation, draft.activation = kinds.IDENTITY, kinds.RELU  # the same, on fewer entries
-    convolved = last and last.kind == kinds.CONVOLUTION and last.out_shape == draft.shape
-    if last and convolved and draft.kind in _POOLS:  # it may never reach the last row or column
-        sides = zip(draft.out_shape[1:], draft.extent, draft.stride, strict=True)
-        last.out_shape = draft.shape = (draft.shape[0], *((n - 1) * k + s for n, s, k in sides))
-    drafts.append(draft)
+def _join(stages: list[Draft], stage: Draft, alone: bool) -> None:
+    """Append a stage. If it `alone` reads the last, that one drops work or takes this one's on."""
+    if alone and stages:
+        last = stages[-1]
+        copies = stage.kind == kinds.REPEAT and stage.shape == stage.out_shape
+        if copies and last.activation == kinds.IDENTITY:
+            last.activation = stage.activation
+            return
+        if stage.kind == kinds.MAXIMUM and last.activation == kinds.RELU:
+            last.activation, stage.activation = kinds.IDENTITY, kinds.RELU  # on fewer entries
+        if (
+            last.kind == kinds.CONVOLUTION
+            and stage.kind in _POOLS
+            and last.out_shape == stage.shape
+        ):
+            # The pool may never reach the last row or column.
+            sides = zip(stage.out_shape[1:], stage.extent, stage.stride, strict=True)
+            reached = (stage.shape[0], *((n - 1) * k + s for n, s, k in sides))
+            last.out_shape = stage.shape = reached
+    stages.append(stage)
 
 
-def _append(plan: Plan, draft: Draft, x_at: int, kept: bool) -> int:
-    """Returns where the stage's output lies."""
-    kind = draft.kind
-    stage = Stage(kind, draft.activation, size=prod(draft.shape), out_size=prod(draft.out_shape))
-    stage.maps, stage.rows, stage.columns = (*draft.shape, 1, 1)[:3]
-    stage.out_maps, stage.out_rows, stage.out_columns = (*draft.out_shape, 1, 1)[:3]
-    (stage.top, stage.left), stage.value = draft.corner, draft.value
-
-    has_memo = kind in (kinds.MAXIMUM, kinds.DROPOUT) or (kind == kinds.AVERAGE and draft.w != "")
-    stage.x_at, stage.memo_at = x_at, _reserve(plan, stage.out_size, has_memo)
-    stage.out_at = _reserve(plan, stage.out_size, kept)
-    plan.largest_map = max(plan.largest_map, stage.out_size)
-
-    stage.w, weights = _add_tensor(plan, draft.layer, draft.w)
-    stage.b, stage.db_size = _add_tensor(plan, draft.layer, draft.b)
-    stage.dw_size = 0 if kind == kinds.DENSE else weights
-    stage.dw_at, stage.db_at = plan.shares_size, plan.shares_size + stage.dw_size
-    plan.shares_size += stage.dw_size + stage.db_size
-
-    if kind == kinds.DENSE:
-        stage.x_column, stage.δ_column = plan.table_width, plan.table_width + stage.size
-        plan.table_width += -(-(stage.size + stage.out_size) // LINE) * LINE  # keeps x aligned
-        plan.panel_size = max(plan.panel_size, (stage.out_size + WIDTH) * HEIGHT)
-    elif kind == kinds.DROPOUT:
-        stage.noise = len(plan.dropouts)
-        plan.dropouts.append((draft.layer, draft.shape))
-    elif kind == kinds.CONVOLUTION or kind in _POOLS:
-        plan.lists += list_windows(draft, stage)
-    if kind == kinds.CONVOLUTION:
-        plan.panel_size = max(plan.panel_size, stage.out_maps * WIDTH)
-    plan.stages.append(stage)
-    return int(stage.out_at)
-
-
-def _reserve(plan: Plan, size: int, needed: bool) -> int:
-    """A place among a block's maps, or −1 if none is needed."""
-    if not needed:
-        return -1
-    plan.maps_size += size
-    return plan.maps_size - size
-
-
-def _add_tensor(plan: Plan, layer: Module, name: str) -> tuple[int, int]:
-    """The tensor's number and size, or −1 and 0 if there is no name."""
-    if not name:
-        return -1, 0
-    tensor = getattr(layer, name)
-    plan.tensors.append((layer, name))
-    plan.shapes.append(tensor.shape)
-    plan.owners.append(len(plan.stages))
-    return len(plan.tensors) - 1, tensor.numel()
+def _finish(plan: Plan, stage: Draft, layer: Layer) -> None:
+    """Number the stage's tensors, and write its record."""
+    stage.kind = kinds.WINOGRAD if suits_winograd(stage) else stage.kind
+    for name in filter(None, (stage.w, stage.b, *stage.constants)):
+        stage.tensors[name] = len(plan.tensors)
+        plan.tensors.append((stage.position, name))
+        plan.shapes.append(getattr(layer, name).shape)
+    stage.record = Stage(
+        *(stage.kind, stage.activation, bool(stage.w), bool(stage.b), stage.weights),
+        *(*(*stage.shape, 1, 1)[:3], stage.size, *(*stage.out_shape, 1, 1)[:3], stage.out_size),
+    )
+    (stage.record.top, stage.record.left), stage.record.value = stage.corner, stage.value
+    if stage.kind == kinds.CONVOLUTION or stage.kind in _POOLS:
+        stage.lists = list_windows(stage, stage.record)

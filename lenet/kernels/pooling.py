@@ -18,7 +18,7 @@ def pool(stage: Record, x: Pointer, c: Pointer, b: Pointer, z: Pointer, memo: Po
     for m in range(stage.maps):
         x_map = ahead(x, m * stage.rows * stage.columns)
         z_map, memo_map = ahead(z, m * area), ahead(memo, m * area)
-        scale, shift = c[m] if stage.w >= 0 else 1 / depth, b[m] if stage.b >= 0 else 0.0
+        scale, shift = c[m] if stage.has_w else 1 / depth, b[m] if stage.has_b else 0.0
         for start in range(0, area, WIDTH):
             chosen = span(start, area, WIDTH)
             windows, places = look_up(corners, chosen), times(chosen, LANES)
@@ -33,7 +33,7 @@ def pool(stage: Record, x: Pointer, c: Pointer, b: Pointer, z: Pointer, memo: Po
             else:
                 for t in range(1, depth):
                     result += gather(offset(x_map, taps[t]), windows)
-                if stage.w >= 0:
+                if stage.has_w:
                     scatter(memo_map, places, result)
                 result = scale * result + shift
             scatter(z_map, places, result)
@@ -49,7 +49,7 @@ def pool_backward(
     for m in range(stage.maps):
         dx_map = ahead(dx, m * stage.rows * stage.columns)
         δ_map, memo_map = ahead(δ, m * area), ahead(memo, m * area)
-        scale = c[m] if stage.w >= 0 else 1 / depth
+        scale = c[m] if stage.has_w else 1 / depth
         clear(dx_map, stage.rows * stage.columns)
         for start in range(0, area, WIDTH):
             chosen = span(start, area, WIDTH)
@@ -62,7 +62,7 @@ def pool_backward(
                     share = scale * d
                 entries = offset(dx_map, taps[t])
                 scatter(entries, windows, gather(entries, windows) + share)
-        if stage.w >= 0:
+        if stage.has_w:
             total = zeros(δ, 1)
             for j in range(area):
                 total += load(δ_map, j, 1) * load(memo_map, j, 1)

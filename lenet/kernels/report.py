@@ -11,12 +11,15 @@ import torch
 from torch import Tensor, nn
 
 from lenet.kernels import obstacles
-from lenet.kernels.twin import plain, twin_of
+from lenet.kernels.layer import Label, Layer
+from lenet.kernels.twin import has_layers, plain, twin_of
 from lenet.kernels.witness import Witness
+
+UNCAPTURED = "torch could not capture the code that calls it"
 
 
 class Row(NamedTuple):
-    name: str  # the layer's path in the model
+    name: str  # the layer's path in the model, or a function with the path of its caller
     kind: str  # the name of its class
     fused: bool
     reason: str  # why not, or ""
@@ -56,16 +59,35 @@ def explain(model: nn.Module, x: Tensor) -> Report:
     model = plain(model)
     recorder = Recorder(model)
     with undone(model, x.device):
-        for module in recorder.paths:
-            if not module._modules and not isinstance(module, nn.Sequential):
-                # Unlike a hook, this does not keep the layer from being fused.
-                vars(module)["_call_impl"] = partial(recorder.call, module, module._call_impl)
-            elif obstacles.in_module(module) or module._parameters:
-                # A container that does work of its own counts as a layer.
-                reason = obstacles.in_module(module) or "there is no kernel for it"
-                nn.Module.register_forward_pre_hook(module, partial(recorder.enter, module, reason))
-        (twin_of(model, recorder) if obstacles.available() else model)(x.clone())
+        ran = _layers_that_run(model, x)
+        recorder.unfused(model, obstacles.in_module(model))
+        if obstacles.available():
+            twin_of(model, recorder)(x.clone())
+        else:
+            recorder.uncaptured("Numba is not available")
+        named = {row.name for row in recorder.rows}
+        for layer in ran:
+            # Layers that do nothing, such as Identity, leave no trace in a graph.
+            if recorder.name(layer)[0] not in named and (recorder.reason or layer._parameters):
+                alone = "there is no kernel for it" if layer is model else ""
+                recorder.unfused(layer, recorder.reason or alone or UNCAPTURED)
     return Report(recorder.rows, recorder.difference)
+
+
+def _layers_that_run(model: nn.Module, x: Tensor) -> list[nn.Module]:
+    ran: list[nn.Module] = []
+
+    def call(layer: nn.Module, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        ran.append(layer)
+        return run(*args, **kwargs)
+
+    layers = [plain(module) for module in model.modules() if not has_layers(module)]
+    for layer in layers:  # a scripted layer takes no hook
+        vars(layer)["_call_impl"] = partial(call, layer, layer._call_impl)
+    model(x.clone())
+    for layer in layers:
+        del vars(layer)["_call_impl"]
+    return ran
 
 
 class Recorder(Witness):
@@ -73,32 +95,25 @@ class Recorder(Witness):
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__(model)
-        self.paths = {plain(module): path for path, module in model.named_modules()}
         self.rows: list[Row] = []
-        self.reasons: dict[nn.Module, str] = {}
+        self.reason = ""  # why a `forward` was not captured
         self.difference: str | None = None
 
-    def fused(self, layers: Sequence[nn.Module], smallest_batch: int) -> None:
-        for layer in layers:
-            self._add(layer, "", smallest_batch)
+    def fused(self, layers: Sequence[Layer], smallest_batch: int) -> None:
+        self.rows += [Row(*self.name(layer), True, "", smallest_batch) for layer in layers]
 
-    def unfused(self, layer: nn.Module, reason: str) -> None:
-        self.reasons[layer] = reason
+    def unfused(self, layer: Layer | Label, reason: str) -> None:
+        if isinstance(layer, nn.Module) and has_layers(layer):  # its own layers have their rows
+            reason = obstacles.in_module(layer)
+        row = Row(*self.name(layer), False, reason)
+        if reason and [row] != self.rows[-1:]:  # one layer may make many calls
+            self.rows.append(row)
 
-    def differs(self, layers: Sequence[nn.Module], what: str) -> None:
+    def uncaptured(self, reason: str) -> None:
+        self.reason = reason
+
+    def differs(self, layers: Sequence[Layer], what: str) -> None:
         self.difference = self.difference or self.describe(layers, what)
-
-    def call(self, layer: nn.Module, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        outside = "not in a Sequential" if obstacles.available() else "Numba is not available"
-        self._add(layer, self.reasons.pop(layer, outside))
-        return run(*args, **kwargs)
-
-    def enter(self, container: nn.Module, reason: str, *_: object) -> None:
-        self._add(container, reason)
-
-    def _add(self, layer: nn.Module, reason: str, smallest_batch: int = 1) -> None:
-        name, kind = self.paths.get(layer, "?"), type(layer).__name__
-        self.rows.append(Row(name, kind, not reason, reason, smallest_batch))
 
 
 @contextmanager

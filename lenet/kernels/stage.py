@@ -1,7 +1,8 @@
-"""A stage: one layer with the activation after it, in draft and as the kernels see it."""
+"""A stage: one layer with the activation after it, as it is planned and as the kernels see it."""
 
 import ctypes
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import prod
 from typing import Any
 
 from torch import Tensor
@@ -11,60 +12,61 @@ from lenet.kernels.memory import integers, record_reader
 Shape = tuple[int, ...]
 Pair = tuple[int, int]
 
-CONVOLUTION, AVERAGE, MAXIMUM, PAD, REPEAT, DROPOUT, DENSE, RBF = range(8)
+CONVOLUTION, WINOGRAD, AVERAGE, MAXIMUM, PAD, REPEAT, DROPOUT, DENSE, RBF = range(9)
+BATCH_NORM, FIXED_NORM, SUM, LEAKY_RELU, ELU, SILU, GELU = range(9, 16)
 IDENTITY, SQUASH, TANH, SIGMOID, RELU = range(5)
 
 
 @dataclass
 class Draft:
-    """A stage before it has a place in memory. Its shapes are (maps, rows, columns)."""
+    """A stage as it is planned. Its shapes are (maps, rows, columns)."""
 
     kind: int
     shape: Shape
     out_shape: Shape
-    layer: Any = None
     w: str = ""  # the names of the layer's tensors, if it has them
     b: str = ""
+    constants: tuple[str, ...] = ()  # and of those that get no gradient
     activation: int = IDENTITY
     window: Pair = (1, 1)
     stride: Pair = (1, 1)
     dilation: Pair = (1, 1)
     table: Tensor | None = None  # of a sparse convolution
     corner: Pair = (0, 0)  # of x within its padding
-    value: float = 0.0  # of that padding
+    value: float = 0.0  # that padding, a normalisation's ε, or an activation's parameter
+
+    # What the plan adds. Value 0 is the input of a run, and value s + 1 the output of stage s.
+    position: int = 0  # of its layer in the run
+    weights: int = 0  # how many numbers w has
+    reads: tuple[int, ...] = ()  # values
+    tensors: dict[str, int] = field(default_factory=dict)  # by name, their numbers in the plan
+    record: Any = None  # its Stage
+    lists: list[object] = field(default_factory=list)  # of which the Stage holds only addresses
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def out_size(self) -> int:
+        return prod(self.out_shape)
 
     @property
     def extent(self) -> Shape:
         """The rows and columns that a window stretches over."""
         return tuple((s - 1) * d + 1 for s, d in zip(self.window, self.dilation, strict=True))
 
-    @property
-    def weights(self) -> int:
-        return getattr(self.layer, self.w).numel() if self.w else 0
-
 
 class Stage(ctypes.Structure):
     _fields_ = (
-        *integers("kind", "activation"),
+        *integers("kind", "activation", "has_w", "has_b", "weights"),
         # The shapes of x and of the output. A vector has that many maps of 1x1.
         *integers("maps", "rows", "columns", "size"),
         *integers("out_maps", "out_rows", "out_columns", "out_size"),
-        # Where x and the output lie in a block's maps, in vectors; −1 if backward has no use for
-        # them. The memo is what else it needs: a pool's winners or sums, or a dropout's noise.
-        *integers("x_at", "out_at", "memo_at"),
-        # Which of the job's tensors are the weights and the bias; −1 for none.
-        *integers("w", "b"),
-        # Where a block leaves its share of dw and db, and how many numbers each has.
-        *integers("dw_at", "dw_size", "db_at", "db_size"),
-        # Dense: where x and δ lie in a sample's row, for dw = δᵀ x.
-        *integers("x_column", "δ_column"),
         # Convolution and pooling: the addresses and lengths of the lists in windows.py.
         *integers("corners", "taps", "tap_count", "groups", "group_count"),
-        # Padding: where x starts in the output, and what surrounds it.
-        *integers("top", "left"),
+        *integers("top", "left"),  # where x starts within its padding
         ("value", ctypes.c_double),
-        # Dropout: the number of its noise among the job's.
-        *integers("noise"),
     )
 
 
@@ -80,4 +82,4 @@ class Group(ctypes.Structure):
     )
 
 
-stage_at, group_at = record_reader(Stage), record_reader(Group)
+group_at = record_reader(Group)

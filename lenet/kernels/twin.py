@@ -1,20 +1,21 @@
 """The twin of a model: a second object with the very same `__dict__`, so it holds no copy.
 
-Its class derives from the model's, and differs in two ways. A child that has a Sequential in it
-comes back as that child's twin, and `Sequential.forward` runs the kernels.
+Its class derives from the model's, and differs in `forward`. That of a Sequential walks the layers
+itself. Any other is captured by torch, which takes a second or two to import.
 """
 
 import copy
-from collections.abc import Iterator, MutableMapping
-from functools import cache
-from types import new_class
+from collections.abc import Iterable
+from functools import cache, wraps
+from types import FunctionType, new_class
 from typing import Any, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from lenet.kernels import obstacles
 from lenet.kernels.witness import Witness
+from lenet.nn.sequence import is_chain
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -23,8 +24,8 @@ def accelerate(model: Model) -> Model:
     """A twin of `model` that runs compiled kernels wherever they fit and agree with the layers.
 
     The two have one state: whatever is done to either is done to both, but calling `model` still
-    runs the plain layers. What gets fused is layers that follow each other in a `Sequential`, at
-    any depth of the model. `explain` says which are, and why the rest are not.
+    runs the plain layers. What gets fused is runs of layers in whatever `forward` computes.
+    `explain` says which are, and why the rest are not.
     """
     if isinstance(model, Twin) or not obstacles.available():
         return model
@@ -32,20 +33,14 @@ def accelerate(model: Model) -> Model:
 
 
 def twin_of(module: Any, witness: Witness) -> Any:
-    """The module itself, if there is nothing in it to fuse."""
+    """The module itself, if it is a single layer."""
     module = plain(module)
-    if not _has_sequential(module):
+    if not has_layers(module):
         return module
-    from lenet.kernels.accelerated import Accelerated  # imports Numba
-
     twin: Any = object.__new__(_twin_class(module.__class__))
-    for name, value in {
-        "__dict__": module.__dict__,
-        "_twin_model": module,
-        "_twin_children": Children(module, witness),
-        "_twin_forward": Accelerated(witness, twin_of),
-    }.items():
-        object.__setattr__(twin, name, value)
+    object.__setattr__(twin, "__dict__", module.__dict__)
+    object.__setattr__(twin, "_twin_model", module)
+    object.__setattr__(twin, "_twin_forward", Forward(witness))
     return twin
 
 
@@ -54,67 +49,87 @@ def plain(thing: Any) -> Any:
     return thing._twin_model if isinstance(thing, Twin) else thing
 
 
-def _has_sequential(thing: object) -> bool:
-    return isinstance(thing, nn.Sequential) or (
-        isinstance(thing, nn.Module) and any(map(_has_sequential, thing._modules.values()))
-    )
+def has_layers(module: nn.Module) -> bool:
+    """Whether it is more than one layer with its weight and bias, in code that torch can read."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return False
+    several = module._modules.keys() - {"parametrizations"} or len(module._parameters) > 2
+    return bool(several) and isinstance(type(module).forward, FunctionType)
 
 
-def _without_twins(thing: Any) -> Any:
-    """After `twin.head = Sequential(twin.head, ...)`, the model must still be plain throughout."""
-    thing = plain(thing)
-    if isinstance(thing, nn.Module):
-        for name, child in thing._modules.items():
-            if _without_twins(child) is not child:
-                thing._modules[name] = plain(child)
-    return thing
+class Forward:
+    def __init__(self, witness: Witness) -> None:
+        self.witness = witness
+        self.captured: Any = None
+        self.twins: dict[nn.Module, nn.Module] = {}  # of a Sequential's layers
+
+    def __call__(self, model: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        forward: Any = type(model).forward
+        if forward is nn.Sequential.forward and obstacles.is_original(nn.Sequential, forward):
+            return self._walk(model, *args, **kwargs)
+        if reason := obstacles.in_process() or self._obstacle(model, [*args, *kwargs.values()]):
+            self.witness.uncaptured(reason)
+            return forward(model, *args, **kwargs)
+        if self.captured is None or not self.captured.is_current():
+            from lenet.kernels.capture import Captured  # imports Dynamo
+
+            self.captured = Captured(model, self.witness)
+        try:
+            return self.captured(model, *args, **kwargs)
+        except Exception:
+            self.captured = None  # Dynamo gives up for good on code that a wrong input has failed
+            raise
+
+    def _obstacle(self, model: nn.Module, arguments: list[Any]) -> str:
+        for x in arguments:
+            if isinstance(x, Tensor) and not x.is_cpu:
+                return obstacles.in_input(x)
+        if self.captured is None and any(map(nn.parameter.is_lazy, model.parameters())):
+            return "a lazy layer has yet to be initialised"
+        return "" if has_layers(model) else "there is no kernel for it"
+
+    def _walk(self, model: Any, input: Any) -> Any:
+        from lenet.kernels.runs import run_row  # imports Numba
+
+        values, layers = [input], _unnest(model)
+        if len(self.twins) > len(layers):  # some have been replaced
+            self.twins.clear()
+        run_row(self, layers, values, self.witness, self._twin)
+        return values[-1]
+
+    def _twin(self, layer: nn.Module) -> nn.Module:
+        if layer not in self.twins:
+            self.twins[layer] = twin_of(layer, self.witness)
+        return self.twins[layer]
 
 
-class Children(MutableMapping[str, Any]):
-    """A live view of a module's children, in which they appear as twins."""
-
-    def __init__(self, module: nn.Module, witness: Witness) -> None:
-        self.module, self.witness = module, witness
-        self.twins: dict[str, Any] = {}  # kept for the sake of their plans
-
-    def __getitem__(self, name: str) -> Any:
-        child = self.module._modules[name]
-        if plain(self.twins.get(name)) is not plain(child) or child is None:
-            self.twins[name] = twin_of(child, self.witness)
-        return self.twins[name]
-
-    def __setitem__(self, name: str, child: Any) -> None:
-        self.module._modules[name] = _without_twins(child)
-
-    def __delitem__(self, name: str) -> None:
-        del self.module._modules[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.module._modules)
-
-    def __len__(self) -> int:
-        return len(self.module._modules)
+def _unnest(chain: Iterable[nn.Module]) -> list[nn.Module]:
+    """Like `nn.steps`, but a Sequential with a hook stays whole, since it has to be called."""
+    layers = []
+    for child in chain:
+        if isinstance(child, nn.Sequential) and is_chain(child) and not obstacles.in_module(child):
+            layers += _unnest(child)
+        else:
+            layers.append(child)
+    return layers
 
 
 class Twin:
     __slots__ = ()
     _twin_model: Any
-    _twin_children: Children
+    _twin_kind: Any
+    _twin_forward: Forward
 
     def __init_subclass__(cls) -> None:
         """Keeps the model's own `__init_subclass__` from running for the twin's class."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         """`type(self)(...)` in a method builds a new model."""
-        return cls._twin_kind(*args, **kwargs)  # type: ignore[attr-defined]
+        return cls._twin_kind(*args, **kwargs)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return type(self._twin_model)
-
-    @property
-    def _modules(self) -> Children:
-        return self._twin_children
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         model = self._twin_model
@@ -124,14 +139,10 @@ class Twin:
         return super().__call__(*args, **kwargs)  # type: ignore[misc]
 
     def __getattr__(self, name: str) -> Any:
-        if name in self._twin_model._modules:
-            return self._twin_children[name]
         return getattr(self._twin_model, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "_modules":  # as Sequential does to renumber its children
-            value = {key: _without_twins(child) for key, child in value.items()}
-        setattr(self._twin_model, name, _without_twins(value))
+        setattr(self._twin_model, name, value)
 
     # Hooks are handed the twin, and often look it up in a dict of the model's modules.
     def __eq__(self, other: object) -> bool:
@@ -160,19 +171,13 @@ class Twin:
         return self._twin_model._replicate_for_data_parallel()
 
 
-class FusedSequential(nn.Sequential):
-    """Stands just before Sequential in a twin's bases, where `super().forward` finds it too."""
-
-    def forward(self, input: Any) -> Any:
-        if not obstacles.is_original(nn.Sequential, nn.Sequential.forward):
-            return super().forward(input)
-        return self._twin_forward(self._twin_model, input)  # type: ignore[operator]
-
-
 @cache
-def _twin_class(kind: type) -> type:
-    own = () if kind is nn.Sequential else (kind,)
-    fused = (FusedSequential,) if issubclass(kind, nn.Sequential) else ()
-    slots = ("_twin_model", "_twin_children", "_twin_forward")
-    body = {"__slots__": slots, "__module__": __name__, "_twin_kind": kind}
-    return new_class(kind.__name__, (Twin, *own, *fused), exec_body=lambda ns: ns.update(body))
+def _twin_class(kind: Any) -> type:
+    @wraps(kind.forward)
+    def forward(self: Twin, *args: Any, **kwargs: Any) -> Any:
+        run = kind.forward if torch.compiler.is_compiling() else self._twin_forward
+        return run(self._twin_model, *args, **kwargs)
+
+    slots = ("_twin_model", "_twin_forward")
+    body = {"__slots__": slots, "__module__": __name__, "_twin_kind": kind, "forward": forward}
+    return new_class(kind.__name__, (Twin, kind), exec_body=lambda ns: ns.update(body))

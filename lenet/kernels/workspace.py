@@ -10,7 +10,7 @@ from collections import deque
 import torch
 from torch import Tensor
 
-LARGEST_KEPT = 26  # 2²⁶ bytes, 64 MB
+LARGEST_KEPT = 29  # 2²⁹ bytes, 512 MB
 _spare: list[deque[Tensor]] = [deque(maxlen=4) for _ in range(LARGEST_KEPT + 1)]  # by log₂ size
 
 

@@ -55,9 +55,11 @@ class SparseConv2d(Layer):
             x, self.weight, self.bias, self.table, self.stride, self.padding, self._numbers()
         )
 
-    def _numbers(self) -> Tensor:
+    def _numbers(self) -> Tensor | None:
         """The table's `kernel_numbers`, worked out again only when the table has changed."""
         table = self.table
+        if torch.compiler.is_compiling():
+            return None
         if _is_traced(table) or table.is_inference():  # no record of edits to go by
             return kernel_numbers(table)
         # Reading the table sees every edit, but would wait for a GPU.
@@ -73,8 +75,7 @@ class SparseConv2d(Layer):
 def _is_traced(table: Tensor) -> bool:
     """Whether a compiler or a transform is at work, whose tensors must not outlive it."""
     return (
-        torch.compiler.is_compiling()
-        or torch.jit.is_tracing()
+        torch.jit.is_tracing()
         or torch._C._are_functorch_transforms_active()
         or type(table) is not Tensor
     )

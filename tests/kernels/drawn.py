@@ -19,8 +19,8 @@ def draw_network(seed):
     """A Sequential that the kernels should cover whole, and the shape of a sample."""
     draw = random.Random(seed)
     torch.manual_seed(seed)
-    shape = draw.choice([1, 1, 2, 3, 9]), draw.randint(1, 26), draw.randint(1, 26)
-    x, layers = torch.zeros(1, *shape), []
+    shape = draw.choice([1, 1, 2, 3, 9, 9]), draw.randint(1, 26), draw.randint(1, 26)
+    x, layers = torch.randn(2, *shape), []
     makers = [_convolution]
     makers += draw.choices([_convolution, _pool, _entrywise, _rare], [3, 3, 4, 2], k=seed % 6)
     if draw.random() < 0.2:
@@ -39,6 +39,10 @@ def _convolution(draw, family, maps, rows, columns):
     room = rows + 2 * padding[0], columns + 2 * padding[1]
     kernel = [draw.randint(1, min(side, 6)) for side in room]
     stride = draw.choice([1, 1, 1, 2, (1, 3), (2, 1)])
+    if maps >= 8 and min(room) >= 8 and draw.random() < 0.8:  # for Winograd's kernels
+        return family.Conv2d(maps, draw.choice([8, 11, 17]), 3, 1, padding, bias=bias)
+    if family is stock and maps % 3 == 0 and draw.random() < 0.5:
+        return stock.Conv2d(maps, 3 * outputs, tuple(kernel), stride, padding, groups=3, bias=bias)
     if stride == 1 and draw.random() < 0.3:
         padding = "same"
     elif max(room) < 9 and draw.random() < 0.5:
@@ -58,12 +62,20 @@ def _pool(draw, family, maps, rows, columns):
     window = draw.randint(1, min(rows, 3)), draw.randint(1, min(columns, 3))
     if family is stock and 2 * max(window) <= min(rows, columns) and draw.random() < 0.2:
         return stock.MaxPool2d(window, dilation=2)
-    kind = draw.choice([family.MaxPool2d, family.AvgPool2d])
-    return kind(window, draw.choice([None, None, 1, 2, (1, 3)]))
+    if draw.random() < 0.1:
+        return stock.AdaptiveAvgPool2d((1, draw.choice([1, columns])))
+    kind, padding = draw.choice([family.MaxPool2d, family.AvgPool2d]), draw.choice([0, 0, 1])
+    return kind(window, draw.choice([None, None, 1, 2, (1, 3)]), padding * (min(window) > 1))
 
 
 def _entrywise(draw, family, *shape):
     layers = [family.ReLU(), family.ReLU(), family.Sigmoid(), family.Tanh(), nn.Squash()]
+    layers += [draw.choice([stock.LeakyReLU(0.2), stock.ELU(0.7), stock.SiLU(), stock.GELU()])]
+    norm = family.BatchNorm2d if len(shape) == 3 else family.BatchNorm1d
+    norm = norm(shape[0], 0.1, draw.choice([0.3, None]), *draw.choices([True, True, False], k=2))
+    for weight in norm.parameters():
+        stock.init.uniform_(weight, -1, 1)
+    layers += [norm.train(draw.random() < 0.7)] * 2
     return draw.choice([*layers, family.Dropout(0.3), family.Dropout().eval(), stock.Identity()])
 
 
@@ -88,7 +100,7 @@ def fused(model, x):
     """The whole model in the kernels, even where torch would be faster."""
     plan = make_plan(nn.steps(model), x.shape[1:])
     assert plan.length == len(nn.steps(model))
-    return Fused.apply(plan, True, x, *(getattr(layer, name) for layer, name in plan.tensors))
+    return Fused.apply(plan, nn.steps(model), x, *plan.tensors_of(nn.steps(model)))
 
 
 def guarded(shape, dtype, at_end):
@@ -108,7 +120,8 @@ def check_network(seed, dtype):
     """The output and the gradients, for a drawn batch size and with some tensors frozen."""
     model, shape = draw_network(seed)
     draw = random.Random(seed)
-    x = torch.randn(draw.choice([1, 3, 8, 16, 17, 37, 130]), *shape)
+    normalises = any(hasattr(layer, "eps") for layer in model)
+    x = torch.randn(draw.choice([1 + normalises, 3, 8, 16, 17, 37, 130]), *shape)
     at_end = draw.random() < 0.7
 
     def empty(shape, dtype):
@@ -122,9 +135,12 @@ def check_network(seed, dtype):
         t.requires_grad_()
 
     torch.manual_seed(seed)
+    before = list(map(torch.clone, model.buffers()))
     y = model(x)
     δ = empty(y.shape, dtype).normal_()
-    expected = [y, *torch.autograd.grad((y * δ).sum(), sources)]
+    expected = [y, *torch.autograd.grad((y * δ).sum(), sources), *map(torch.clone, model.buffers())]
+    for buffer, content in zip(model.buffers(), before, strict=True):
+        buffer.copy_(content)
     torch.manual_seed(seed)
     with (
         patch.object(workspace, "LARGEST_KEPT", -1),
@@ -133,9 +149,12 @@ def check_network(seed, dtype):
         patch.object(torch.Tensor, "new_empty", lambda t, *s: empty(_sizes(s), t.dtype)),
     ):
         y = fused(model, x)
-        found = [y, *torch.autograd.grad(y, sources, δ)]
-    for ours, plain in zip(found, expected, strict=True):
-        size = max(float(plain.detach().abs().max()), 1.0)
+        found = [y, *torch.autograd.grad(y, sources, δ), *model.buffers()]
+    sizes = [float(plain.detach().double().abs().max()) for plain in expected]
+    for ours, plain, size in zip(found, expected, sizes, strict=True):
+        size = (
+            max(*sizes, 1) if normalises else max(size, 1)
+        )  # a bias before one gets only rounding
         tolerance = size * (1e-4 if dtype == torch.float32 else 1e-11)
         torch.testing.assert_close(
             ours, plain, rtol=0, atol=tolerance, msg=lambda text: f"seed {seed}: {model}\n{text}"

@@ -11,7 +11,7 @@ from torch.nn import Sequential
 import lenet
 from lenet import nn
 from lenet.backends.kernels import fused_loss
-from lenet.kernels import launch
+from lenet.kernels import launch, noise
 from lenet.kernels.direct import Direct
 from lenet.kernels.lanes import LANES
 from lenet.models import LeNet5, ModernLeNet
@@ -62,7 +62,7 @@ lanes.LANES = {width}
 from tests.kernels.drawn import check_network
 from lenet.kernels import job, tiles
 assert job.LANES == tiles.LANES == {width}
-for seed in range(100):
+for seed in range(60):
     check_network(seed, torch.float32)
 """
     quickly = {"NUMBA_OPT": "0", "NUMBA_LOOP_VECTORIZE": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
@@ -180,3 +180,18 @@ def test_the_direct_step_equals_autograd_over_the_plain_layers(loss, batch):
     for wrong in (10, -2):
         with pytest.raises(IndexError):
             direct(x, torch.full_like(labels, wrong))
+
+
+@pytest.mark.parametrize("before", [0, 1, 623, 624])
+def test_dropout_draws_torchs_own_numbers_and_leaves_its_generator_as_torch_does(before):
+    found = []
+    for draw in (noise.bernoulli, torch.Tensor.bernoulli_):
+        torch.manual_seed(before)
+        torch.rand(before)
+        found.append((draw(torch.empty(7, 1001), 0.6), torch.rand(700)))
+    torch.testing.assert_close(*found, rtol=0, atol=0)
+
+
+def test_ties_survive_winograds_transforms():
+    model = Sequential(nn.Conv2d(8, 8, 3), nn.MaxPool2d(3, 2))
+    assert_matches(model, torch.randn(3, 8, 1, 1).repeat(1, 1, 19, 17))

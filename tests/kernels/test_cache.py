@@ -13,9 +13,10 @@ import torch
 from numba.core.registry import cpu_target
 
 from lenet.kernels import cache, lanes, launch
+from lenet.kernels.memory import Pointer
 
 
-def doubling(real):
+def doubling(real: Pointer):
     real[0] *= 2
 
 
@@ -31,7 +32,8 @@ def start(capsys):
 
     def run(dtype=torch.float32, number=ctypes.c_float):
         value = number(21)
-        launch._compile.__wrapped__(doubling, dtype).call(ctypes.addressof(value))
+        launch._announce.cache_clear()
+        launch.compiled.__wrapped__(doubling, dtype).call(ctypes.addressof(value))
         assert value.value == 42
         return capsys.readouterr().err
 

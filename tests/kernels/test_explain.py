@@ -15,7 +15,7 @@ from lenet.models import LeNet5
 class Net(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.body = Sequential(nn.Linear(16, 16), nn.ReLU(), torch.nn.BatchNorm1d(16))
+        self.body = Sequential(nn.Linear(16, 16), nn.ReLU(), torch.nn.LayerNorm(16))
         self.unused = nn.Squash()
         self.dropout = torch.nn.Dropout()
         self.head = torch.nn.LazyLinear(3)
@@ -37,14 +37,14 @@ def test_the_table_has_a_row_for_each_layer_that_ran(prepare):
     assert (report.fused, report.difference) == (True, None)
     assert str(report) == repr(report)
     assert str(report).splitlines() == [
-        "Layer    Class        Fused",
-        "body.0   Linear       yes",
-        "body.1   ReLU         yes",
-        f"body.2   BatchNorm1d  no: {report.layers[2].reason}",
-        "dropout  Dropout      no: not in a Sequential",
-        "head     LazyLinear   no: not in a Sequential",
+        "Layer    Class      Fused",
+        "mul_()   function   no: there is no kernel for it",
+        "body.0   Linear     yes",
+        "body.1   ReLU       yes",
+        "body.2   LayerNorm  no: there is no kernel for it",
+        "dropout  Dropout    no: torch's own op is faster here",
+        "head     Linear     no: torch's own op is faster here",
     ]
-    assert "kernel" in report.layers[2].reason
 
 
 def test_the_model_the_batch_and_the_generator_are_left_alone():

@@ -12,8 +12,11 @@ import lenet
 from benchmarks.speed.networks import NETWORKS, keras
 from lenet import nn
 from lenet.kernels.direct import Direct, Loss
+from lenet.kernels.fitting import settings
+from lenet.kernels.lanes import LANES
 from lenet.kernels.losses import CROSS_ENTROPY
-from lenet.kernels.plan import make_plan, settings, why_not
+from lenet.kernels.plan import make_plan, why_not
+from lenet.kernels.program import Purpose, program_for
 from lenet.models import LeNet5
 from tests.kernels.drawn import fused
 
@@ -30,21 +33,25 @@ def conv(**options):
 MAPS = (4, 9, 9)
 LEFT = {
     "subclass": (Doubled(4, 4, 3), MAPS, "no kernel"),
-    "lazy": (stock.LazyConv2d(4, 3), MAPS, "no kernel"),
+    "lazy": (stock.LazyConv2d(4, 3), MAPS, "hook"),
     "parametrised": (parametrizations.weight_norm(conv()), MAPS, "no kernel"),
     "pruned": (prune.identity(conv(), "weight"), MAPS, "hook"),
-    "groups": (conv(groups=2), MAPS, "groups"),
+    "other groups": (conv(groups=2), (3, 9, 9), "groups"),
+    "other axes": (stock.BatchNorm1d(4), MAPS, "axes"),
+    "other features": (stock.BatchNorm2d(3, affine=False), MAPS, "does not fit"),
+    "uneven windows": (stock.AdaptiveAvgPool2d(2), MAPS, "differ in size"),
+    "approximated": (stock.GELU("tanh"), MAPS, "approximated"),
     "reflecting": (conv(padding=1, padding_mode="reflect"), MAPS, "other than zeros"),
     "channels-last": (conv().to(memory_format=torch.channels_last), MAPS, "channels-last"),
     "other maps": (conv(), (3, 9, 9), "does not fit"),
     "small maps": (conv(), (4, 9, 2), "empty"),
     "no batch": (conv(), (9, 9), "not a batch"),
     "large maps": (conv(), (4, 1000, 1000), "too large"),
-    "wide convolution": (stock.Conv2d(128, 128, 3), (128, 9, 9), "faster"),
+    "wide convolution": (stock.Conv2d(256, 256, 3), (256, 9, 9), "faster"),
     "wide matrix": (stock.Linear(1024, 1024), (1024,), "faster"),
     "matrix on rows": (stock.Linear(9, 9), MAPS, "not flat"),
-    "padded maximum": (stock.MaxPool2d(3, 2, 1), MAPS, "pads"),
-    "padded mean": (stock.AvgPool2d(3, 2, 1, count_include_pad=False), MAPS, "pads"),
+    "wide padding": (stock.MaxPool2d(3, 2, 2), MAPS, "too wide"),
+    "padded mean": (stock.AvgPool2d(3, 2, 1, count_include_pad=False), MAPS, "divisor"),
     "ceiling": (stock.MaxPool2d(2, ceil_mode=True), MAPS, "ceil_mode"),
     "indices": (stock.MaxPool2d(2, return_indices=True), MAPS, "indices"),
     "divisor": (stock.AvgPool2d(2, divisor_override=1), MAPS, "divisor"),
@@ -60,7 +67,7 @@ LEFT = {
 def test_a_layer_is_left_alone_with_a_reason(name):
     layer, shape, reason = LEFT[name]
     assert make_plan([layer], shape) is None
-    assert reason in why_not(layer, shape)
+    assert reason in why_not([layer], shape)
 
 
 def test_options_that_change_nothing_are_fused():
@@ -79,6 +86,8 @@ def test_options_that_change_nothing_are_fused():
         *((conv(), "bias", None), (stock.MaxPool2d(2), "kernel_size", 3)),
         *((stock.AvgPool2d(2), "ceil_mode", True), (nn.Pad2d(1, 0.0), "value", 1.0)),
         *((nn.Dropout(), "training", False), (stock.Dropout(0), "p", 0.5)),
+        *((stock.BatchNorm2d(2), "training", False), (stock.BatchNorm2d(2), "weight", None)),
+        *((stock.BatchNorm2d(2), "eps", 1.0), (stock.LeakyReLU(), "negative_slope", 0.5)),
     ],
     ids=str,
 )
@@ -125,7 +134,8 @@ def test_a_long_run_is_cut_before_a_block_grows_too_large():
     layers = [stock.Conv2d(16, 16, 3, padding=1) for _ in range(40)]
     plan = make_plan(layers, (16, 64, 64))
     assert 1 < plan.length < len(layers)
-    assert plan.maps_size + plan.scratch_size < 1 << 22
+    regions = program_for(plan, Purpose(torch.float32, forward=True)).regions
+    assert sum(per_block + per_thread for _, per_block, per_thread, _ in regions) < 4 * LANES << 22
 
 
 def test_dropout_after_a_channels_last_input_drops_the_same_units():
@@ -142,9 +152,10 @@ def direct_for(model, shape):
     return Direct.of(model, shape, Loss(CROSS_ENTROPY), gradients), gradients
 
 
-def test_the_direct_step_takes_stock_layers_dropout_and_frozen_layers():
+def test_the_direct_step_takes_stock_layers_dropout_batch_statistics_and_frozen_layers():
     model, x, labels = keras(stock).double(), torch.randn(9, 1, 28, 28).double(), torch.arange(9)
     model[0].requires_grad_(False)
+    model.insert(4, stock.BatchNorm2d(64).double())
     direct, gradients = direct_for(model, (1, 28, 28))
     for seed in (1, 2):
         torch.manual_seed(seed)

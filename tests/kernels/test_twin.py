@@ -1,5 +1,6 @@
 import copy
 import gc
+import inspect
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -50,9 +51,9 @@ def kernels_in(monkeypatch):
     """Counts the plans that run on the batch x in a call."""
     batches, forward = [], Fused.forward
 
-    def counted(ctx, plan, keep_maps, x, *tensors):
+    def counted(ctx, plan, layers, x, *tensors):
         batches.append(len(x))
-        return forward(ctx, plan, keep_maps, x, *tensors)
+        return forward(ctx, plan, layers, x, *tensors)
 
     def count(net, x):
         batches.clear()
@@ -110,13 +111,6 @@ def test_layers_edited_in_place_and_global_hooks_are_honoured():
     assert seen[:2] == list(model)
 
 
-def test_other_layers_of_a_users_own_module_are_shared():
-    model = torch.nn.ModuleDict({"features": LeNet5(), "dropout": torch.nn.Dropout()})
-    fast = lenet.accelerate(model)
-    assert fast["dropout"] is model["dropout"]
-    assert "Fused" in type(fast["features"](torch.randn(1, 1, 32, 32)).grad_fn).__name__
-
-
 def test_a_loss_kept_after_backward_does_not_keep_the_maps():
     def held():
         return sum(type(thing) is Workspace for thing in gc.get_objects())
@@ -132,7 +126,7 @@ def test_a_loss_kept_after_backward_does_not_keep_the_maps():
 
 def test_without_numba_the_plain_layers_train(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(obstacles, "import_module", lambda name: __import__("no_such_" + name))
-    monkeypatch.setattr(launch, "_compile", lambda *_: pytest.fail("a kernel ran"))
+    monkeypatch.setattr(launch, "compiled", lambda *_: pytest.fail("a kernel ran"))
     kernels.available.cache_clear()
     try:
         assert cli("train", "--limit", 64, "--epochs", 1, "--out", tmp_path)[0] == 0
@@ -211,17 +205,15 @@ def test_a_forward_replaced_on_the_class_runs(kind, monkeypatch):
     assert calls == 2 * expected
 
 
-def test_sequentials_are_fused_at_any_depth_and_only_in_the_twin(kernels_in):
+def test_layers_are_fused_at_any_depth_and_only_in_the_twin(kernels_in):
     model, x = Net(), torch.randn(5, 16)
     fast = lenet.accelerate(model)
     assert isinstance(fast, Net)
     assert lenet.accelerate(fast) is fast
-    assert (kernels_in(fast, x), kernels_in(model, x)) == (3, 0)
+    assert inspect.signature(fast.forward) == inspect.signature(model.forward)
+    assert (kernels_in(fast, x), kernels_in(model, x)) == (1, 0)
     assert model.calls == fast.calls == 2
-    with model.head[1].register_forward_hook(lambda *_: None):
-        assert "Fused" not in type(fast.head(x).grad_fn).__name__
-        assert kernels_in(fast, x) == 3  # the hooked layer's neighbour is still fused
-    assert "Fused" in type(fast.head(x).grad_fn).__name__
+    assert kernels_in(lenet.accelerate(Sequential(nn.Linear(16, 16), model)), x) == 2
 
 
 def test_another_thread_finds_the_model_plain_while_the_twin_runs():
@@ -248,7 +240,7 @@ def test_copies_are_twins_of_the_copied_model(kernels_in):
     pair = model, lenet.accelerate(model)
     for other, its_twin in (copy.deepcopy(pair), pickle.loads(pickle.dumps(pair))):
         assert other.head[0].weight is its_twin.head[0].weight is not model.head[0].weight
-        assert (kernels_in(its_twin, x), kernels_in(other, x)) == (3, 0)
+        assert (kernels_in(its_twin, x), kernels_in(other, x)) == (1, 0)
 
 
 def test_types_frozen_layers_keywords_and_borrowed_weights(kernels_in):
@@ -259,7 +251,7 @@ def test_types_frozen_layers_keywords_and_borrowed_weights(kernels_in):
     assert_close(functional_call(fast, other.state_dict(), x), other(x))
     assert_close(fast(x), model(x))
     model.double()
-    assert kernels_in(fast, x.double()) == 3
+    assert kernels_in(fast, x.double()) == 1
     fast.requires_grad_(False)
     assert not model(x.double()).requires_grad
     assert not fast(x.double()).requires_grad

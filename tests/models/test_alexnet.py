@@ -35,13 +35,13 @@ def test_the_papers_network_has_the_outputs_and_gradients_of_stock_torch():
     assert sum(p.numel() for p in ours.parameters()) == 60_965_224
     pairs = zip(ours.parameters(), stock.named_parameters(), strict=True)
     stock.load_state_dict({name: w.view(like.shape) for w, (name, like) in pairs}, assign=True)
-    x, label = ours.example(1), torch.tensor([7])
+    x, label = ours.example(1).requires_grad_(), torch.tensor([7])
 
     def both_passes(model, loss):
         torch.manual_seed(0)  # for the same dropout
         y = model(x)
         with Operations() as operations:
-            gradients = torch.autograd.grad(loss(y, label), [*model.parameters()])
+            gradients = torch.autograd.grad(loss(y, label), [x, *model.parameters()])
         borrowed = {name for name in operations.names if "backward" in name}
         return [y.detach(), *gradients], borrowed
 

@@ -1,0 +1,81 @@
+"""Running a Module's own `forward` under Dynamo, so that it behaves as it does without."""
+
+import copy
+import logging
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import torch
+import torch._dynamo
+from torch import nn
+from torch._dynamo.utils import counters
+
+from lenet.kernels import graph
+from lenet.kernels.witness import Witness
+
+# How many calls of one twin may capture a graph. Modes and batch sizes take up to about ten.
+MOST_CAPTURES = 16
+
+_configure = torch._dynamo.config._make_closure_patcher(
+    skip_nnmodule_hook_guards=False,  # a hook that is added later must run
+    allow_unspec_int_on_nn_module=True,  # a counter is no reason to capture again
+    trace_numpy=False,  # NumPy keeps its own arithmetic and random numbers
+    suppress_errors=True,  # what cannot be captured runs as it is, and raises what it raises
+    # Dynamo's limits are for each piece of code, which would make models spend each other's.
+    recompile_limit=1 << 20,
+    accumulated_recompile_limit=1 << 20,
+)
+
+# What Dynamo cannot capture is no fault here, and its tracebacks would bury the model's own.
+for _name in ("_dynamo.convert_frame", "_dynamo.variables.tensor", "_subclasses.fake_tensor"):
+    logging.getLogger(f"torch.{_name}").addFilter(lambda _: graph.current.get(None) is None)
+
+
+class Captured:
+    def __init__(self, model: nn.Module, witness: Witness) -> None:
+        forward: Any = type(model).forward
+        # Dynamo remembers its graphs and its failures on the code, so each twin has a copy.
+        code, scope = forward.__code__.replace(), forward.__globals__
+        self.own = FunctionType(code, scope, None, forward.__defaults__, forward.__closure__)
+        self.own.__kwdefaults__ = copy.copy(forward.__kwdefaults__)
+        self.run: Callable[..., Any] = torch.compile(self.own, backend=_backend)
+        self.witness, self.captures, self.forwards = witness, 0, _forwards(model)
+
+    def is_current(self) -> bool:
+        """Dynamo does not notice when a class is given another `forward`."""
+        return all(kind.forward is forward for kind, forward in self.forwards.items())
+
+    def __call__(self, model: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        before = counters["frames"]["total"]
+        restore, token = _configure(), graph.current.set(self.witness)
+        try:
+            return self.run(model, *args, **kwargs)
+        finally:
+            graph.current.reset(token)
+            restore()
+            if counters["frames"]["total"] != before:
+                self._count(model)
+
+    def _count(self, model: nn.Module) -> None:
+        self.captures += 1
+        self.forwards |= _forwards(model)
+        if self.captures == MOST_CAPTURES:
+            self.run = torch._dynamo.run(self.own)
+            self.witness.say(
+                f"{type(model).__name__}.forward depends on Python values that keep changing, "
+                "so the plain layers run for any new ones."
+            )
+
+
+def _forwards(model: nn.Module) -> dict[Any, object]:
+    kinds = {kind for module in model.modules() for kind in type(module).__mro__}
+    return {k: k.forward for k in kinds if isinstance(vars(k).get("forward"), FunctionType)}  # type: ignore[attr-defined]
+
+
+def _backend(module: torch.fx.GraphModule, inputs: Any) -> Callable[..., Any]:
+    """Another function than `torch.compile` is given, whose graphs do not watch for hooks."""
+    if any("activation_checkpoint" in str(node.target) for node in module.graph.nodes):
+        # The code then runs as it is. In a graph, a normalisation inside would fail on backward.
+        raise NotImplementedError("activation checkpointing")
+    return graph.backend(module, inputs)
