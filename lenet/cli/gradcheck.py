@@ -4,6 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
+from lenet.cli.exercises import add_choice
 from lenet.errors import LenetError, printable
 
 
@@ -20,16 +21,19 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--json", action="store_true", help="a DIR's marks, as Gradescope takes them"
     )
+    add_choice(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lenet.exercises.steps import STEPS
+    from lenet.exercises.steps import is_step
 
     target = arguments.target
-    if target and (Path(target).is_dir() or Path(target).name in (step.file for step in STEPS)):
-        passed = check_exercises(target, arguments.json)
-    elif arguments.json:
-        raise LenetError("--json is for exercises; give the folder that `lenet exercises` wrote")
+    options = [name for name in ("json", "steps", "add") if getattr(arguments, name)]
+    if target and (Path(target).is_dir() or is_step(Path(target))):
+        passed = check_exercises(target, arguments.steps, arguments.add, arguments.json)
+    elif options:
+        remedy = "give the folder that `lenet exercises` wrote"
+        raise LenetError(f"--{options[0]} is for exercises; {remedy}")
     elif target is None or target.isidentifier():
         passed = check_ours(target)
     elif ":" in Path(target).name or target.endswith(".py"):
@@ -39,16 +43,21 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if passed else 1
 
 
-def check_exercises(target: str, as_json: bool) -> bool:
+def check_exercises(target: str, steps: str | None, add: list[str] | None, as_json: bool) -> bool:
     from lenet.exercises import mark
-    from lenet.exercises.steps import STEPS, holds_steps
+    from lenet.exercises.steps import chosen, holds_steps
 
-    if as_json and Path(target).is_dir() and not holds_steps(Path(target)):
-        # With no results at all, Gradescope would tell the student that the marker is broken.
-        output = f"No step, such as {STEPS[0].file}, is here; hand in the files, not their folder."
-        print(json.dumps({"score": 0, "max_score": len(STEPS), "output": output}, indent=2))
-        return False
-    marks = mark(target)
+    if as_json and Path(target).is_dir():
+        add = add or []  # or a student could make up steps, and earn points for them
+        if not holds_steps(Path(target)):
+            # With no results at all, Gradescope would tell the student that the marker is broken.
+            course = chosen(steps, add)
+            output = (
+                f"No step, such as {course[0].file}, is here; hand in the files, not their folder."
+            )
+            print(json.dumps({"score": 0, "max_score": len(course), "output": output}, indent=2))
+            return False
+    marks = mark(target, steps=steps, add=add)
     _show(json.dumps(marks.gradescope(), indent=2) if as_json else str(marks))
     return bool(marks)
 

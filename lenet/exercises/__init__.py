@@ -1,27 +1,32 @@
 """A course in backpropagation: write each backward pass yourself, have it marked, train with it.
 
-steps.py, examples.py    what each step asks for, and the inputs that it is marked on
-sheets.py, source.py     the files that a student gets, cut from the source of `lenet.functional`
-marks.py, worker.py      marking a folder, in a process of its own
-marking.py, by_hand.py   marking one step, and refusing a backward that is not the student's own
-stand_ins.py             our layers, running the student's Functions
+steps.py, examples.py      what each step asks for, and the inputs that it is marked on
+sheets.py, source.py       the files that a student gets, cut from our source or a teacher's
+marks.py, worker.py        marking a folder, in a process of its own
+marking.py                 marking one step: a Function
+networks.py, graphs.py     and those of plain functions, which answers.py loads
+by_hand.py                 refusing a backward pass that is borrowed or estimated
+stand_ins.py               our layers, running the student's Functions
+finale.py                  training on the student's engine, with no autograd
+gradescope.py              a teacher's autograder
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from lenet.exercises.gradescope import autograder
 from lenet.exercises.marks import mark
 from lenet.exercises.sheets import write
 
 if TYPE_CHECKING:
+    from lenet.exercises.finale import train
     from lenet.exercises.stand_ins import using
 
-__all__ = ["mark", "using", "write"]
+__all__ = ["autograder", "mark", "train", "using", "write"]
 
 
 def __getattr__(name: str) -> Any:
-    """Only `using` needs torch, which is slow to import."""
-    if name == "using":
-        from lenet.exercises.stand_ins import using
-
-        return using
+    """Only these need torch, which is slow to import."""
+    if home := {"train": "finale", "using": "stand_ins"}.get(name):
+        return getattr(import_module(f"{__name__}.{home}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

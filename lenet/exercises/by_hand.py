@@ -1,19 +1,20 @@
-"""Tells a hand-written backward from a borrowed one, by watching the operations that run."""
+"""Tells a backward pass that was worked out from one that is borrowed or estimated."""
 
 import sys
+from collections.abc import Callable, Collection
 from types import FrameType
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lenet.errors import LenetError
-from lenet.exercises.sheets import tools_of
-from lenet.exercises.source import PACKAGE
-from lenet.exercises.steps import Step
+from lenet.exercises.source import PACKAGES
 
 BACKWARD_KERNELS = ("backward", "conv_transpose", "convolution_transpose", "unpool")
+HUGE = 2.0**60  # and its square still fits a float32
 
 
 class Borrowed(LenetError):
@@ -21,11 +22,12 @@ class Borrowed(LenetError):
 
 
 class ByHand(TorchDispatchMode):
-    """Raises on leaving, where no `except` of the student's can swallow it."""
+    """Watches the operations that run. It raises on leaving, where no `except` of the
+    student's can swallow it."""
 
-    def __init__(self, step: Step, what: str) -> None:
+    def __init__(self, tools: Collection[str], what: str) -> None:
         super().__init__()
-        self.what, self.tools, self.borrowed = what, tools_of(step), ""
+        self.what, self.tools, self.borrowed = what, tools, ""
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -55,15 +57,46 @@ class ByHand(TorchDispatchMode):
         return "autograd" if nested or switched_on or forward_ad._current_level >= 0 else ""
 
     def _lenet(self) -> str:
-        """The outermost function of `lenet.functional` on the stack that is no tool of the step."""
+        """The outermost function of our answers on the stack that is no tool of the step."""
         found = ""
         frame: FrameType | None = sys._getframe(1)
         while frame is not None and frame is not self.caller:
-            if str(frame.f_globals.get("__name__")).startswith(PACKAGE):
+            if str(frame.f_globals.get("__name__")).startswith(PACKAGES):
                 name = frame.f_code.co_qualname.partition(".")[0]
                 found = found if name in self.tools else f"lenet's own {name}"
             frame = frame.f_back
         return found
+
+
+def refuse_differences(
+    what: str, value: Callable[[float], Tensor], gradient: Callable[[float], Tensor], size: float
+) -> None:
+    """Finite differences divide rounding errors by their step, which no formula does. So as the
+    inputs creep along, their result jitters, in whatever library they were written.
+
+    `value` and `gradient` run the two passes, flat, on the inputs times a factor. `size` is the
+    largest of those inputs.
+    """
+    # On a polynomial, such as a linear layer, a long step does no harm and hides the jitter. But
+    # there the inputs may grow until any step is short.
+    ray = torch.stack([value(factor) for factor in (1, 2, 3, 4, 5)])
+    is_polynomial = ray.diff(4, dim=0).norm() <= 1e-12 * ray.norm()
+    start = max(1, 1e4 / size) if is_polynomial else 1
+
+    def jitter(run: Callable[[float], Tensor], floor: float) -> float:
+        samples = torch.stack([run(start * (1 + k * 2e-14)) for k in (1, 2, 3)])
+        return float(samples.diff(2, dim=0).abs().max() / (samples.abs().max() + floor))
+
+    # A layer that only selects, as a rectifier does, rounds every input alike. Huge ones swallow
+    # the step altogether.
+    vanishes = (
+        (value(HUGE) / HUGE).allclose(ray[0]) and gradient(start).any() and not gradient(HUGE).any()
+    )
+    if vanishes or jitter(gradient, 1) > 1e-14 * max(1, size) + 30 * jitter(value, 1e-300):
+        raise Borrowed(
+            f"{what} estimates the gradient by finite differences, which earns nothing; they "
+            "check a backward pass, but are far too slow to be one, so derive the formula"
+        )
 
 
 def _kernel(op: Any, args: Any) -> str:

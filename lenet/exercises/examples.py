@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from lenet.exercises.steps import Step
+from lenet.functional.batch_norm import moments
 from lenet.functional.sparse_convolution import kernel_numbers
 
 ONE, NONE = (1, 1), (0, 0)  # as a stride, and as a padding
@@ -19,7 +20,9 @@ _RNG = torch.Generator().manual_seed(0)
 
 
 def ours(step: Step) -> Any:
-    return getattr(import_module(step.module), step.function)
+    """The step's Function, or its module of plain functions."""
+    home = import_module(step.module)
+    return getattr(home, step.function) if step.function else home
 
 
 def numbers(*shape: int, unit: float = 1) -> Tensor:
@@ -57,6 +60,44 @@ def targets(x: Tensor, low: float) -> tuple[Tensor, Tensor]:
     return x, torch.where(numbers(*x.shape).detach() % 2 == 0, low, 1.0).double()
 
 
+def dropout(p: float, *x: int) -> Any:
+    return numbers(*x), numbers(*x).detach() > 0, p
+
+
+def batch_norm(*shape: int) -> Any:
+    x = numbers(*shape)
+    return x, numbers(shape[1], unit=3), numbers(shape[1]), *moments(x.detach()), 0.5, True
+
+
+def two_layers(n: int, inputs: int, hidden: int, outputs: int, λ: float) -> Any:
+    shapes = (hidden, inputs), (hidden,), (outputs, hidden), (outputs,)
+    θ = [numbers(*shape, unit=0.1).detach() for shape in shapes]
+    return numbers(n, inputs, unit=0.2).detach(), targets(numbers(n, outputs), 0)[1], θ, λ
+
+
+def small_lenet5() -> Any:
+    """Of few maps and small kernels, or steps that are written with loops would take minutes."""
+
+    def layer(*w: int, outputs: int = 0) -> tuple[Tensor, Tensor]:
+        weights, bias = numbers(*w, unit=0.7 / prod(w)), numbers(outputs or w[0], unit=0.05)
+        return weights.detach(), bias.detach()
+
+    table = torch.tensor([[1, 0], [1, 1], [0, 1]]).bool()
+    θ = {
+        "C1": (*layer(2, 1, 3, 3), ONE, NONE),
+        "S2": layer(2),
+        "C3": (*layer(4, 2, 2, outputs=3), kernel_numbers(table), ONE, NONE),
+        "S4": layer(3),
+        "C5": (*layer(4, 3, 2, 2), ONE, NONE),
+        "F6": layer(5, 4),
+        "RBF": (numbers(3, 5).detach().sign(),),
+    }
+    return numbers(2, 1, 12, 12, unit=1 / 128).detach(), labels(2, 0), θ
+
+
+# exp overflows at 89 in float32, which training reaches. Marking is in float64, where that is 710.
+HUGE = given([1000, 999], [-1000, -1002]).requires_grad_()
+SATURATED = given([1000, -1000, 0.5]).requires_grad_()
 ACTIVATIONS = [
     (numbers(3, unit=0.5),),
     (numbers(2, 3, unit=0.5),),
@@ -69,9 +110,9 @@ EXAMPLES: dict[str, list[tuple[Any, ...]]] = {
     "linear": [
         (numbers(n, i), numbers(o, i), numbers(o)) for n, i, o in [(1, 2, 2), (2, 2, 3), (5, 4, 3)]
     ],
-    "sigmoid": ACTIVATIONS,
+    "sigmoid": [*ACTIVATIONS, (SATURATED,)],
     "relu": ACTIVATIONS,
-    "squash": ACTIVATIONS,
+    "squash": [*ACTIVATIONS, (SATURATED,)],
     "convolution_one_map": [
         convolution((1, 1, 3, 3), (1, 1, 2, 2)),
         convolution((1, 1, 2, 2), (1, 1, 2, 2)),
@@ -92,10 +133,11 @@ EXAMPLES: dict[str, list[tuple[Any, ...]]] = {
         convolution((2, 2, 3, 4), (3, 2, 2, 2)),
     ],
     "convolution_stride": [
-        convolution((1, 1, 4, 4), (1, 1, 2, 2), (2, 2)),
-        convolution((1, 1, 5, 5), (1, 1, 2, 2), (2, 2)),
+        convolution((1, 1, 5, 5), (1, 1, 3, 3), (2, 2)),
+        convolution((1, 1, 6, 6), (1, 1, 2, 2), (3, 3)),
         convolution((1, 2, 7, 6), (2, 2, 2, 3), (3, 2)),
         convolution((2, 2, 4, 5), (3, 2, 3, 2), (2, 3), (1, 2)),
+        convolution((1, 1, 6, 4), (1, 1, 2, 2), (3, 1), (1, 0)),
         convolution((2, 2, 3, 4), (3, 2, 2, 2), ONE, (1, 0)),
     ],
     "average_pooling": [
@@ -122,13 +164,14 @@ EXAMPLES: dict[str, list[tuple[Any, ...]]] = {
         (*targets(SCORES[1], -1), 1.25),
         (*targets(SCORES[2], -1), 2.5),
     ],
-    "sigmoid_cross_entropy": [targets(x, 0) for x in SCORES],
-    "softmax_cross_entropy": list(zip(SCORES, LABELS, strict=True)),
+    "sigmoid_cross_entropy": [targets(x, 0) for x in [*SCORES, SATURATED]],
+    "softmax_cross_entropy": [*zip(SCORES, LABELS, strict=True), (HUGE, labels(1, 0))],
     "rbf_map_loss": [
         (numbers(1, 2), labels(1), 1.0, 1.0),
         (numbers(1, 2), labels(0), 0.5, 4.0),
         (SCORES[1], LABELS[1], 1.0, 1.0),
         (SCORES[2], LABELS[2] - 1, 2.0, 3.0),
+        (HUGE, labels(1, 0), 1001.0, 1.0),
     ],
     "forward_penalty": [
         (numbers(1, 1, 2, unit=0.5), labels([0])),
@@ -136,8 +179,38 @@ EXAMPLES: dict[str, list[tuple[Any, ...]]] = {
         (numbers(1, 3, 2, unit=0.5), labels([0])),
         (numbers(1, 4, 3, unit=0.25), labels([0, 1])),
         (numbers(3, 5, 3, unit=0.1), labels([1, 1, 0], [0, -1, -1], [-1, -1, -1])),
+        (given([[1000, 999], [1001, 1003]]).requires_grad_(), labels([0])),
+    ],
+    "dropout": [dropout(0.2, 3), dropout(0.75, 2, 3), dropout(0.4, 2, 2, 3, 2)],
+    "batch_norm": [batch_norm(3, 1), batch_norm(4, 3), batch_norm(2, 3, 4, 2)],
+    "skip_connection": [
+        tuple(numbers(*shape, unit=0.2) for shape in [(n, i), (o, i), (o, o)])
+        for n, i, o in [(1, 2, 2), (2, 2, 3), (5, 4, 3)]
     ],
 }
+
+# The other steps, which are no Functions.
+NUMERICAL: list[tuple[str, Any, Tensor, float]] = [
+    ("(x ** 3).sum()", lambda x: (x**3).sum(), given(1, 2, -3), 0.001),
+    ("x.prod()", torch.prod, given([1, 2, -3], [0.5, 4, 5]), 0.001),
+    ("x.sum().sin()", lambda x: x.sum().sin(), numbers(2, 1, 3, unit=0.5).detach(), 0.0001),
+]
+TWO_LAYERS = [two_layers(1, 2, 2, 2, 0.0), two_layers(2, 2, 3, 1, 0.0), two_layers(5, 4, 3, 2, 0.3)]
+UPDATES = [(given(1, 2), given(4, -10), 0.1), (given([1, 2], [3, 4]), given([6, 2], [-8, 1]), 0.25)]
+LENET5 = small_lenet5()
+# Each call is its result, an operation and its inputs. A name that is no result is a leaf.
+GRAPHS = [
+    "E mul a b",
+    "c mul a b, E add c d",
+    "c mul 4 a, E mul c b",
+    "E mul a a",
+    "c mul a b, E add c a",
+    "c mul a b, d add c a, E add d b",
+    "c mul a b, d mul c b, E add c d",
+    "c mul a b, d mul c b, E add d c",
+    "c mul a b, d mul c a, e mul d b, f add c e, E mul f d",
+    "c weigh a b, E add c b",
+]
 
 # A call runs the first step that covers it. A step that is not listed covers every call.
 COVERS: dict[str, Callable[..., bool]] = {
@@ -149,4 +222,8 @@ COVERS: dict[str, Callable[..., bool]] = {
     "convolution_padding": lambda x, w, b, k, p: k == ONE,
     "average_pooling": lambda x, size, k, p: (k, p) == (size, NONE),
     "sparse_convolution": lambda x, w, b, numbers, k, p: (k, p) == (ONE, NONE),
+    "dropout": lambda x, m, p: p < 1,
+    "batch_norm": lambda x, w, b, μ, v, ε, own: (
+        own and w is not None and b is not None and x.dim() in (2, 4)
+    ),
 }

@@ -1,8 +1,9 @@
 """Marking one step, in this process: the student's Function against ours, example by example."""
 
 import io
+import unicodedata
 from collections.abc import Iterator
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,22 +12,41 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lenet.checking import gradcheck
 from lenet.checking.calls import call_of
 from lenet.checking.causes import is_gradient
-from lenet.checking.loading import function_in, importing_from, in_float64
+from lenet.checking.differences import Differences, drops_to_float32
+from lenet.checking.loading import examples_of, function_in, importing_from, in_float64
 from lenet.checking.reference import Reference
 from lenet.checking.report import Row, failures
 from lenet.checking.trial import Trial
 from lenet.checking.truth import truth_of
-from lenet.checking.vectors import flat
-from lenet.checking.verdict import judge
+from lenet.checking.vectors import FLOAT32, flat, size_of
+from lenet.checking.verdict import Source, judge
 from lenet.errors import LenetError
-from lenet.exercises.by_hand import Borrowed, ByHand
+from lenet.exercises import networks
+from lenet.exercises.by_hand import Borrowed, ByHand, refuse_differences
 from lenet.exercises.examples import EXAMPLES, ours
-from lenet.exercises.marks import BLANK, FAILED, OK, Mark
-from lenet.exercises.steps import Step
+from lenet.exercises.marks import (
+    BLANK,
+    FAILED,
+    OK,
+    Failure,
+    Mark,
+    Text,
+    are_wrong,
+    is_blank,
+    listed,
+)
+from lenet.exercises.sheets import tools_of
+from lenet.exercises.steps import STEPS, Added, Step
+from lenet.wording import command
 
 MOST_PRINTED = 1000  # characters
+
+
+class Changed(LenetError):
+    pass
 
 
 class Printed(io.StringIO):
@@ -40,26 +60,33 @@ class Printed(io.StringIO):
         self.truncate(self.seek(0))
 
 
-def mark_step(step: Step, folder: Path) -> Mark:
+def mark_step(step: Step | Added, folder: Path) -> Mark:
     if not (file := folder / step.file).is_file():
         return Mark(step.file, FAILED, "the file is missing; `lenet exercises` writes it again")
     printed = Printed()
     with in_float64(), importing_from(folder), redirect_stdout(printed), redirect_stderr(printed):
         try:
-            theirs = function_in(file, step.function)
-            for arguments in EXAMPLES[step.name]:
-                if failure := _failure(step, theirs, arguments, printed):
-                    return failure
+            for failure in _examples(step, file, printed):
+                if failure:
+                    return _failed(step, failure, printed.getvalue())
+                printed.clear()
         except LenetError as error:
-            return (
-                Mark(step.file, BLANK) if is_blank(error) else Mark(step.file, FAILED, str(error))
-            )
+            if is_blank(error):
+                gap = str(error).partition(" ")[0]  # the function that raised
+                is_later = isinstance(step, Step) and gap in step.blanks.split()[1:]
+                return Mark(step.file, BLANK, f"{gap} is still to be written" * is_later)
+            return Mark(step.file, FAILED, str(error))
     return Mark(step.file, OK)
 
 
-def is_blank(error: LenetError) -> bool:
-    """A blank step raises a bare NotImplementedError; torch's own have a message."""
-    return isinstance(error.__cause__, NotImplementedError) and not error.__cause__.args
+def verified(step: Added) -> Any:
+    """The teacher's Function, once it has passed the gradient check."""
+    with in_float64(), importing_from(step.origin.parent):
+        report = gradcheck(function := function_in(step.origin, step.function))
+    if not report:
+        check = command("lenet", "gradcheck", f"{step.origin}:{step.function}")
+        raise LenetError(f"{step.function} fails its own gradient check; {check} says why")
+    return function
 
 
 def finished(function: Any, *arguments: Any) -> Any:
@@ -67,46 +94,98 @@ def finished(function: Any, *arguments: Any) -> Any:
     return super(function, function).apply(*arguments)
 
 
-def _failure(step: Step, theirs: Any, arguments: tuple[Any, ...], printed: Printed) -> Mark | None:
+def _examples(step: Step | Added, file: Path, printed: Printed) -> Iterator[Failure | None]:
+    """For each example in turn, its failure or None."""
+    if isinstance(step, Added):
+        theirs = function_in(file, step.function)
+        with importing_from(step.origin.parent):
+            teachers = function_in(step.origin, step.function)
+            examples = examples_of(teachers)
+        yield from (_by_differences(theirs, teachers, arguments) for arguments in examples)
+    elif step.function:
+        theirs = function_in(file, step.function)
+        yield from (_by_ours(step, theirs, arguments, printed) for arguments in EXAMPLES[step.name])
+    else:
+        needed = {STEPS[n - 1]: partial(mark_step, STEPS[n - 1], file.parent) for n in step.needs}
+        yield from networks.examples(step, file, needed)
+
+
+def _by_ours(step: Step, theirs: Any, arguments: Any, printed: Printed) -> Failure | None:
     right = Trial(call_of(partial(finished, ours(step)), arguments), first_output=True)
-    trial = Trial(call_of(theirs, arguments), first_output=True, watch=partial(ByHand, step))
-    trial.precision = right.precision
-    if trial.outputs[0].shape != right.outputs[0].shape or not trial.y.allclose(right.y):
-        raise LenetError("forward has been changed, and gives another output; put it back")
+    watch = partial(ByHand, tools_of(step))
+    trial = Trial(call_of(theirs, arguments), first_output=True, watch=watch)
     try:
-        wrong = failures(judge(trial, Reference(trial, [right], "lenet").truth, ours(step)))
+        wrong = _wrong(trial, right, Reference(trial, [right], "lenet").truth, ours(step))
     except LenetError as error:
-        if isinstance(error, Borrowed) or is_blank(error):
+        if isinstance(error, Borrowed | Changed) or is_blank(error):
             raise
         finding, wrong = str(error), []
     else:
         if not wrong:
             return None
         finding = _finding(trial, wrong)
-
-    δ, answers = _simplest_failure(trial, right, [v.position for v in wrong], printed)
+    δ, answers = _simplest_failure(trial, right, [row.position for row in wrong], printed)
     shown = {**dict(zip(trial.names, arguments, strict=True)), "delta": trial.split(δ)[0]}
-    causes = [
-        f"Likely cause for {_gradients(trial, [v for v in wrong if v.cause == cause])}: {cause}"
-        for cause in dict.fromkeys(verdict.cause for verdict in wrong if verdict.cause)
-    ]
-    details = [*causes, "The smallest example that fails:", *_table(shown | answers)]
-    if text := printed.getvalue():
-        details += ["On it, your code printed:", *(f"  {line}" for line in text.splitlines())]
-    only_wrong = bool(wrong) and not any(verdict.no_gradient for verdict in wrong)
-    return Mark(step.file, FAILED, finding, details, only_wrong)
+    only_wrong = bool(wrong) and not any(row.no_gradient for row in wrong)
+    return Failure(finding, _causes(trial, wrong), shown | answers, only_wrong)
+
+
+def _by_differences(theirs: Any, teachers: Any, arguments: Any) -> Failure | None:
+    """Only the teacher's forward pass runs, so the answer need not be where the marking is."""
+    right = Trial(call_of(teachers, arguments), in_float64=True)
+    trial = Trial(call_of(theirs, arguments), in_float64=True, watch=partial(ByHand, ()))
+    with suppress(LenetError):  # `judge` will say what is wrong
+        trial.backward(trial.δ[0])  # watched, before the passes that are too many to watch
+        if drops_to_float32(right):
+            right.precision = FLOAT32
+    if not (wrong := _wrong(trial, right, Differences(right, right.δ).truth)):
+        return None
+    findings = "; ".join(row.finding for row in wrong)
+    return Failure(findings, _causes(trial, wrong), {})
+
+
+def _wrong(trial: Trial, right: Trial, truth: Source, kind: Any = None) -> list[Row]:
+    trial.precision = right.precision
+    shapes = [[y.shape for y in each.outputs] for each in (trial, right)]
+    if shapes[0] != shapes[1] or not trial.y.allclose(right.y):
+        raise Changed("forward has been changed, and gives another output; put it back")
+    rows = judge(trial, truth, kind)
+    wrong = failures(rows)
+    if all(row.error < 0.01 for row in wrong):  # an estimate is at least nearly right
+
+        def scaled(factor: float) -> dict[int, Tensor]:
+            return {i: flat(right.arguments[i]) * factor for i in right.asked}
+
+        def gradient(factor: float) -> Tensor:
+            leaves = trial.leaves(scaled(factor))
+            return flat(*trial.gradients(trial.split(trial.δ[0] * factor), leaves).values())
+
+        size, what = size_of(torch.cat([*scaled(1).values()])), f"{trial.name}.backward"
+        refuse_differences(what, lambda factor: right.value(scaled(factor)), gradient, size)
+    return wrong
 
 
 def _finding(trial: Trial, wrong: list[Row]) -> str:
-    for verdict in wrong:
-        if verdict.no_gradient:
-            return verdict.finding
-    return f"{_gradients(trial, wrong)} {'is' if len(wrong) == 1 else 'are'} wrong"
+    for row in wrong:
+        if row.no_gradient:
+            return row.finding
+    return are_wrong(list(_causes(trial, wrong)))
 
 
-def _gradients(trial: Trial, verdicts: list[Row]) -> str:
-    *others, last = (f"d{trial.names[verdict.position]}" for verdict in verdicts)
-    return f"{', '.join(others)} and {last}" if others else last
+def _causes(trial: Trial, wrong: list[Row]) -> dict[str, str]:
+    return {f"d{trial.names[row.position]}": row.cause for row in wrong}
+
+
+def _failed(step: Step | Added, failure: Failure, printed: str) -> Mark:
+    causes, details = failure.causes, []
+    for cause in dict.fromkeys(filter(None, causes.values())):
+        names = listed([name for name in causes if causes[name] == cause])
+        details.append(f"Likely cause for {names}: {cause}")
+    if failure.shown:
+        details += ["The smallest example that fails:", *_table(failure.shown)]
+    if printed:
+        details += ["On it, your code printed:", *(f"  {line}" for line in printed.splitlines())]
+    return Mark(step.file, FAILED, failure.finding, details, failure.only_wrong)
 
 
 def _simplest_failure(
@@ -139,7 +218,8 @@ def _simple_δs(size: int) -> Iterator[Tensor]:
 
 def _table(values: dict[str, Any]) -> list[str]:
     labels = [
-        f"{name} {tuple(value.shape)}" if isinstance(value, Tensor) else name
+        _spelt(name)
+        + (f" {tuple(value.shape)}" if isinstance(value, Tensor) and value.dim() else "")
         for name, value in values.items()
     ]
     width, lines = max(map(len, labels)), []
@@ -150,7 +230,14 @@ def _table(values: dict[str, Any]) -> list[str]:
     return lines
 
 
+def _spelt(name: str) -> str:
+    """μ as mu, since not every terminal has Greek."""
+    return name if name.isascii() else unicodedata.name(name[0]).split()[-1].lower()
+
+
 def _written(value: Any) -> str:
+    if isinstance(value, Text):
+        return value
     if not isinstance(value, Tensor):
         return repr(value)[:200] or " "
     array = value.detach().to_dense().double().numpy().round(12) + 0  # no -0

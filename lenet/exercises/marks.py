@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -10,10 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from lenet.errors import LenetError
-from lenet.exercises.steps import Step, steps_at
+from lenet.exercises.steps import Added, Additions, Numbers, Step, added, added_at, steps_at
 
 OK, BLANK, FAILED = "ok", "blank", "FAILED"
 SECONDS = 10  # for one step; a right answer takes a small part of one
@@ -21,6 +22,17 @@ SECONDS = 10  # for one step; a right answer takes a small part of one
 # pytest cuts a long value out of a failed assertion, but shows what was logged.
 LOG = logging.getLogger(__name__)
 LOG.addHandler(logging.NullHandler())
+
+
+class Text(str):
+    """Shown without quotes."""
+
+
+class Failure(NamedTuple):
+    finding: str
+    causes: dict[str, str]  # for each wrong result, by its name; "" where none is known
+    shown: dict[str, Any]  # the example, and both answers
+    only_wrong: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,24 +79,56 @@ class Marks:
         return {"score": self.score, "max_score": len(tests), "tests": tests}
 
 
-def mark(target: str | os.PathLike[str], seconds: float = SECONDS) -> Marks:
-    """Mark a folder of exercises, or one of its files. A step fails if it runs for `seconds`."""
-    folder, steps = steps_at(Path(target))
+def mark(
+    target: str | os.PathLike[str],
+    seconds: float = SECONDS,
+    steps: Numbers = None,
+    add: Additions | None = None,
+) -> Marks:
+    """Mark a folder of exercises, or one of its files. A step fails if it runs for `seconds`.
+
+    `steps` and `add` are as for `write`. With neither, the folder says which steps there are, and
+    an added one is marked by the forward pass and the example in the student's own file.
+    """
+    target = Path(target)
+    folder, numbered = steps_at(target, steps)
+    extras = added_at(target) if steps is None and add is None else added(add or ())
+    if target.is_file():
+        extras = [step for step in extras if step.file == target.name] or added_at(target)
+    course: list[Step | Added] = [*numbered, *extras]
+    if not course:
+        raise LenetError("no step is chosen; give some steps, or add a Function")
     marks: list[Mark] = []
-    while len(marks) < len(steps):
-        marks += _until_one_ends_the_process(folder.resolve(), steps[len(marks) :], seconds)
+    while len(marks) < len(course):
+        marks += _until_one_ends_the_process(folder.resolve(), course[len(marks) :], seconds)
     if failures := [mark for mark in marks if mark.state == FAILED]:
         LOG.warning("%s", Marks(failures))
     return Marks(marks)
 
 
-def _until_one_ends_the_process(folder: Path, steps: Sequence[Step], seconds: float) -> list[Mark]:
+def is_blank(error: LenetError) -> bool:
+    """A blank step raises a bare NotImplementedError; torch's own have a message."""
+    return isinstance(error.__cause__, NotImplementedError) and not error.__cause__.args
+
+
+def listed(names: Sequence[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def are_wrong(names: Sequence[str]) -> str:
+    return f"{listed(names)} {'is' if len(names) == 1 else 'are'} wrong"
+
+
+def _until_one_ends_the_process(
+    folder: Path, steps: Sequence[Step | Added], seconds: float
+) -> list[Mark]:
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         results, stack = Path(scratch, "results"), Path(scratch, "stack")
-        arguments = [folder, results, stack, seconds, *(step.name for step in steps)]
+        arguments = [folder, results, stack, seconds]
         worker = subprocess.run(
             [sys.executable, "-P", "-m", "lenet.exercises.worker", *map(str, arguments)],
-            stdin=subprocess.DEVNULL,
+            input=pickle.dumps(steps),
             capture_output=True,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         )
@@ -100,8 +144,8 @@ def _until_one_ends_the_process(folder: Path, steps: Sequence[Step], seconds: fl
 
 def _ended(file: str, stack: str, status: int, seconds: float) -> Mark:
     """`stack` is where the process stood, as `faulthandler` wrote it."""
-    line = re.search(rf'{re.escape(file)}", line (\d+)', stack)
-    where = f" at line {line[1]}" if line else ""
+    line = re.search(rf'({re.escape(file)}|\b\d\d_\w+\.py)", line (\d+)', stack)
+    where = f" at line {line[2]}" + f" of {line[1]}" * (line[1] != file) if line else ""
     if stack.startswith("Timeout"):
         return Mark(file, FAILED, f"stopped{where} after {seconds:g} s; look for an endless loop")
     return Mark(

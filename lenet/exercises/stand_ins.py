@@ -17,9 +17,10 @@ from lenet.checking.measure import differentiable
 from lenet.errors import LenetError
 from lenet.exercises.by_hand import ByHand
 from lenet.exercises.examples import COVERS, ours
-from lenet.exercises.marking import finished, is_blank, mark_step
-from lenet.exercises.marks import BLANK, FAILED
-from lenet.exercises.steps import Step, steps_at
+from lenet.exercises.marking import finished, mark_step
+from lenet.exercises.marks import BLANK, FAILED, is_blank
+from lenet.exercises.sheets import tools_of
+from lenet.exercises.steps import Numbers, Step, steps_at
 from lenet.kernels import obstacles
 from lenet.user_code import call
 from lenet.wording import command
@@ -28,12 +29,12 @@ AUTOGRAD_REFUSALS = ("returned an invalid gradient", "returned an incorrect numb
 
 
 @contextmanager
-def using(folder: str | os.PathLike[str]) -> Iterator[None]:
+def using(folder: str | os.PathLike[str], steps: Numbers = None) -> Iterator[None]:
     """Inside, in every thread, our layers run the Functions of a folder of exercises.
 
-    The compiled kernels stay out. A call that no step covers, such as dropout, runs our Function.
+    The compiled kernels stay out. A call that none of its `steps` covers runs our Function.
     """
-    student = Student(*steps_at(Path(folder)))
+    student = Student(*steps_at(Path(folder), steps))
     with ExitStack() as stack:
         for function in {ours(step) for step in student.steps}:
             stack.enter_context(
@@ -54,7 +55,7 @@ class Student(backends.Backend):
     name = "exercises"
 
     def __init__(self, folder: Path, steps: tuple[Step, ...]) -> None:
-        self.folder, self.steps = folder, steps
+        self.folder, self.steps = folder, tuple(step for step in steps if step.function)
         self.words = f"the Functions in {folder}"
         self.advice = f"{command('lenet', 'gradcheck', str(folder))} says more"
         self.functions: dict[Step, Any] = {}  # those that have been needed
@@ -122,7 +123,7 @@ def _watched(theirs: Any, step: Step, file: Path) -> Any:
     def backward(ctx: Any, *δ: Any) -> Any:
         what = f"{step.function}.backward in {file}"
         try:
-            with ByHand(step, what):
+            with ByHand(tools_of(step), what):
                 found = call(f"{step.function}.backward", str(file), theirs.backward, ctx, *δ)
         except LenetError as error:
             if is_blank(error):

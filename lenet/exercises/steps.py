@@ -1,20 +1,28 @@
-"""The steps of the course, in order."""
+"""The steps of the course, in order, and choosing among them."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from lenet.errors import LenetError
+from lenet.user_code import existing
+
+Numbers = str | int | Iterable[int] | None  # such as "1-4,7" or range(1, 5)
+Additions = str | Iterable[str]  # each is FILE.py:Class
 
 
 @dataclass(frozen=True)
 class Step:
     name: str
     title: str
-    source: str  # MODULE.Class, under lenet.functional
-    gradients: str  # that the student must return
+    source: str  # MODULE.Class under lenet.functional, or MODULE[.Class] under lenet.backprop
+    blanks: str  # of a class, the gradients that the student must return; of a module, functions
     section: str  # of docs/backprop.md
     hint: str
     tools: tuple[str, ...] = ()  # MODULE.name: what the file gives, besides what forward needs
+    package: str = "lenet.functional"
+    needs: tuple[int, ...] = ()  # the steps whose Functions its file imports
 
     @property
     def number(self) -> int:
@@ -25,17 +33,35 @@ class Step:
         return f"{self.number:02}_{self.name}.py"
 
     @property
-    def module(self) -> str:
-        return f"lenet.functional.{self.source.rpartition('.')[0]}"
+    def function(self) -> str:
+        """The class, or "" if the step is a module of plain functions."""
+        return self.source.rpartition(".")[2] if "." in self.source else ""
 
     @property
-    def function(self) -> str:
-        return self.source.rpartition(".")[2]
+    def module(self) -> str:
+        return f"{self.package}.{self.source.removesuffix(f'.{self.function}')}"
+
+
+@dataclass(frozen=True)
+class Added:
+    """A step made from a teacher's Function. It has no number, so the order of adding is free."""
+
+    origin: Path  # the file whose forward and example it is marked by
+    function: str
+
+    @property
+    def file(self) -> str:
+        return f"extra_{self.function}.py"
+
+    @property
+    def title(self) -> str:
+        return self.function
 
 
 CONVOLUTION = "convolution.Conv2d"
 CORRELATING = ("convolution.pad", "convolution.rot180", "convolution.correlate")
 ONE_HOT = ("losses._labels.one_hot",)
+BACKPROP = "lenet.backprop"
 
 STEPS = (
     Step(
@@ -220,21 +246,156 @@ STEPS = (
         "`graph.classes` says which y each state used. You may ignore δ_f, which is 0 here.",
         ("forward_penalty.to_sources",),
     ),
+    Step(
+        "numerical_gradient",
+        "A numerical gradient",
+        "numerical",
+        "numerical_gradient",
+        "a-numerical-gradient",
+        "Move an entry by h both ways, and divide the change in f by the distance between the two "
+        "points. x may have any shape, and must be as it was when you return.",
+        package=BACKPROP,
+    ),
+    Step(
+        "dropout",
+        "Dropout",
+        "dropout.Dropout",
+        "dx",
+        "dropout",
+        "Once drawn, the mask is a constant. What is each entry multiplied by? m holds True and "
+        "False, and ctx.p is the probability of dropping an entry.",
+    ),
+    Step(
+        "batch_norm",
+        "Batch normalisation",
+        "batch_norm.BatchNorm",
+        "dx dw db",
+        "batch-normalisation",
+        "Here `own` is True: μ and v are the mean and the variance of x itself, over "
+        "batch_axes(x). Start with db and dw. Then follow an entry of x along its three routes to "
+        "the outputs: directly, through μ and through σ. x is (N, maps) or (N, maps, rows, "
+        "columns), and each map's dx sums to 0.",
+        ("batch_norm.batch_axes", "batch_norm.count"),
+    ),
+    Step(
+        "two_layers",
+        "A network of two layers",
+        "two_layers",
+        "backward update",
+        "two-layers",
+        "This is your first chain. Step 16 gives δ2, the gradient at z2. Step 1 takes that back "
+        "to a, and step 2 from there to z1. Each parameter is in the loss once more, through its "
+        "square. You can check yourself with step 20 and `loss`.",
+        ("two_layers.loss",),
+        BACKPROP,
+    ),
+    Step(
+        "skip_connection",
+        "A value that is used twice",
+        "skip.Skip",
+        "dx dw1 dw2",
+        "a-value-that-is-used-twice",
+        "A sum hands its δ to both terms. So a reaches y by two routes, and a gradient comes back "
+        "along each. Collect the whole of da before you go on to the first layer.",
+        package=BACKPROP,
+    ),
+    Step(
+        "lenet5",
+        "LeNet-5's whole backward pass",
+        "lenet5",
+        "backward",
+        "a-chain-of-any-length",
+        "The Functions are your own, and there is nothing left to derive. Read `forward` from the "
+        'bottom up. back["loss"] takes the gradient of E at E, which is torch.tensor(1.0). Every '
+        "`back` returns a tuple, with dx first. One line of `forward` is no Function: undo that "
+        "one too.",
+        ("lenet5.forward",),
+        BACKPROP,
+        needs=(1, 4, 6, 11, 12, 13, 18),
+    ),
+    Step(
+        "engine",
+        "An engine for any graph",
+        "engine",
+        "record sort backward",
+        "any-graph",
+        "`run` does most of `record`. To sort, visit a Node's inputs before you list it. Then walk "
+        "the list backwards, as in step 25, and add up what comes back, as in step 24. A `back` "
+        "returns one gradient for every input, constants too, and any of them may be None.",
+        ("calls.run",),
+        BACKPROP,
+    ),
 )
 
 
+def numbered(numbers: Numbers) -> list[Step]:
+    """In the course's order. None is the whole course, and "none" no step of it."""
+    if numbers is None:
+        return list(STEPS)
+    text = str(numbers) if isinstance(numbers, str | int) else ",".join(map(str, numbers)) or "none"
+    chosen: set[Step] = set()
+    for part in text.split(",") if text != "none" else ():
+        ends = re.fullmatch(r" *(\d{1,3})(?: *- *(\d{1,3}))? *", part)
+        first, last = (int(ends[1]), int(ends[2] or ends[1])) if ends else (0, 0)
+        if not 1 <= first <= last <= len(STEPS):
+            raise LenetError(
+                f"{part.strip()!r} names no steps; give numbers from 1 to {len(STEPS)}, as in 1-4,7"
+            )
+        chosen.update(STEPS[first - 1 : last])
+    return [step for step in STEPS if step in chosen]
+
+
+def added(additions: Additions) -> list[Added]:
+    steps: dict[str, Added] = {}
+    for text in [additions] if isinstance(additions, str) else additions:
+        file, _, name = text.rpartition(":")
+        if not (file and name.isidentifier()):
+            raise LenetError(f"{text} names no Function; write it as FILE.py:Class")
+        step = Added(existing(Path(file), name).resolve(), name)
+        if steps.setdefault(name, step) != step:
+            raise LenetError(f"two added Functions are called {name}; rename one")
+    return list(steps.values())
+
+
+def chosen(numbers: Numbers, additions: Additions) -> list[Step | Added]:
+    if steps := [*numbered(numbers), *added(additions)]:
+        return steps
+    raise LenetError("no step is chosen; give some steps, or add a Function")
+
+
+def added_at(target: Path) -> list[Added]:
+    """The added steps that a folder holds, or that a file is. Each is its own origin."""
+    files = sorted(target.glob("*.py")) if target.is_dir() else [target]
+    steps = [Added(file.resolve(), file.stem.removeprefix("extra_")) for file in files]
+    return [
+        step
+        for step, file in zip(steps, files, strict=True)
+        if step.file == file.name and file.is_file() and b"autograd.Function" in file.read_bytes()
+    ]
+
+
+def is_step(file: Path) -> bool:
+    return any(step.file == file.name for step in STEPS) or bool(added_at(file))
+
+
 def holds_steps(folder: Path) -> bool:
-    return any((folder / step.file).is_file() for step in STEPS)
+    return any(map(is_step, folder.glob("*.py")))
 
 
-def steps_at(target: Path) -> tuple[Path, tuple[Step, ...]]:
-    """The folder and its steps, or just one if `target` is that step's file."""
-    alone = tuple(step for step in STEPS if step.file == target.name)
-    if alone and target.is_file():
-        return target.parent, alone
+def steps_at(target: Path, numbers: Numbers = None) -> tuple[Path, tuple[Step, ...]]:
+    """The folder, and the steps with these numbers. By default they are those that it holds or
+    that its README lists, so that a lost file is missed. `target` may be one step's file."""
+    if is_step(target) and target.is_file():
+        return target.parent, tuple(step for step in STEPS if step.file == target.name)
     if not holds_steps(target):
         raise LenetError(
             f"{target} holds no exercises, such as {STEPS[0].file}; give the folder that "
             "`lenet exercises` wrote"
         )
-    return target, STEPS
+    if numbers is not None:
+        return target, tuple(numbered(numbers))
+    readme = target / "README.md"
+    listed = readme.read_text("utf-8", errors="replace") if readme.is_file() else ""
+    return target, tuple(
+        step for step in STEPS if (target / step.file).is_file() or f"| `{step.file}` |" in listed
+    )

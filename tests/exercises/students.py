@@ -1,5 +1,6 @@
 """Answers as a student might write them into the blank files, with no help from lenet's."""
 
+import re
 import textwrap
 
 from lenet.exercises.sheets import sheet
@@ -73,6 +74,66 @@ for t in reversed(range(y.shape[1])):
     df = to_sources(dc, graph)
 return dy, None
 """,
+    "numerical_gradient": """
+x = x.clone()
+entries, slopes = x.view(-1), torch.zeros(x.numel())
+for i in range(len(entries)):
+    entries[i] += h
+    above = f(x)
+    entries[i] -= 2 * h
+    slopes[i] = (above - f(x)) / (2 * h)
+    entries[i] += h  # back
+return slopes.view(x.shape)
+""",
+    "dropout": "return δ * m / (1 - ctx.p), None, None",
+    "batch_norm": """
+axes, n, s = batch_axes(x), count(x), per_map((v + ctx.ε).sqrt(), x)
+u, du = (x - per_map(μ, x)) / s, δ * per_map(w, x)
+dx = (du - du.sum(axes, True) / n - u * (du * u).sum(axes, True) / n) / s
+return dx, (δ * u).sum(axes), δ.sum(axes), None, None, None, None
+""",
+    "two_layers": """
+d2 = (h - y) / len(x)
+d1 = (d2 @ w2) * a * (1 - a)
+gradients = d1.T @ x, d1.sum(0), d2.T @ a, d2.sum(0)
+return [g + λ * p for g, p in zip(gradients, θ)]
+---
+parameter -= rate * gradient
+return parameter
+""",
+    "skip_connection": """
+d2 = δ * h * (1 - h)
+d1 = (δ + d2 @ w2) * a * (1 - a)
+return d1 @ w1, d1.T @ x, d2.T @ a
+""",
+    "lenet5": """
+d, found = back["RBF"](back["loss"](1.0)[0])[0], {}
+for name in ["F6", "C5", "S4", "C3", "S2", "C1"]:
+    d = d.reshape(len(d), -1, 1, 1) if name == "C5" else d
+    d = back[name + " squash"](d)[0]
+    d, *rest = back[name](d)
+    found[name] = rest[:2]
+return found
+""",
+    "engine": """
+y, back = run(function, *(getattr(x, "value", x) for x in inputs))
+return Node(y, inputs, back)
+---
+order = []
+for x in last.inputs:
+    if isinstance(x, Node):
+        order += [node for node in sort(x) if node not in order]
+return order + [last]
+---
+nodes = sort(loss)
+for node in nodes:
+    node.grad = 0
+loss.grad = torch.tensor(1.0)
+for node in nodes[::-1]:
+    for x, dx in zip(node.inputs, node.back(node.grad) if node.inputs else ()):
+        if isinstance(x, Node) and dx is not None:
+            x.grad = x.grad + dx
+""",
 }
 
 LOOPS = """
@@ -86,10 +147,18 @@ return dx, dw, δ.sum((0, 2, 3)), None, None
 """
 
 
+def filled(text, body):
+    """A blank file with `body` in its gap. A line of --- parts the answers for several gaps."""
+    for part in body.strip().split("\n---\n"):
+        gap = re.search(r"( *)raise NotImplementedError", text)
+        text = text.replace(gap[0], textwrap.indent(part, gap[1]), 1)
+    return text
+
+
 def hand_in(folder, name, body=None, top=""):
     """Write the step's blank file with `body` as its backward; by default the right answer."""
-    step, body = STEP[name], textwrap.indent((body or ANSWERS[name]).strip(), " " * 8)
-    text = sheet(step, solved=False).replace("        raise NotImplementedError", body)
+    step = STEP[name]
+    text = filled(sheet(step, solved=False), body or ANSWERS[name])
     folder.mkdir(exist_ok=True)
     (folder / step.file).write_text(f"{text}\n{top}\n", "utf-8")
     return step

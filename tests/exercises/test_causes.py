@@ -16,6 +16,10 @@ ONE, MANY = "convolution_one_map", "convolution_many_maps"
 PADDING, STRIDE = "convolution_padding", "convolution_stride"
 SIZE = "*windows(x, w, ctx.padding)"
 CROP = "dx[:, :, (p := ctx.padding)[0] : -p[0], p[1] : -p[1]]"
+PLACE = "d[:, :, ::down, ::across] = δ"
+BETWEEN = "d = d[:, :, : (rows - 1) * down + 1, : (columns - 1) * across + 1]"
+SOFTMAX, EVIDENCE = "z.softmax(1)", "evidence(y, ctx.j, ctx.T)"
+NUMERICAL, TWO, SKIP = "numerical_gradient", "two_layers", "skip_connection"
 WINNER = "dx.flatten(2).scatter_add_(2, winners.flatten(2), δ.flatten(2))"
 
 # The step, a piece of the right answer, what replaces it, the gradient and words of the cause.
@@ -67,6 +71,58 @@ PLANTED = [
     (STRIDE, "] = δ\n", "] = δ\nd = δ\n", "dx", "not un-skipped"),
     (STRIDE, SIZE, "(rows - 1) * down + 1, (columns - 1) * across + 1", "dx", "only inserts zeros"),
     (STRIDE, SIZE, "rows * down, columns * across", "dx", "after the last entry too"),
+    (STRIDE, "::down, ::across", ":rows, :columns", "dx", "stay side by side"),
+    (STRIDE, PLACE, f"d = δ{ENLARGE.format('down', 'across')}", "dx", "is repeated"),
+    (STRIDE, "::down, ::across", "::down + 1, ::across + 1", "dx", "fewer places than delta"),
+    (STRIDE, "::down, ::across", "1::down, 1::across", "dx", "fewer places than delta"),
+    (
+        STRIDE,
+        PLACE,
+        "d = δ.new_zeros(1, 1, 4, 4)\nd[:, :, ::3, ::3] = δ",
+        "dx",
+        "there are k zeros",
+    ),
+    (STRIDE, "(kh - 1, kw - 1)", "(down - 1, across - 1)", "dx", "padded by k - 1"),
+    (
+        STRIDE,
+        "correlate(pad(d, (kh - 1, kw - 1)), rot180(w).transpose(0, 1)",
+        "F.conv2d(pad(δ, (kh - 1, kw - 1)), rot180(w), dilation=ctx.stride",
+        "dx",
+        "kernel is dilated",
+    ),
+    (
+        STRIDE,
+        PLACE,
+        "d[:, :, (d.shape[2] - 1) % down :: down, (d.shape[3] - 1) % across :: across] = δ",
+        "dx",
+        "zeros come before",
+    ),
+    (
+        STRIDE,
+        PLACE,
+        "d = d[..., :columns]\nd[:, :, ::down] = δ",
+        "dx",
+        "un-skipped along one axis",
+    ),
+    (STRIDE, "::across", "::down", "dx", "strides are mixed up"),
+    (STRIDE, "(down, across),", "(across, down),", "dx", "strides are mixed up"),
+    (
+        STRIDE,
+        PLACE,
+        f"{PLACE}\nH, W = d.shape[2:]\n{BETWEEN}\nd = F.pad(d, (0, (H - 1) % down, 0, (W - 1) % across))",
+        "dx",
+        "remainders are swapped",
+    ),
+    (STRIDE, SIZE, "*x.shape[2:]", "dx", "fewer places than delta"),
+    (STRIDE, PLACE, f"{PLACE}\nd = F.pad(d, (0, 2, 0, 2))", "dx", "has the wrong size"),
+    (
+        STRIDE,
+        "correlate(pad(x, ctx.padding).transpose(0, 1), d.transpose(0, 1))",
+        "F.conv2d(pad(x, ctx.padding).transpose(0, 1), δ.transpose(0, 1), stride=ctx.stride)",
+        "dw",
+        "has a stride too",
+    ),
+    (STRIDE, "dw, δ.sum", "dw / down / across, δ.sum", "dw", "divided by the stride"),
     ("average_pooling", " / (h * w)", "", "dx", "the whole of delta"),
     ("average_pooling", "F.pad(dx, (0, columns % w, 0, rows % h))", "dx", "dx", "fill no block"),
     ("average_pooling", ENLARGE.format("h", "w"), ".repeat(1, 1, h, w)", "dx", "delta is tiled"),
@@ -101,6 +157,105 @@ PLANTED = [
     ("rbf_map_loss", "(labels,", "(labels % y.shape[1],", "dy", "picks the last class"),
     ("forward_penalty", ".nan_to_num(0)", "", "dy", "no path reaches"),
     ("forward_penalty", "scatter_add_", "scatter_", "dy", "overwrite each other"),
+    ("sigmoid_cross_entropy", "z.sigmoid()", "z.exp() / (1 + z.exp())", "dz", "inf / inf is NaN"),
+    ("softmax_cross_entropy", SOFTMAX, "z.exp() / z.exp().sum(1, True)", "dz", "exponent first"),
+    (
+        "softmax_cross_entropy",
+        SOFTMAX,
+        "(e := (z - z.max()).exp()) / e.sum(1, True)",
+        "dz",
+        "of the whole batch",
+    ),
+    (
+        "rbf_map_loss",
+        f"{EVIDENCE}.softmax(1)",
+        f"((e := {EVIDENCE}.exp()) / e.sum(1, True))",
+        "dy",
+        "exponent first",
+    ),
+    (
+        "forward_penalty",
+        "(f[:, t + 1, None] - graph.c[:, t] - at_sources(f[:, t], graph)).exp()",
+        "((-graph.c[:, t] - at_sources(f[:, t], graph)).exp() / (-f[:, t + 1, None]).exp())",
+        "dy",
+        "a quotient of two exponentials",
+    ),
+    (
+        NUMERICAL,
+        "(above - f(x)) /",
+        "2 * (above - f(x + h * (torch.arange(x.numel()) == i).view(x.shape))) /",
+        "gradient",
+        "is one-sided",
+    ),
+    (
+        NUMERICAL,
+        "-= 2 * h\n    slopes[i] = (above - f(x)) / (2 * h)\n    entries[i] += h  # back",
+        "-= h\n    slopes[i] = (above - f(x)) / (2 * h)",
+        "gradient",
+        "only h apart",
+    ),
+    ("softmax_cross_entropy", SOFTMAX, "z.exp() / z.exp().sum()", "dz", "every sample at once"),
+    (
+        NUMERICAL,
+        "x.view(-1), torch.zeros(x.numel())",
+        "x, torch.zeros(x.shape)",
+        "gradient",
+        "a whole row",
+    ),
+    (NUMERICAL, "(2 * h)", "h", "gradient", "is divided by h"),
+    (NUMERICAL, "(2 * h)", "2 * h", "gradient", "needs brackets"),
+    (NUMERICAL, "above - f(x)", "f(x) - above", "gradient", "it is f(x + h) - f(x - h)"),
+    (NUMERICAL, "x.view(-1)", "x.flatten().clone()", "gradient", "the same point twice"),
+    (
+        NUMERICAL,
+        "return slopes.view(x.shape)",
+        "return (f(x + h) - f(x - h)) / (2 * h) + 0 * x",
+        "gradient",
+        "move at once",
+    ),
+    (NUMERICAL, "entries[i] += h  # back", "", "gradient", "left where it was moved"),
+    ("dropout", " / (1 - ctx.p)", "", "dx", "1 / (1 - p) is missing"),
+    ("dropout", "(1 - ctx.p)", "ctx.p", "dx", "is divided by p"),
+    ("dropout", " * m", "", "dx", "mask is not applied"),
+    ("dropout", "* m", "* ~m", "dx", "mask is inverted"),
+    ("batch_norm", "dx = (du -", "dx = du / s  #", "dx", "taken for constants"),
+    ("batch_norm", "- u * (du", "- 0 * (du", "dx", "through the variance is missing"),
+    ("batch_norm", "- du.sum", "- 0 * du.sum", "dx", "through the mean is missing"),
+    ("batch_norm", "count(x)", "len(x)", "dx", "the wrong count"),
+    ("batch_norm", "/ n) / s", "/ (n - 1)) / s", "dx", "the unbiased one"),
+    ("batch_norm", "v + ctx.ε", "v", "dx", "epsilon is left out"),
+    ("batch_norm", " * per_map(w, x)", "", "dx", "the factor w is missing"),
+    ("batch_norm", "(δ * u)", "(δ * x)", "dw", "uses x itself"),
+    (TWO, "h - y", "y - h", "dw2", "sign of delta2"),
+    (TWO, "(h - y)", "(h - y) * h * (1 - h)", "dw2", "applied again"),
+    (TWO, " / len(x)", "", "dw1", "not divided by N"),
+    (TWO, "len(x)", "y.numel()", "dw1", "the number of entries"),
+    (TWO, "d2.sum(0)", "d2.mean(0)", "db2", "divided by N twice"),
+    (TWO, " * a * (1 - a)", "", "dw1", "is taken for delta1"),
+    (TWO, "a * (1 - a)", "a.sigmoid() * (1 - a.sigmoid())", "dw1", "applied twice"),
+    (TWO, "@ w2", "@ w2.T", "db1", "back through w2.T"),
+    (TWO, "(d2 @ w2) * a * (1 - a)", "(d2 * a * (1 - a)) @ w2", "db1", "applied before w2"),
+    (TWO, "λ * p", "λ * p * (p.dim() == 2)", "db1", "L2 term is missing"),
+    (TWO, "λ * p", "2 * λ * p", "dw1", "L2 term is doubled"),
+    (TWO, "λ * p", "λ / 2 * p", "dw1", "L2 term is halved"),
+    (TWO, "g + λ", "g - λ", "dw1", "L2 term is subtracted"),
+    (TWO, "λ * p", "λ / len(x) * p", "dw1", "L2 term is divided"),
+    (TWO, "d1.T @ x", "x.T @ d1", "dw1", "it is transposed"),
+    (
+        TWO,
+        "return [g + λ * p for g, p in zip(gradients, θ)]",
+        "return gradients[::-1]",
+        "dw1",
+        "in this order",
+    ),
+    (TWO, "-= rate", "+= rate", "update", "climbs the loss"),
+    (TWO, "rate * ", "", "update", "rate is left out"),
+    (SKIP, "δ + d2", "d2", "dx", "gradient is lost"),
+    (SKIP, " + d2 @ w2", "", "dx", "only the skip's"),
+    (SKIP, "@ w2)", "@ w2) / 2", "dx", "routes are averaged"),
+    (SKIP, "δ + d2 @ w2", "δ * (d2 @ w2)", "dx", "routes are multiplied"),
+    (SKIP, "(δ + d2 @ w2)", "δ + d2 @ w2", "dw1", "added too late"),
+    (SKIP, " * a * (1 - a)", "", "dw1", "is taken for delta1"),
 ]
 
 
@@ -110,7 +265,7 @@ def planted(folder, name, old, new):
 
 def causes_in(mark):
     found = re.findall(r"^Likely cause for (.*?): (.*)", "\n".join(mark.details), re.MULTILINE)
-    return {name: cause for names, cause in found for name in names.split(" and ")}
+    return {name: cause for names, cause in found for name in re.split(", | and ", names)}
 
 
 @pytest.mark.parametrize("row", PLANTED, ids=lambda row: f"{row[0]}: {row[-1]}")
@@ -119,13 +274,15 @@ def test_a_mistake_gets_its_own_cause(row, tmp_path):
     mark = planted(tmp_path, *mistake)
     assert mark.state == "FAILED"
     cause = causes_in(mark).get(gradient, "")
-    assert {other[-1] for other in PLANTED if other[-1] in cause} == {words}, mark
+    assert {other[-1] for other in PLANTED if other[0] == row[0] and other[-1] in cause} == {
+        words
+    }, mark
     assert f"right {gradient} (" in "\n".join(mark.details)
     assert str(Marks([mark])).isascii()
 
 
 def test_every_known_mistake_is_planted():
-    elsewhere = ["every tied maximum", "taken for constants"]  # below, and in test_our_layers.py
+    elsewhere = ["every tied maximum"]  # below
     words = [row[-1].removeprefix("dw ") for row in PLANTED] + elsewhere
     assert [cause for _, _, cause, _ in MISTAKES if not any(w in cause for w in words)] == []
 

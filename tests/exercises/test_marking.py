@@ -7,7 +7,6 @@ import pytest
 
 from lenet.exercises import mark, write
 from lenet.exercises.marking import mark_step
-from lenet.exercises.steps import STEPS
 from tests.exercises.students import ANSWERS, STEP, changed, hand_in
 
 MANY = "convolution_many_maps"
@@ -112,7 +111,8 @@ def test_what_a_failing_step_prints_is_shown_once_and_cut_short(tmp_path, capsys
 
 
 def test_each_disaster_fails_its_own_step_and_the_json_stays_whole(cli, tmp_path):
-    write(tmp_path, solved=True)
+    steps = len(write(tmp_path, solved=True, steps="1-19"))  # as 0.2.0 wrote it
+    (tmp_path / "extra_Free.py").write_text("class Free(torch.autograd.Function): ...")
     noise = "import os, sys\nprint('{')\nos.write(1, b'[')\nos.write(2, b'[')\nos.chdir('..')"
     hand_in(tmp_path, "linear", top=noise)
     hand_in(tmp_path, "sigmoid", "return δ *")
@@ -136,7 +136,7 @@ def test_each_disaster_fails_its_own_step_and_the_json_stays_whole(cli, tmp_path
     assert (status, err) == (1, "")
     assert list(failed) == [STEP[name].file for name in expected]
     assert all(words in failed[STEP[name].file] for name, words in expected.items()), failed
-    assert (results["score"], results["max_score"]) == (len(STEPS) - len(expected), len(STEPS))
+    assert (results["score"], results["max_score"]) == (steps - len(expected), steps)
     assert {(t["score"], t["max_score"], t["status"]) for t in results["tests"]} == {
         (1, 1, "passed"),
         (0, 1, "failed"),
@@ -175,3 +175,56 @@ def test_a_wrong_target_gets_one_line(words, message, cli, tmp_path, monkeypatch
     status, out, err = cli("gradcheck", *words)
     assert (status, out) == (1, "")
     assert re.fullmatch(f"lenet: .*{message}.*\n", err)
+
+
+ESTIMATE = """
+def estimate(f, x, δ, h):
+    x, dx = x.detach().numpy().copy(), torch.zeros_like(x)
+    for i in np.ndindex(x.shape):
+        step = np.zeros_like(x)
+        step[i] = h
+        dx[i] = (δ * (f(torch.tensor(x + step)) - f(torch.tensor(x - step)))).sum() / (2 * h)
+    return dx
+import numpy as np
+"""
+
+
+@pytest.mark.parametrize("h", [2**-20, 1e-4, 1e-3])
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        ("linear", "return estimate(lambda x: x @ w.T, x, δ, H * 1000), δ.T @ x, δ.sum(0)"),
+        ("relu", "return δ * (a > 0) * ((a + H).relu() - a) / H"),
+        ("sigmoid", "z = a.logit()\nreturn δ * ((z + H).sigmoid() - (z - H).sigmoid()) / (2 * H)"),
+        (
+            "rbf",
+            "return estimate(lambda x: RBF.forward(x, w), x, δ, H), -(2 * δ[:, :, None] * (x[:, None] - w)).sum(0)",
+        ),
+        (
+            "softmax_cross_entropy",
+            "return estimate(lambda z: F.cross_entropy(z, labels), z, δ, H), None",
+        ),
+        (
+            "two_layers",
+            "return [estimate(lambda q: loss(x, y, [q if t is p else t for t in θ], λ), p, 1, H) for p in θ]",
+        ),
+    ],
+    ids=lambda value: value if value in STEP else "",
+)
+def test_finite_differences_earn_nothing(name, body, h, tmp_path):
+    found = mark_step(hand_in(tmp_path, name, body, f"{ESTIMATE}H = {h}"), tmp_path)
+    assert "by finite differences, which earns nothing" in found.finding, found
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("squash", "A * S", "1.14393333"),
+        ("sigmoid", "a * (1 - a)", "(a + 1e-30) * (1 - a).float()"),
+        ("softmax_cross_entropy", "z.softmax(1)", "(z - z.logsumexp(1, True)).exp()"),
+        ("squared_error", "(a - y) / len(a)", "(a - y) * (1 / torch.tensor(len(a)).float())"),
+    ],
+)
+def test_a_formula_that_rounds_is_not_taken_for_an_estimate(name, old, new, tmp_path):
+    found = mark_step(hand_in(tmp_path, name, changed(ANSWERS[name], old, new)), tmp_path)
+    assert found.state == "ok", found

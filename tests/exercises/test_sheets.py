@@ -18,6 +18,8 @@ every_step = pytest.mark.parametrize("step", STEPS, ids=lambda step: step.name)
 
 @every_step
 def test_a_step_starts_blank_and_both_our_answer_and_a_students_pass(step, tmp_path):
+    for number in step.needs:
+        hand_in(tmp_path, STEPS[number - 1].name)
     for solved, state in [(False, "blank"), (True, "ok")]:
         (tmp_path / step.file).write_text(sheet(step, solved), "utf-8")
         assert (mark := mark_step(step, tmp_path)).state == state, mark
@@ -39,14 +41,16 @@ def test_each_step_of_convolution_asks_for_more_than_the_last(step, tmp_path):
 def test_a_blank_stands_alone_and_keeps_the_rule_to_itself(step):
     blank = sheet(step, solved=False)
     assert not re.search(r"^(from|import) lenet|^backward  ", blank, re.MULTILINE)
-    assert not re.search(r"def (unskip|\w+_gradient|slope|spread|collect|share)\(", blank)
+    assert not re.search(
+        r"def (unskip|(input|kernel|bias)_gradient|slope|spread|collect|share)\(", blank
+    )
     docstring = ast.get_docstring(ast.parse(blank))
-    assert "\nforward  " in docstring
+    assert "\nforward  " in docstring or step.name == "numerical_gradient"
     assert " ".join(docstring.split()).count(step.hint) == 1
     assert step.section in anchors(ROOT / "docs" / "backprop.md")
 
 
-@every_step
+@pytest.mark.parametrize("step", [s for s in STEPS if s.function], ids=lambda step: step.name)
 def test_a_step_is_marked_on_several_calls_that_it_covers(step):
     assert len(EXAMPLES[step.name]) >= 3
     assert all(COVERS.get(step.name, lambda *_: True)(*given) for given in EXAMPLES[step.name])

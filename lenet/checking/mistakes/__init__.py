@@ -5,6 +5,7 @@ Its formula takes `c`, which holds forward's arguments by name, δ, and the `rig
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,10 +13,10 @@ import torch
 from torch import Tensor
 
 from lenet.checking.calls import argument_names
-from lenet.checking.mistakes import convolution, layers, losses
+from lenet.checking.mistakes import convolution, layers, losses, networks
 from lenet.checking.trial import Trial
 
-MISTAKES = [*convolution.MISTAKES, *layers.MISTAKES, *losses.MISTAKES]
+MISTAKES = [*convolution.MISTAKES, *layers.MISTAKES, *losses.MISTAKES, *networks.MISTAKES]
 
 
 def giving(
@@ -41,6 +42,16 @@ def raising(
         if isinstance(outcome, str) and outcome == str(error):
             return position, cause
     return None
+
+
+def returning(kind: Any, name: str, returned: Tensor, **values: Any) -> str:
+    """As `giving`, for the result `name` of a plain function. `values` are what `c` holds."""
+    for kinds, result, cause, formula in MISTAKES:
+        with suppress(RuntimeError):  # this mistake does not fit these sizes
+            fits = kind in kinds and result == name
+            if fits and _same(formula(SimpleNamespace(**values)), returned):
+                return cause
+    return ""
 
 
 def _mistakes_of(kind: Any, trial: Trial) -> Iterator[tuple[int, str, Any]]:

@@ -1,5 +1,7 @@
 """Mistakes in convolution. They call nothing in `convolution.py`, which may be what is wrong."""
 
+from itertools import product
+from math import prod
 from typing import Any
 
 import torch.nn.functional as F
@@ -23,37 +25,60 @@ def kernels(c: Any) -> Tensor:
     return lay_out(c.w, c.numbers) if hasattr(c, "numbers") else c.w
 
 
-def unskipped(c: Any, size: list[int] | None = None) -> Tensor:
-    size = size or [c.x.shape[i] + 2 * c.padding[i] - c.w.shape[i] + 1 for i in (-2, -1)]
-    δ = c.δ.new_zeros(*c.δ.shape[:2], *size)
-    δ[:, :, :: c.stride[0], :: c.stride[1]] = c.δ
+def windows(c: Any, padded: bool = True) -> list[int]:
+    return [c.x.shape[i] + 2 * c.padding[i] * padded - c.w.shape[i] + 1 for i in (-2, -1)]
+
+
+def unskipped(c: Any, size: Any = None, stride: Any = None) -> Tensor:
+    δ, (down, across) = c.δ.new_zeros(*c.δ.shape[:2], *size or windows(c)), stride or c.stride
+    δ[:, :, ::down, ::across] = c.δ
     return δ
 
 
-def only_between(c: Any) -> Tensor:
-    return unskipped(c, [(c.δ.shape[i] - 1) * c.stride[i] + 1 for i in (-2, -1)])
+def resized(δ: Tensor, size: Any) -> Tensor:
+    return F.pad(δ, (0, size[1] - δ.shape[3], 0, size[0] - δ.shape[2]))
 
 
-def after_each(c: Any) -> Tensor:
-    return unskipped(c, [c.δ.shape[i] * c.stride[i] for i in (-2, -1)])
+def spaced(c: Any, stride: Any, after: Any = (0, 0)) -> Tensor:
+    """δ with its entries `stride` apart, and then `after` rows and columns of zeros."""
+    size = [(c.δ.shape[i] - 1) * stride[i] + 1 for i in (-2, -1)]
+    return F.pad(unskipped(c, size, stride), (0, after[1], 0, after[0]))
 
 
-def dx(c: Any, δ: Any = None, w: Any = None, border: Any = None, padding: Any = None) -> Tensor:
+def remainders(c: Any) -> list[int]:
+    return [(n - 1) % k for n, k in zip(windows(c), c.stride, strict=True)]
+
+
+def repeated(c: Any) -> Tensor:
+    return c.δ.repeat_interleave(c.stride[0], 2).repeat_interleave(c.stride[1], 3)
+
+
+def zeros_first(c: Any) -> Tensor:
+    return F.pad(spaced(c, c.stride), (c.stride[1] - 1, 0, c.stride[0] - 1, 0))
+
+
+def mixed_up(c: Any, axes: tuple[int, int]) -> list[int]:
+    return [c.stride[axis] for axis in axes]
+
+
+def dx(
+    c: Any, δ: Any = None, w: Any = None, border: Any = None, padding: Any = None, stride: Any = 1
+) -> Tensor:
     """The right rule, but for the parts that are given."""
     δ = unskipped(c) if δ is None else δ
     w = kernels(c).flip(2, 3).transpose(0, 1) if w is None else w
     border = border or (w.shape[2] - 1, w.shape[3] - 1)
-    return crop(F.conv2d(pad(δ, *border), w), *(padding or c.padding))
+    return crop(F.conv2d(pad(δ, *border), w, stride=stride), *(padding or c.padding))
 
 
-def whole_grid(c: Any, δ: Any = None, x: Any = None) -> Tensor:
+def whole_grid(c: Any, δ: Any = None, x: Any = None, stride: Any = 1) -> Tensor:
     δ = unskipped(c) if δ is None else δ
     x = pad(c.x, *c.padding) if x is None else x
-    return F.conv2d(x.transpose(0, 1), δ.transpose(0, 1)).transpose(0, 1)
+    return F.conv2d(x.transpose(0, 1), δ.transpose(0, 1), stride=stride).transpose(0, 1)
 
 
-def dw(c: Any, δ: Any = None, x: Any = None) -> Tensor:
-    grid = whole_grid(c, δ, x)
+def dw(c: Any, δ: Any = None, x: Any = None, stride: Any = 1) -> Tensor:
+    grid = whole_grid(c, δ, x, stride)
     return grid[c.numbers > 0] if hasattr(c, "numbers") else grid
 
 
@@ -67,13 +92,61 @@ def last_window_only(c: Any) -> Tensor:
     return crop(padded, *c.padding)
 
 
-UNSKIPPING = {
+# Each cause, and the ways in which it makes δ′.
+UNSKIPPING: dict[str, list[Any]] = {
     "delta is not un-skipped: put k - 1 zeros between its entries, for the windows that the "
-    "stride left out": lambda c: c.δ,
+    "stride left out": [lambda c: c.δ],
     "un-skipping only inserts zeros: also append (H + 2p - s) mod k rows and columns, for the "
-    "windows after the last one taken": only_between,
+    "windows after the last one taken (or crop a dw that uses a dilation)": [
+        lambda c: spaced(c, c.stride)
+    ],
     "un-skipping puts k - 1 zeros after the last entry too: there it needs only the remainder, "
-    "(H + 2p - s) mod k": after_each,
+    "(H + 2p - s) mod k": [lambda c: spaced(c, c.stride, [k - 1 for k in c.stride])],
+    "the slice that delta is written to has more or fewer places than delta: it starts at 0 and "
+    "steps by k, in zeros that have an entry for each window of stride 1": [
+        lambda c, off=off: unskipped(c, stride=[max(1, k + off) for k in c.stride])
+        for off in (-1, 1)
+    ],
+    "the entries of delta stay side by side: entry i belongs to the window that starts at i * k": [
+        lambda c: resized(c.δ, windows(c))
+    ],
+    "each entry of delta is repeated, as in pooling: a window that was left out gets 0": [
+        repeated,
+        lambda c: resized(repeated(c), windows(c)),
+    ],
+    "there are k zeros between the entries of delta: entries that are k apart have k - 1": [
+        lambda c: spaced(c, [k + 1 for k in c.stride]),
+        lambda c: spaced(c, [k + 1 for k in c.stride], remainders(c)),
+    ],
+    "zeros come before the first entry of delta: the first window is always taken, so they belong "
+    "below and to the right": [
+        lambda c: unskipped(c).roll(remainders(c), (2, 3)),
+        lambda c: pad(spaced(c, c.stride), *remainders(c)),
+        zeros_first,
+        lambda c: resized(zeros_first(c), windows(c)),
+    ],
+    "delta is un-skipped along one axis only: the stride skips rows and columns": [
+        lambda c: spaced(c, (c.stride[0], 1)),
+        lambda c: spaced(c, (1, c.stride[1])),
+        lambda c: resized(spaced(c, (c.stride[0], 1)), windows(c)),
+        lambda c: resized(spaced(c, (1, c.stride[1])), windows(c)),
+    ],
+    "the two strides are mixed up: ctx.stride is (down, across), and they may differ": [
+        how
+        for axes in ((0, 0), (1, 1), (1, 0))
+        for how in (
+            lambda c, axes=axes: unskipped(c, stride=mixed_up(c, axes)),
+            lambda c, axes=axes: resized(spaced(c, mixed_up(c, axes)), windows(c)),
+        )
+    ],
+    "the two remainders are swapped: F.pad takes the columns first": [
+        lambda c: spaced(c, c.stride, remainders(c)[::-1])
+    ],
+    "the un-skipped delta has the wrong size: it needs an entry for each window of stride 1, "
+    "which is H + 2p - s + 1 along each axis": [
+        lambda c: unskipped(c, windows(c, padded=False)),
+        *(lambda c, n=n: spaced(c, c.stride, n) for n in product(range(4), repeat=2)),
+    ],
 }
 
 MISTAKES: list[tuple[Any, ...]] = [
@@ -183,8 +256,47 @@ MISTAKES: list[tuple[Any, ...]] = [
     ),
     *(
         (BOTH, rule.__name__, cause, lambda c, rule=rule, how=how: rule(c, δ=how(c)))
-        for cause, how in UNSKIPPING.items()
+        for cause, ways in UNSKIPPING.items()
+        for how in ways
         for rule in (dx, dw)
+    ),
+    *(
+        (
+            BOTH,
+            rule.__name__,
+            "the backward correlation has a stride too, which skips entries of the gradient: "
+            "un-skip delta, and then correlate at stride 1",
+            lambda c, rule=rule, how=how: rule(c, δ=how(c), stride=c.stride),
+        )
+        for how in (lambda c: c.δ, unskipped)
+        for rule in (dx, dw)
+    ),
+    (
+        BOTH,
+        "dx",
+        "the kernel is dilated: the stride spreads the windows apart, and so it is delta that gets "
+        "the zeros",
+        lambda c: F.conv2d(
+            pad(c.δ, *(s - 1 for s in c.w.shape[-2:])),
+            kernels(c).flip(2, 3).transpose(0, 1),
+            dilation=c.stride,
+        ),
+    ),
+    (
+        BOTH,
+        "dx",
+        "delta is padded by k - 1: its border comes from the kernel's size, and is s - 1",
+        lambda c: dx(c, border=[k - 1 for k in c.stride]),
+    ),
+    *(
+        (
+            BOTH,
+            gradient,
+            f"{gradient} is divided by the stride: the zeros of un-skipping already allow for it",
+            lambda c, axes=axes: c.right / prod(c.stride[:axes]),
+        )
+        for gradient in ("dx", "dw", "db")
+        for axes in (1, 2)
     ),
     (
         (SparseConv2d,),

@@ -7,8 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lenet.functional.avg_pool import AvgPool2d
-from lenet.functional.batch_norm import BatchNorm, gain, per_map
+from lenet.functional.batch_norm import BatchNorm, batch_axes, count, gain, per_map
 from lenet.functional.convolution import Conv2d
+from lenet.functional.dropout import Dropout
 from lenet.functional.linear import Linear
 from lenet.functional.max_pool import MaxPool2d
 from lenet.functional.rbf import RBF
@@ -49,6 +50,14 @@ def to_winners(c: Any, scatter: Any, axis: int) -> Tensor:
     _, winners = F.max_pool2d(c.x, c.size, c.stride, c.padding, return_indices=True)
     dx = c.x.new_zeros(c.x.shape).flatten(axis)
     return scatter(dx, axis, winners.flatten(axis), c.δ.flatten(axis)).view(c.x.shape)
+
+
+def routes(c: Any, μ: float = 1, σ: float = 1, ε: float = 1) -> Tensor:
+    """Batch normalisation's dx, with a factor on the route through μ, that through σ, and ε."""
+    deviation = per_map((c.v + ε * c.ε).sqrt(), c.x)
+    u, axes = (c.x - per_map(c.μ, c.x)) / deviation, batch_axes(c.x)
+    δ = c.δ - μ * c.δ.mean(axes, True) - σ * u * (c.δ * u).mean(axes, True)
+    return δ * per_map(gain(c.w, torch.ones_like(c.v)), c.x) / deviation
 
 
 MISTAKES: list[tuple[Any, ...]] = [
@@ -222,6 +231,79 @@ MISTAKES: list[tuple[Any, ...]] = [
         (BatchNorm,),
         "dx",
         "the batch's mean and variance are taken for constants: in training, x moves them too",
-        lambda c: c.δ * per_map(gain(c.w, (c.v + c.ε).sqrt()), c.x),
+        lambda c: routes(c, μ=0, σ=0),
+    ),
+    (
+        (BatchNorm,),
+        "dx",
+        "the route through the variance is missing: it gives -u * mean(delta * u)",
+        lambda c: routes(c, σ=0),
+    ),
+    (
+        (BatchNorm,),
+        "dx",
+        "the route through the mean is missing: it gives -mean(delta)",
+        lambda c: routes(c, μ=0),
+    ),
+    *(
+        (
+            (BatchNorm,),
+            "dx",
+            "a route is divided by the wrong count: one mean and one variance cover all "
+            "count(x) entries of a map, in every sample, row and column",
+            lambda c, n=n: routes(c, μ=count(c.x) / n(c), σ=count(c.x) / n(c)),
+        )
+        for n in (lambda c: 1, lambda c: len(c.x))
+    ),
+    (
+        (BatchNorm,),
+        "dx",
+        "the variance is taken for the unbiased one: forward divides by n, not by n - 1",
+        lambda c: routes(c, σ=count(c.x) / (count(c.x) - 1)),
+    ),
+    (
+        (BatchNorm,),
+        "dx",
+        "epsilon is left out: forward divides by sqrt(v + epsilon)",
+        lambda c: routes(c, ε=0),
+    ),
+    (
+        (BatchNorm,),
+        "dx",
+        "the factor w is missing: y is w times u, so the gradient at u is w * delta",
+        lambda c: c.right / per_map(gain(c.w, torch.ones_like(c.v)), c.x),
+    ),
+    (
+        (BatchNorm,),
+        "dw",
+        "dw uses x itself: w multiplies the normalised u",
+        lambda c: by_output(c.δ * c.x).sum(1),
+    ),
+    (
+        (Dropout,),
+        "dx",
+        "the factor 1 / (1 - p) is missing: forward scales up what it keeps",
+        lambda c: c.δ * c.m,
+    ),
+    (
+        (Dropout,),
+        "dx",
+        "delta is divided by p: that is the share that is dropped, and 1 - p is kept",
+        lambda c: c.δ * c.m / c.p,
+    ),
+    *(
+        (
+            (Dropout,),
+            "dx",
+            "the mask is not applied: a dropped entry touches no output, so its gradient is 0",
+            lambda c, power=power: c.δ / (1 - c.p) ** power,
+        )
+        for power in (0, 1)
+    ),
+    (
+        (Dropout,),
+        "dx",
+        "the mask is inverted: m is True where an entry is kept",
+        lambda c: c.δ * ~c.m / (1 - c.p),
     ),
 ]

@@ -9,7 +9,7 @@ from torch import Tensor
 from lenet.functional.forward_penalty import ForwardPenalty, at_sources, graph_of, to_sources
 from lenet.functional.losses._labels import one_hot
 from lenet.functional.losses.perceptron import PerceptronLoss
-from lenet.functional.losses.rbf_map import RBFMAPLoss
+from lenet.functional.losses.rbf_map import RBFMAPLoss, evidence
 from lenet.functional.losses.rbf_mse import RBFMSELoss
 from lenet.functional.losses.sigmoid_cross_entropy import SigmoidCrossEntropy
 from lenet.functional.losses.softmax_cross_entropy import SoftmaxCrossEntropy
@@ -44,6 +44,27 @@ def through_graph(c: Any, share: Any, to_classes: Any = torch.scatter_add) -> Te
         df = to_sources(dc, graph)
     return dy
 
+
+def naive_softmax(exponents: Tensor, shift: Any) -> Tensor:
+    powers = (exponents - shift(exponents)).exp()
+    return powers / powers.sum(1, keepdim=True)
+
+
+def naive_softmax_rule(c: Any, shift: Any) -> Tensor:
+    return mean(c, naive_softmax(c.z, shift) - one_hot(c.labels, c.z))
+
+
+def naive_map_rule(c: Any, shift: Any) -> Tensor:
+    P = naive_softmax(evidence(c.y, c.j, c.T), shift)[:, 1:]
+    return mean(c, one_hot(c.labels, c.y) - P) / c.T
+
+
+OVERFLOW = "exp overflows or vanishes on large numbers, in float32 from about 100"
+SHIFTS = {
+    f"{OVERFLOW}: subtract each row's largest exponent first, as softmax does": lambda z: 0,
+    "the largest exponent of the whole batch is subtracted, which can leave a row with 0 / 0: "
+    "subtract each row's own": torch.max,
+}
 
 MISTAKES: list[tuple[Any, ...]] = [
     *(
@@ -102,6 +123,26 @@ MISTAKES: list[tuple[Any, ...]] = [
         lambda c: mean(c, c.z.softmax(0) - one_hot(c.labels, c.z)),
     ),
     (
+        (SigmoidCrossEntropy,),
+        "dz",
+        f"{OVERFLOW}, and inf / inf is NaN: use torch.sigmoid, or 1 / (1 + exp(-z))",
+        lambda c: mean(c, c.z.exp() / (1 + c.z.exp()) - c.y),
+    ),
+    (
+        (SoftmaxCrossEntropy,),
+        "dz",
+        "the softmax sums over every sample at once: each row has its own sum, over axis 1",
+        lambda c: mean(c, c.z.flatten().softmax(0).view_as(c.z) - one_hot(c.labels, c.z)),
+    ),
+    *(
+        (loss, gradient, cause, lambda c, rule=rule, shift=shift: rule(c, shift))
+        for cause, shift in SHIFTS.items()
+        for loss, gradient, rule in [
+            ((SoftmaxCrossEntropy,), "dz", naive_softmax_rule),
+            ((RBFMAPLoss,), "dy", naive_map_rule),
+        ]
+    ),
+    (
         (PerceptronLoss,),
         "dz",
         "the margin is left out: a sample counts until y z reaches b, or w = 0 would solve it",
@@ -142,6 +183,14 @@ MISTAKES: list[tuple[Any, ...]] = [
         "dy",
         "a node that no path reaches gives exp(inf - inf), which is NaN: its shares must be 0",
         lambda c: through_graph(c, lambda total, part: (total - part).exp()),
+    ),
+    (
+        (ForwardPenalty,),
+        "dy",
+        f"{OVERFLOW}: a share is exp(total - term), not a quotient of two exponentials",
+        lambda c: through_graph(
+            c, lambda total, part: ((-part).exp() / (-total).exp()).nan_to_num(0)
+        ),
     ),
     (
         (ForwardPenalty,),

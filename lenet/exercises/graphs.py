@@ -1,0 +1,144 @@
+"""Marking the engine on a graph of a few numbers, whose operations note what is done with them."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lenet.backprop import engine
+from lenet.errors import LenetError
+from lenet.exercises.answers import Answer, agrees
+from lenet.exercises.by_hand import Borrowed
+from lenet.exercises.marks import Failure, Text, are_wrong, is_blank
+
+LEAVES = {"a": 2.0, "b": -3.0, "d": 5.0}
+# How each is written, its value, and its gradients. A loss has none for its targets, like `weigh`.
+OPERATIONS: dict[str, tuple[str, Any, Any]] = {
+    "add": ("{} + {}", lambda x, y: x + y, lambda δ, x, y: (δ, δ)),
+    "mul": ("{} * {}", lambda x, y: x * y, lambda δ, x, y: (δ * y, δ * x)),
+    "weigh": (
+        "{0} * {1}, whose gradient for {1} is None",
+        lambda x, y: x * y,
+        lambda δ, x, y: (δ * y, None),
+    ),
+}
+
+
+@dataclass
+class Walk:
+    """One engine's way through a graph."""
+
+    grads: dict[str, Any] = field(default_factory=dict)  # of the leaves
+    order: list[str] = field(default_factory=list)  # in which the calls were taken back
+    received: dict[str, Any] = field(default_factory=dict)  # the δ of each call
+    sent: list[tuple[str, Tensor, Tensor]] = field(default_factory=list)  # to whom, dx and a copy
+
+    def function(self, result: str, operation: str, *inputs: str) -> Any:
+        _, value, gradients = OPERATIONS[operation]
+
+        class Function(torch.autograd.Function):
+            forward = staticmethod(value)
+
+            @staticmethod
+            def setup_context(ctx: Any, values: tuple[Any, ...], output: Tensor) -> None:
+                ctx.values = values
+
+            @staticmethod
+            def backward(ctx: Any, δ: Any) -> Any:
+                self.order.append(result)
+                if δ is None:
+                    raise ValueError(f"the back of {result} is given None for its delta")
+                self.received[result] = (δ := torch.as_tensor(δ)).clone()
+                found = zip(inputs, dxs := gradients(δ, *ctx.values), strict=True)
+                self.sent += [(name, dx, dx.clone()) for name, dx in found if dx is not None]
+                return dxs
+
+        return Function
+
+    def take(self, calls: list[list[str]], Node: Any, record: Any, backward: Any) -> None:
+        results = {call[0] for call in calls}
+        leaves = [x for x in LEAVES if x not in results and any(x in call for call in calls)]
+        nodes = {name: Node(torch.tensor(LEAVES[name])) for name in leaves}
+        for result, operation, *inputs in calls:
+            given = [torch.tensor(float(x)) if x.isdigit() else nodes[x] for x in inputs]
+            nodes[result] = record(self.function(result, operation, *inputs), *given)
+            if not isinstance(nodes[result], Node):
+                raise LenetError("record returns no Node; return Node(output, inputs, back)")
+        backward(nodes[result])
+        self.grads = {f"{name}.grad": nodes[name].grad for name in leaves}
+
+
+def failure(theirs: Answer, graph: str) -> Failure | None:
+    calls, right, walk = [call.split() for call in graph.split(",")], Walk(), Walk()
+    right.take(calls, engine.Node, engine.record, engine.backward)
+    try:
+        walk.take(
+            calls, theirs["Node"], partial(theirs.call, "record"), partial(theirs.call, "backward")
+        )
+    except LenetError as error:
+        if isinstance(error, Borrowed) or is_blank(error):
+            raise
+        finding, wrong, cause = str(error), [], _too_early(calls, walk)
+    else:
+        wrong = [name for name, grad in right.grads.items() if not agrees(walk.grads[name], grad)]
+        if not wrong and len(walk.order) == len(set(walk.order)):
+            return None
+        finding = are_wrong(wrong) if wrong else "it takes exponential time on a deep graph"
+        cause = _cause(calls, walk, right)
+
+    shown: dict[str, Any] = {name[0]: LEAVES[name[0]] for name in right.grads}
+    shown |= {result: Text(OPERATIONS[op][0].format(*inputs)) for result, op, *inputs in calls}
+    shown["your order"] = Text(", ".join(walk.order) or "no back was called")
+    for name in wrong:
+        shown |= {f"your {name}": walk.grads[name], f"right {name}": right.grads[name]}
+    return Failure(finding, dict.fromkeys(wrong or ["this"], cause), shown)
+
+
+def _too_early(calls: list[list[str]], walk: Walk) -> str:
+    for turn, name in enumerate(walk.order):
+        for user, _, *inputs in calls:
+            if name in inputs and user not in walk.order[:turn]:
+                return (
+                    f"{name} has its turn before {user}, which uses it, so its gradient is not "
+                    "complete: sort lists a Node after all its inputs, and backward reverses that"
+                )
+    return ""
+
+
+def _cause(calls: list[list[str]], walk: Walk, right: Walk) -> str:
+    """Each of these is something that the engine was seen to do."""
+    if twice := [name for name in walk.order if walk.order.count(name) > 1]:
+        return (
+            f"the back of {twice[0]} is called more than once: list each Node once, and call its "
+            "back when its gradient is complete"
+        )
+    if early := _too_early(calls, walk):
+        return early
+    if never := [name for name in right.order if name not in walk.order]:
+        return (
+            f"the back of {never[0]} is never called: every Node that E was made from needs a turn"
+        )
+    if walk.received["E"] != 1:
+        return "the loss does not start with a gradient of 1"
+    if not all(dx.equal(copy) for _, dx, copy in walk.sent):
+        return (
+            "a gradient is added to in place, but a sum gives the same tensor to both its terms: "
+            "write x.grad = x.grad + dx, not +="
+        )
+    totals = walk.received | {name[0]: grad for name, grad in walk.grads.items()}
+    for name, total in totals.items():
+        parts = [dx for to, dx, _ in walk.sent if to == name]
+        if not parts or agrees(total, sum(parts[1:], parts[0])):
+            continue
+        if total is None:
+            return f"{name} gets no gradient: record must keep the Nodes, and backward add to them"
+        if any(agrees(total, part) for part in parts):
+            return f"{name} is used twice, but keeps only one of its gradients: add them up"
+        if any(agrees(total, dx) for to, dx, _ in walk.sent if to.isdigit()):
+            return (
+                f"{name} gets a constant's gradient: a back returns one for every input, so keep "
+                "the constants among a Node's inputs"
+            )
+    return ""

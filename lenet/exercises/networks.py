@@ -1,0 +1,200 @@
+"""Marking the steps that are plain functions: the numerical gradient, the networks, the engine."""
+
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lenet.backprop import lenet5, numerical, two_layers
+from lenet.checking import mistakes
+from lenet.checking.calls import call_of
+from lenet.checking.causes import shape_cause
+from lenet.checking.differences import Differences
+from lenet.checking.trial import Trial
+from lenet.checking.vectors import flat
+from lenet.errors import LenetError
+from lenet.exercises import graphs
+from lenet.exercises.answers import Answer, agrees
+from lenet.exercises.by_hand import Borrowed, refuse_differences
+from lenet.exercises.examples import GRAPHS, LENET5, NUMERICAL, TWO_LAYERS, UPDATES
+from lenet.exercises.marks import BLANK, OK, Failure, Mark, Text, are_wrong, is_blank, listed
+from lenet.exercises.steps import Step
+
+Needed = dict[Step, Callable[[], Mark]]  # the steps that one imports, and how to mark each
+
+
+def examples(step: Step, file: Path, needed: Needed) -> Iterator[Failure | None]:
+    """For each example in turn, its failure or None."""
+    match step.name:
+        case "numerical_gradient":
+            theirs = Answer(step, file)
+            yield from (_numerical(theirs, *example) for example in NUMERICAL)
+        case "two_layers":
+            theirs = Answer(step, file)
+            yield from (_two_layers(theirs, *example) for example in TWO_LAYERS)
+            yield from (_update(theirs, *example) for example in UPDATES)
+        case "lenet5":
+            yield _lenet5(Answer(step, file), needed)
+        case "engine":
+            theirs = Answer(step, file)
+            yield from (graphs.failure(theirs, graph) for graph in GRAPHS)
+
+
+def _numerical(theirs: Answer, formula: str, f: Any, x: Tensor, h: float) -> Failure | None:
+    found = theirs.call("numerical_gradient", f, moved := x.clone(), h)
+    if not moved.allclose(x, rtol=0, atol=1e-9):
+        raise LenetError("numerical_gradient leaves x changed; put each entry back, or move a copy")
+    truth = Differences(Trial(call_of(f, [x])), torch.ones(1, 1)).truth(0, flat(x)[None])
+    right = truth.value.view(x.shape)
+    cause = partial(mistakes.returning, numerical.numerical_gradient, f=f, x=x, h=h)
+    shown = {"f(x)": Text(formula), "x": x, "h": h}
+    return _compared({"gradient": found}, {"gradient": right}, cause, shown)
+
+
+def _two_layers(theirs: Answer, x: Tensor, y: Tensor, θ: list[Tensor], λ: float) -> Failure | None:
+    names = ["dw1", "db1", "dw2", "db2"]
+    parameters = dict(zip(names, θ, strict=True))
+
+    def gradients(factor: float = 1) -> Any:
+        return theirs.call("backward", x.clone(), y.clone(), [factor * each for each in θ], λ)
+
+    def cause(name: str, found: Tensor, right: Tensor) -> str:
+        values = {"x": x, "y": y, "θ": θ, "λ": λ, "parameter": parameters[name], "right": right}
+        other = next((other for other in names if agrees(found, true[other])), "")
+        swapped = f"it is {other}: return {', '.join(names)}, in this order" * bool(other)
+        return swapped or mistakes.returning(two_layers.backward, name, found, **values)
+
+    if not isinstance(returned := gradients(), tuple | list) or len(returned) != len(names):
+        raise LenetError(f"backward does not return four gradients; return {', '.join(names)}")
+    found = dict(zip(names, returned, strict=True))
+    true = dict(zip(names, two_layers.backward(x, y, θ, λ), strict=True))
+    if all(agrees(found[name], true[name], 0.01) for name in names):
+        refuse_differences(
+            "backward",
+            lambda factor: flat(two_layers.loss(x, y, [factor * each for each in θ], λ)),
+            lambda factor: flat(*gradients(factor)),
+            size=1,
+        )
+    shown = {"x": x, "y": y, **{name[1:]: parameters[name] for name in names}, "lambda": λ}
+    return _compared(found, true, cause, shown)
+
+
+def _update(theirs: Answer, parameter: Tensor, gradient: Tensor, rate: float) -> Failure | None:
+    given = {"parameter": parameter, "gradient": gradient, "rate": rate}
+    found = theirs.call("update", parameter.clone(), gradient.clone(), rate)
+    right = two_layers.update(parameter, gradient, rate)
+    cause = partial(mistakes.returning, two_layers.update, **given)
+    return _compared({"update": found}, {"update": right}, cause, given)
+
+
+def _compared(
+    found: dict[str, Any], true: dict[str, Tensor], cause: Any, shown: dict[str, Any]
+) -> Failure | None:
+    causes = {}
+    for name, right in true.items():
+        if agrees(value := found[name], right):
+            continue
+        shown = shown | {f"your {name}": value, f"right {name}": right}
+        if not isinstance(value, Tensor):
+            causes[name] = f"it is {_kind(value)}: return a torch tensor"
+        else:
+            misshapen = shape_cause(value.shape, right.shape) * (value.shape != right.shape)
+            causes[name] = cause(name, value.double(), right=right) or misshapen
+    return Failure(are_wrong(list(causes)), causes, shown) if causes else None
+
+
+def _lenet5(theirs: Answer, needed: Needed) -> Failure | None:
+    """The δ that each `back` is given shows how far the chain was right."""
+    true_loss, back = lenet5.forward(*LENET5)
+    true = lenet5.backward(_noting(back, right := {}))
+    loss, back = theirs.call("forward", *deepcopy(LENET5))
+    if not agrees(loss, true_loss) or back.keys() != right.keys():
+        raise LenetError("forward has been changed, here or in a step that it uses; put it back")
+    try:
+        found, stop = theirs.call("backward", _noting(back, calls := {})), None
+    except Borrowed:
+        raise
+    except LenetError as error:
+        if is_blank(error) and not calls:
+            raise
+        found, stop = None, error
+    pairs = found if isinstance(found, dict) else {}
+    wrong = [name for name in true if not _all_agree(pairs.get(name), true[name])]
+    if not wrong:
+        return None
+
+    for name, (δ, *gradients) in right.items():
+        given, *returned = calls.get(name, [None])
+        so_far = f"the first wrong layer is {name}"
+        if name not in calls and not (stop and list(right).index(name) >= len(calls)):
+            cause = "its slope is left out" if "squash" in name else "it is left out"
+            return Failure(so_far, {name: f"{cause}: back[{name!r}] is never called"}, {})
+        if name in calls and not agrees(given, δ):
+            shown = {"your delta": given, "right delta": δ}
+            return Failure(
+                f"{so_far}, whose delta is wrong", {name: _misfed(given, δ, right)}, shown
+            )
+        if name in calls and not _all_agree(returned, gradients):
+            return _blame(name, needed) or Failure(
+                f"{so_far}: {stop or 'its back is wrong'}", {}, {}
+            )
+    if stop:
+        raise stop
+    if not isinstance(found, dict):
+        raise LenetError(
+            f"backward returns {_kind(found)}; return a dict, such as {{'F6': (dw, db)}}"
+        )
+    finding = f"every delta is right, but the gradients of {listed(wrong)} are not"
+    cause = "it must be the pair (dw, db) that the layer's `back` returns after dx"
+    return Failure(finding, dict.fromkeys(wrong, cause), {})
+
+
+def _noting(back: dict[str, Any], calls: dict[str, list[Any]]) -> dict[str, Any]:
+    """The same, but `calls` gets each one's first δ, and then the gradients that are needed."""
+
+    def noted(name: str, δ: Any) -> Any:
+        call = calls.setdefault(name, [deepcopy(δ)])
+        returned = back[name](δ)
+        if len(call) == 1:
+            call += deepcopy(returned[: 3 if name in lenet5.LAYERS else 1])
+        return returned
+
+    return {name: partial(noted, name) for name in back}
+
+
+def _misfed(given: Any, δ: Tensor, right: dict[str, list[Tensor]]) -> str:
+    if isinstance(given, tuple | list):
+        return "it is given a tuple: a `back` returns one, of which dx is the first entry"
+    if not (δ.dim() and isinstance(given, Tensor)):
+        return f"it is given {_kind(given)}" if δ.dim() else "the gradient of E at E is 1"
+    if agrees(given.flatten(), δ.flatten()):
+        return f"its delta must have the shape of its output, {tuple(δ.shape)}: undo the flatten"
+    for name, (other, *_) in right.items():
+        if agrees(given.flatten(), other.flatten()):
+            return f"it is given the delta of {name}: each takes the dx of the Function after it"
+    return ""
+
+
+def _blame(name: str, needed: Needed) -> Failure | None:
+    """A layer was given the right δ and went wrong, so its own step is at fault."""
+    others = {"loss": lenet5.RBFMAPLoss, "RBF": lenet5.RBF}
+    function = (lenet5.LAYERS | others).get(name, lenet5.Squash)
+    (mark,) = (mark() for step, mark in needed.items() if step.function == function.__name__)
+    if mark.state == OK:
+        return None
+    state = "is still blank" if mark.state == BLANK else f"fails too, where {mark.finding}"
+    cause = f"its delta is right, but {mark.file} {state}; finish that step first"
+    return Failure(f"the first wrong layer is {name}", {name: cause}, {})
+
+
+def _all_agree(found: Any, true: Any) -> bool:
+    is_whole = isinstance(found, tuple | list) and len(found) == len(true)
+    return is_whole and all(map(agrees, found, true))
+
+
+def _kind(value: Any) -> str:
+    return "None" if value is None else f"a {type(value).__name__}"
