@@ -4,11 +4,16 @@ import argparse
 import sys
 import threading
 import webbrowser
+from dataclasses import replace
 from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 from lenet.cli._flags import add_data, add_run, whole
 from lenet.cli.exercises import add_layers, layers_of
 from lenet.errors import LenetError
+
+if TYPE_CHECKING:
+    from lenet.explorer.subject import Subject
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +42,8 @@ def _serve(arguments: argparse.Namespace) -> None:
 
     torch.set_num_threads(1)  # one picture gains nothing from more, and the browser needs a core
     subject = open_subject(arguments.run, arguments.data, arguments.model, arguments.label_column)
+    if arguments.layers:
+        subject = replace(subject, note=f"{subject.note} {_steps_in_use(subject)}".strip())
     server = listen(create_app(subject), arguments.port)
     print(address(server), flush=True)
     print("The page is at that address. Ctrl-C stops it.", file=sys.stderr)
@@ -47,3 +54,20 @@ def _serve(arguments: argparse.Namespace) -> None:
     if not arguments.no_browser:  # in a thread, as some browsers return only when they are closed
         threading.Thread(target=webbrowser.open, args=[address(server)], daemon=True).start()
     server.serve_forever()
+
+
+def _steps_in_use(subject: "Subject") -> str:
+    """A mistake in a step that the network never runs would look like a pass."""
+    import torch
+
+    from lenet.backends import IMPOSED
+    from lenet.exercises.marking import mark_step
+
+    student: Any = IMPOSED[-1]
+    subject.objective(subject.network.trial()[:1], torch.tensor([0]))
+    marks = [mark_step(step, student.folder) for step in student.steps if step in student.functions]
+    used = ", ".join(f"{mark.file} ({mark.state})" for mark in marks)
+    return (
+        f"Of the steps in {student.folder}, this view runs {used or 'none'}. "
+        f"It does not try the others; {student.advice}."
+    )

@@ -1,7 +1,8 @@
 """The page's columns: each a layer that does the work, with the steps that go with it."""
 
 import re
-from itertools import groupby, takewhile
+from collections import Counter
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import torch
@@ -9,66 +10,101 @@ from torch import Tensor
 
 from lenet import nn
 from lenet.models import Network
-from lenet.models.tracing import Call, trace
+from lenet.models.tracing import Call
 from lenet.models.wrapper import Wrapper
 
-KINDS: dict[type, str] = {
-    **dict.fromkeys((nn.Conv2d, torch.nn.Conv2d), "convolution"),
-    **dict.fromkeys((nn.AvgPool2d, torch.nn.AvgPool2d), "averaging"),
-    **dict.fromkeys((nn.MaxPool2d, torch.nn.MaxPool2d), "max pooling"),
-    **dict.fromkeys((nn.Linear, torch.nn.Linear), "linear"),
-    nn.SparseConv2d: "sparse convolution",
-    nn.Subsample: "subsampling",
-    nn.RBF: "RBF",
+KINDS: dict[object, str] = {  # by their `forward`, which a subclass may keep or replace
+    **dict.fromkeys((nn.Conv2d.forward, torch.nn.Conv2d.forward), "convolution"),
+    **dict.fromkeys((nn.AvgPool2d.forward, torch.nn.AvgPool2d.forward), "averaging"),
+    **dict.fromkeys((nn.MaxPool2d.forward, torch.nn.MaxPool2d.forward), "max pooling"),
+    **dict.fromkeys((nn.Linear.forward, torch.nn.Linear.forward), "linear"),
+    nn.SparseConv2d.forward: "sparse convolution",
+    nn.Subsample.forward: "subsampling",
+    nn.RBF.forward: "RBF",
 }
 
 
 class Column(NamedTuple):
     name: str
+    kind: str
     calls: list[Call]
+    sources: list[int]  # the columns that it reads
 
     @property
-    def output(self) -> Tensor:
-        return self.calls[-1].y
-
-    @property
-    def kind(self) -> str:
-        known = (KINDS[type(call.layer)] for call in self.calls if type(call.layer) in KINDS)
-        return next(known, _name(self.calls[0]))
+    def output(self) -> Call:
+        return self.calls[-1]
 
     @property
     def activation(self) -> str:
         """The caption of what follows the convolution, if anything does."""
-        after = list(takewhile(lambda call: call is not self.convolution, self.calls[::-1]))
-        if len(after) == 1 and after[0].layer is not None:
-            return f"{_name(after[0])}(z)"
-        return "output" if after else ""
+        after = self.calls[self.calls.index(self.convolution or self.output) + 1 :]
+        return f"{after[0].kind}(z)" if len(after) == 1 else "output" if after else ""
 
     @property
     def convolution(self) -> Call | None:
         """The call that makes z, if it has a kernel for each pair of maps that it connects."""
         for call in self.calls:
-            is_convolution = "convolution" in KINDS.get(type(call.layer), "")
-            shows = call.y.shape == self.output.shape and getattr(call.layer, "groups", 1) == 1
-            if is_convolution and shows:
+            shows = call.y.shape == self.output.y.shape and getattr(call.layer, "groups", 1) == 1
+            if "convolution" in _known(call) and call.sources and shows:
                 return call
         return None
 
 
-def columns_of(network: Network, x: Tensor) -> list[Column]:
-    calls = trace(network, x)
-    if not isinstance(network, Wrapper):  # a Network's own children are its columns
-        groups = groupby(calls, lambda call: call.name.removeprefix("after ").split(".")[0])
-        return [Column(name.capitalize(), list(group)) for name, group in groups]
-    columns: list[Column] = []
-    for call in calls:
-        resizes = call.y.numel() != call.x.numel()
-        if type(call.layer) in KINDS or resizes or not columns:
-            columns.append(Column(re.sub(r"^\d+$", r"Layer \g<0>", call.name), [call]))
-        elif call.y.shape == columns[-1].output.shape or call is calls[-1]:  # not a reshape
-            columns[-1].calls.append(call)
+def columns_of(network: Network, calls: list[Call]) -> list[Column]:
+    """The first is the input's."""
+    columns = [Column("Input", "retina", calls[:1], [])]
+    is_chain = all(b.layer is not None and b.sources == [a] for a, b in pairwise(calls))
+    if isinstance(network, Wrapper) or not is_chain:
+        return _by_flow(columns, calls)
+    for name, group in groupby(calls[1:], lambda call: call.path.split(".")[0]):  # its children
+        steps = list(group)
+        kind = next(filter(None, map(_known, steps)), steps[0].kind)
+        columns.append(Column(name.capitalize(), kind, steps, [len(columns) - 1]))
     return columns
 
 
-def _name(call: Call) -> str:
-    return "its own code" if call.layer is None else type(call.layer).__name__
+def drawn(y: Tensor) -> Tensor:
+    """What a batch of one holds, as a vector or as (maps, rows, columns)."""
+    y = y[0] if y.shape[:1] == (1,) else y.squeeze()
+    return y.flatten() if y.dim() < 2 else y.reshape(-1, *y.shape[-2:])
+
+
+def _by_flow(columns: list[Column], calls: list[Call]) -> list[Column]:
+    """A step joins the column that it reads, if it keeps the shape and is the only reader."""
+    last, read = calls[-1], {source for call in calls for source in call.sources}
+    kept = [
+        c
+        for c in calls[1:-1]
+        if (c in read or _known(c)) and not c.rearranges and c.y.is_floating_point()
+    ]
+    kept.append(last)
+    origins = {calls[0]: calls[:1]}  # for each call, the kept ones that its numbers come from
+    for call in calls[1:]:
+        origins[call] = [call] if call in kept else _inputs(call, origins)
+    readers = Counter(source for call in kept for source in _inputs(call, origins))
+    depths = {calls[0]: 0}
+    for call in kept:
+        inputs, kind = _inputs(call, origins), _known(call) or call.kind
+        sources = [depths[source] for source in inputs]
+        is_alone = [readers[source] for source in inputs] == [1] and sources != [0]
+        fits = is_alone and call.y.shape == inputs[0].y.shape and not _known(call)
+        if is_alone and (call.rearranges if call is last else fits):  # a softmax stands apart
+            depths[call] = depth = sources[0]
+            name, earlier, steps, sources = columns[depth]
+            kind = earlier if call.rearranges else f"{earlier}, {kind}"
+            columns[depth] = Column(name, kind, [*steps, call], sources)
+        else:
+            name = re.sub(r"^\d+$", r"Layer \g<0>", call.path) + f" #{call.use}" * (call.use > 1)
+            depths[call] = len(columns)
+            columns.append(Column(name, kind, [call], sources))
+    return columns[: depths[last] + 1]
+
+
+def _inputs(call: Call, origins: dict[Call, list[Call]]) -> list[Call]:
+    return list(dict.fromkeys(origin for source in call.sources for origin in origins[source]))
+
+
+def _known(call: Call) -> str:
+    return (
+        "" if call.layer is None else KINDS.get(getattr(call.layer.forward, "__func__", None), "")
+    )

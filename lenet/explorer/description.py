@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 
 from lenet import nn
-from lenet.explorer.columns import Column, columns_of
+from lenet.explorer.columns import Column, columns_of, drawn
 from lenet.explorer.faults import wrong_gradients
 from lenet.explorer.subject import Subject
 from lenet.functional.sparse_convolution import full_grid
 from lenet.models import codes
+from lenet.models.tracing import trace
 from lenet.models.wrapper import name_of
 
 LOSSES = {
@@ -33,9 +34,8 @@ CONSTANTS = {
 
 def describe(subject: Subject) -> dict[str, Any]:
     network = subject.network
-    columns = columns_of(network, network.example(1))
-    layers = [{"name": "Input", "kind": "retina", "shape": network.retina.shape}]
-    last, bitmaps = columns[-1].calls[-1].layer, None
+    columns = columns_of(network, trace(network, network.example(1).requires_grad_())[0])
+    last, bitmaps = columns[-1].output.layer, None
     if isinstance(last, nn.RBF) and last.centers.shape[1] == codes.ROWS * codes.COLUMNS:
         bitmaps = last.centers.unflatten(1, (codes.ROWS, codes.COLUMNS))
     return {
@@ -48,7 +48,7 @@ def describe(subject: Subject) -> dict[str, Any]:
         "loss": LOSSES[subject.recipe.loss],
         "constants": CONSTANTS.get(subject.recipe.loss, "").format(subject.recipe),
         "wrong": wrong_gradients(columns, subject.objective),
-        "layers": layers + [_describe_column(column) for column in columns],
+        "layers": [_describe_column(column) for column in columns],
         "codes": bitmaps,
     }
 
@@ -61,12 +61,13 @@ def as_grid(convolution: Any, kernels: Tensor) -> Tensor:
 
 
 def _describe_column(column: Column) -> dict[str, Any]:
-    about = {"name": column.name, "shape": column.output.shape[1:], "kind": column.kind}
+    about = {"name": column.name, "kind": column.kind, "sources": column.sources}
+    about["shape"] = drawn(column.output.y).shape
     if column.convolution is None:
         return about
     convolution: Any = column.convolution.layer
     w = as_grid(convolution, convolution.weight)
     table = getattr(convolution, "table", torch.ones(w.shape[:2]))
     reads = [row.nonzero()[:, 0].tolist() for row in table]
-    given = column.convolution.x.shape[1:]
+    given = drawn(column.convolution.sources[0].y).shape
     return about | {"w": w, "given": given, "reads": reads, "activation": column.activation}

@@ -38,15 +38,16 @@ def wrong_gradients(columns: list[Column], objective: Objective) -> list[str]:
     generator, found = torch.Generator().manual_seed(0), []
     for column in columns:
         for call in column.calls:
-            if call.layer is None or not type(call.layer).__module__.startswith("lenet.nn"):
+            is_ours = type(call.layer).__module__.startswith("lenet.nn")
+            if call.layer is None or not is_ours or not call.sources:
                 continue
             with TRACING:
                 layer = copy.deepcopy(call.layer).eval()
-            x = torch.randn(call.x.shape, generator=generator)
+            x = torch.randn(call.sources[0].y.shape, generator=generator)
             inputs = {"x": x, **dict(layer.named_parameters())}
             if wrong := _wrong(partial(_apply, layer), inputs, generator):
                 found.append(f"{wrong} of {type(layer).__name__} in {column.name}")
-    scores = torch.rand(columns[-1].output.shape, generator=generator)
+    scores = torch.rand(columns[-1].output.y.shape, generator=generator)
     if _wrong(lambda x: objective(x, torch.tensor([0])), {"x": scores}, generator):
         found.append("δ of the loss")
     return found

@@ -1,17 +1,17 @@
 """One picture forward through the plain layers, and δ back through their own backward passes."""
 
 import math
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from lenet.data.retina import present
-from lenet.explorer.columns import columns_of
+from lenet.explorer.columns import columns_of, drawn
 from lenet.explorer.description import as_grid
 from lenet.explorer.faults import cause_of
 from lenet.explorer.subject import Subject
+from lenet.models.tracing import Call, trace
 from lenet.reading.results import CLOSE_CALL, UNRECOGNISED
 from lenet.scoring import best_and_gap
 
@@ -21,50 +21,50 @@ def passes(subject: Subject, picture: Tensor, target: int | None = None) -> dict
 
     Each of "layers", from the input on, has its output a and the gradient δ there. A convolution
     also has its input x, the sum z that its activation receives, the gradient δz there, and dw.
-    If a backward pass raises, "error" says why, and the gradients that are missing are NaN.
+    A gradient that was never computed is NaN. If a backward pass raises, "error" says why.
     """
     network = subject.network
     x = present(picture[None], network.retina).requires_grad_()
-    columns = columns_of(network, x)
-    outputs = [x, *(column.output for column in columns)]
-    convolutions: dict[int, Any] = {
-        depth: column.convolution for depth, column in enumerate(columns, 1) if column.convolution
-    }
-
-    scores = outputs[-1]
+    calls, scores = trace(network, x)
+    columns = columns_of(network, calls)
     penalties = scores.detach() if subject.smallest_wins else -scores.detach()
     ranking = penalties[0].argsort(stable=True).tolist()
     target = ranking[0] if target is None else target
     loss = subject.objective(scores, torch.tensor([target]))
 
-    maps = outputs + [call.y for call in convolutions.values()]
-    gradient, error = _gradients(loss, maps, [call.layer.weight for call in convolutions.values()])
-    if error:
-        reached = (c.name for c in columns if not gradient[c.output].isnan().all())
-        error = f"δ stops at {next(reached, 'the loss')}: {error}"
-    layers = [{"a": a[0], "δ": gradient[a][0]} for a in outputs]
-    for depth, (_, layer, given, z) in convolutions.items():
-        dw = as_grid(layer, gradient[layer.weight])
-        layers[depth] |= {"x": given[0], "z": z[0], "δz": gradient[z][0], "dw": dw}
+    convolutions: list[Any] = [column.convolution for column in columns if column.convolution]
+    weights = [call.layer.weight for call in convolutions]
+    try:  # not loss.backward(): requests run side by side, and would add up in the weights' .grad
+        found, error = torch.autograd.grad(loss, [x, *weights], allow_unused=True)[1:], ""
+    except Exception as raised:
+        stop = next((column.name for column in columns if column.output.δ is not None), "the loss")
+        found, error = (), f"δ stops at {stop}: {cause_of(raised)}"
+    reached, dws = _reached(calls), dict(zip(convolutions, found, strict=False))
+
+    def δ_at(call: Call) -> Tensor:
+        return drawn(call.δ if call in reached and call.δ is not None else call.y * math.nan)
+
+    layers = [{"a": drawn(column.output.y), "δ": δ_at(column.output)} for column in columns]
+    for layer, column in zip(layers, columns, strict=True):
+        if z := column.convolution:
+            convolution: Any = z.layer
+            dw = dws.get(z) if z in reached else None
+            grid = as_grid(convolution, convolution.weight if dw is None else dw)
+            layer |= {"x": drawn(z.sources[0].y), "z": drawn(z.y), "δz": δ_at(z)}
+            layer["dw"] = grid * math.nan if dw is None else grid
     reading = {"ranking": ranking, "doubt": _doubt(penalties, network.thresholds)}
     return reading | {"target": target, "loss": loss.detach(), "layers": layers, "error": error}
 
 
-def _gradients(
-    loss: Tensor, maps: list[Tensor], weights: list[Tensor]
-) -> tuple[dict[Tensor, Tensor], str]:
-    wanted = maps + weights
-    arrived: dict[Tensor, Tensor | None] = {}
-    hooks = [t.register_hook(partial(arrived.__setitem__, t)) for t in maps if t.requires_grad]
-    try:  # not loss.backward(): requests run side by side, and would add up in the weights' .grad
-        found = torch.autograd.grad(loss, wanted, materialize_grads=True)
-        return dict(zip(wanted, found, strict=True)), ""
-    except Exception as error:
-        missing = {tensor: torch.full_like(tensor, math.nan) for tensor in wanted}
-        return missing | {t: δ for t, δ in arrived.items() if δ is not None}, cause_of(error)
-    finally:
-        for hook in hooks:  # each holds its own tensor, in a cycle
-            hook.remove()
+def _reached(calls: list[Call]) -> set[Call]:
+    """Where a backward pass returns None, autograd carries on with zeros that nobody computed."""
+    reached = {calls[-1]}
+    for call in reversed(calls):
+        if call in reached and (call.δ is not None or call.rearranges):
+            reached.update(call.sources)
+        else:
+            reached.discard(call)
+    return reached
 
 
 def _doubt(penalties: Tensor, thresholds: dict[str, float]) -> str | None:

@@ -31,13 +31,14 @@ class Watched:
 
     results: dict[str, Any] = field(default_factory=dict)  # z, dx, dw and db
     correlations: dict[str, Correlation] = field(default_factory=dict)  # dx's and dw's
+    made: list[Tensor] = field(default_factory=list)  # every tensor, as the pass left it
     error: str = ""
 
 
 def watch(x: Tensor, w: Tensor, δ: Tensor, stride: int, padding: int) -> Watched:
     """A gradient has a correlation here only if the pass made exactly one for it."""
     watched, seen = _run(x, w, δ, stride, padding)
-    _, again = _run(-x, w, δ, stride, padding)  # dw depends on x, and dx does not
+    again = seen and _run(-x, w, δ, stride, padding)[1]  # dw depends on x, and dx does not
     made: dict[str, list[Correlation]] = {"dx": [], "dw": []}
     for one, other in zip(seen, again, strict=False):
         same = torch.equal(one.over, other.over) and torch.equal(one.kernel, other.kernel)
@@ -57,7 +58,8 @@ def spread(grid: Tensor, step: tuple[int, int]) -> Tensor:
 def _run(
     x: Tensor, w: Tensor, δ: Tensor, stride: int, padding: int
 ) -> tuple[Watched, list[Correlation]]:
-    watched, watcher = Watched(), _Watcher()
+    watcher = _Watcher()
+    watched = Watched(made=watcher.made)
     x, w, b = (t.clone().requires_grad_() for t in (x, w, x.new_zeros(1)))
     try:
         watched.results["z"] = z = LF.conv2d(x, w, b, stride, padding)
@@ -80,12 +82,15 @@ class _Watcher(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.correlations: list[Correlation] = []
+        self.made: list[Tensor] = []
         self.paddings: list[tuple[Tensor, Tensor]] = []  # before and after
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is F.conv2d:
             self.correlations.append(self._operands(*args, **(kwargs or {})))
         result = func(*args, **(kwargs or {}))
+        if isinstance(result, Tensor):
+            self.made.append(result)
         if func is F.conv2d:
             self.correlations[-1].result = _as_maps(result)
         elif func is F.pad:
@@ -119,4 +124,4 @@ class _Watcher(TorchFunctionMode):
 
 def _as_maps(grid: Tensor) -> Tensor:
     """A copy with four axes, since code for one map may leave out the first two."""
-    return grid[(None,) * (4 - grid.dim())].clone()
+    return (grid if grid.dim() >= 4 else grid[(None,) * (4 - grid.dim())]).clone()

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 from werkzeug.serving import BaseWSGIServer
 
 import lenet
-from lenet import models
+from lenet import exercises, models
 from lenet.explorer.app import UPLOAD_LIMIT, create_app
 from lenet.explorer.subject import open_subject
 from lenet.scoring import penalties_of
@@ -147,6 +147,23 @@ def test_the_command_listens_on_loopback_and_prints_the_address(cli, monkeypatch
     status, out, _ = cli("explore", "--port", "0", "--no-browser")
     [(host, port)] = bound
     assert (status, host, out) == (0, "127.0.0.1", f"http://127.0.0.1:{port}/\n")
+
+
+def test_the_page_says_which_exercises_it_runs(cli, monkeypatch, tmp_path, unpack):
+    [blank] = [path for path in exercises.write(tmp_path, True) if "squash" in path.name]
+    blank.unlink()
+    exercises.write(tmp_path)
+    notes = []
+
+    def serve(server):
+        notes.append(unpack(server.app.test_client().get("/api/network"))["note"])
+        server.server_close()
+
+    monkeypatch.setattr(BaseWSGIServer, "serve_forever", serve)
+    assert cli("explore", "--layers", tmp_path, "--port", "0", "--no-browser")[0] == 0
+    assert f"{blank.name} (blank)" in notes[0]
+    assert "rbf_map_loss.py (ok)" in notes[0]
+    assert "stride" not in notes[0]
 
 
 def refusal(outcome):

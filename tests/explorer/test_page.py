@@ -155,6 +155,18 @@ def test_an_entry_shows_its_value_and_can_be_pinned(page, app, unpack):
     assert page.evaluate(SMALLEST_DIGIT) >= 12
 
 
+def test_the_value_is_of_what_is_there_and_in_view(page):
+    x, y = centre(page.locator("#inside canvas").first, down=0.95)
+    page.mouse.move(x, min(y, 760))
+    before, label = text(page, "#pointed"), page.locator("#pointed").bounding_box()
+    assert ", row " in before
+    assert label["x"] >= 0 and label["y"] + label["height"] <= 768
+    page.evaluate("scrollBy(0, 600)")
+    expect(page.locator("#pointed")).not_to_have_text(before)
+    page.evaluate("scrollTo(0, 0)")
+    expect(page.locator("#pointed")).to_have_text(before)
+
+
 def test_each_answer_is_shown_while_the_next_is_on_its_way(page):
     held = []
     page.route("**/api/sample?*", lambda route: held.append(route))
@@ -207,7 +219,8 @@ def test_uploads_are_read_and_a_bad_one_loses_nothing(page, mnist, tmp_path):
     for size, cause in [(100, "no picture"), (UPLOAD_LIMIT + 1, "larger than 20 MB")]:
         (tmp_path / "bad.png").write_bytes(bytes(size))
         page.set_input_files("#file", tmp_path / "bad.png")
-        assert cause in text(page, "#problem")
+        assert re.match(f"“bad.png”: it .*{cause}", text(page, "#problem"))
+        assert (text(page, "#answer"), text(page, "#origin")) == ("–", "bad.png")
     page.select_option("#target", "5")
     assert (text(page, "#answer"), text(page, "#problem")) == ("2", "")
     assert "for 5" in text(page, "#loss")
@@ -274,7 +287,8 @@ def test_the_stepper_shows_the_servers_numbers_beside_torchs(page):
     expect(page.locator("#formula")).to_contain_text("dx = crop")
     assert (text(page, "#lesson"), page.input_value("[name=size]")) == (lesson, "6")
 
-    page.select_option("[name=kernel]", "5")
+    page.evaluate("location.hash = 'convolution?size=6'")
+    expect(page.locator("[name=kernel]")).to_have_value("5")  # the default, and not the tab's
     page.evaluate("""() => { // as a held arrow key does: faster than the server answers
         const menu = document.querySelector("[name=size]");
         for (menu.value = 5; menu.value > 2; menu.onchange()) menu.value -= 1;
@@ -310,8 +324,12 @@ def test_a_mistake_in_the_code_is_marked_where_it_is(page, edit):
     finding, marked = after("[:2], *size)", "[:2], 3, 3)", step=7)
     assert (marked, "dx is 3x3, torch's is 4x4" in finding) == (["Un-skip"], True)
 
-    finding, _ = after("rotated = rot180(w)", "rotated = rot90(w)", step=8)
-    assert "NameError" in finding
+    after("[:2], *size)", "[:2], *[δ.shape[2] * stride[0]] * 2)", step=3)
+    page.click("#elsewhere")
+    expect(page.locator("#steps .wrong")).to_have_text("Un-skip")
+
+    finding, marked = after("rotated = rot180(w)", "rotated = rot90(w)", step=8)
+    assert (marked, "NameError" in finding, "✗" in text(page, "#stage")) == ([], True, False)
     page.click("text=The network")
     page.click("#next")
     assert "δ stops at C1: NameError" in text(page, "#fault")
@@ -347,7 +365,15 @@ def test_the_page_follows_a_restart_on_someones_own_network(visit, app, tmp_path
     on_the_pad = "c => [...c.getContext('2d').getImageData(140, 140, 1, 1).data]"
     assert page.locator("#pad").evaluate(on_the_pad) == [255, 0, 0, 255]
     assert text(page, "#reads").startswith("Layer 0 map 0 reads the input")
-    assert page.locator("#forward").bounding_box()["height"] < 400
+    assert pixels(page, "#forward [data-layer=Input]")[8, 12].tolist() == [255, 0, 0, 255]
+    assert text(page, "#backward [data-layer=Input] .maps") == "redgreenblue"
+    backward = page.locator("#backward").bounding_box()
+    assert backward["y"] + backward["height"] <= 768
+
+    last = page.locator("#forward").get_by_label("Layer 0 map 47")
+    assert last.bounding_box()["width"] > 20
+    last.check()  # which scrolls the maps of both passes
+    expect(page.locator("#backward .picked")).to_be_in_viewport()
 
 
 @pytest.mark.parametrize(
@@ -376,6 +402,10 @@ def test_other_networks_work_on_a_phone_with_their_data_gone(visit, saved, tmp_p
         point = {"x": pad["x"] + 70, "y": pad["y"] + down}
         finger.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
     expect(page.locator("#answer")).to_contain_text(MARKUP)
+
+    page.locator("#backward [data-layer=Input] .map").tap()
+    expect(page.locator("#pointed")).to_contain_text("δ at Input, row ")
+    expect(page.locator("#pointed")).to_be_in_viewport(ratio=1)
 
     page.select_option("#target", str(len(network.classes) - 1))
     assert text(page, "#backward .marked b") == network.classes[-1]

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import get_args
 
 import pytest
@@ -7,18 +8,21 @@ from torch.testing import assert_close
 
 import lenet
 from lenet import exercises, models, nn
+from lenet import functional as LF
 from lenet.checking import stock
 from lenet.data.dataset import Samples
 from lenet.data.retina import present
 from lenet.explorer.description import LOSSES, describe
 from lenet.explorer.passes import passes
-from lenet.explorer.subject import open_subject
+from lenet.explorer.subject import Subject, open_subject
+from lenet.functional.convolution import Conv2d
 from lenet.functional.losses.rbf_map import RBFMAPLoss
 from lenet.functional.squash import Squash
 from lenet.models import checkpoint
 from lenet.models.codes import codes_for
 from lenet.models.lenet5 import C3_READS
 from lenet.models.objective import Objective
+from lenet.models.wrapper import Wrapper
 from lenet.reading.reader import read_samples
 from lenet.training.recipe import Loss
 from lenet.training.recipes import default, reader
@@ -112,9 +116,17 @@ def test_a_blank_exercise_is_named(tmp_path, picture):
     with exercises.using(tmp_path):
         subject = open_subject(None)
         assert describe(subject)["wrong"] == []
-        error = passes(subject, picture)["error"]
-    assert error.startswith("δ stops at the loss: ")
-    assert "rbf_map_loss.py is still blank" in error
+        shown = passes(subject, picture)
+    assert shown["error"].startswith("δ stops at the loss: ")
+    assert "rbf_map_loss.py is still blank" in shown["error"]
+    assert all(layer["dw"].isnan().all() for layer in shown["layers"] if "dw" in layer)
+
+
+def test_a_gradient_that_was_never_computed_is_not_shown_as_zero(monkeypatch, picture):
+    monkeypatch.setattr(Conv2d, "backward", lambda ctx, δ: (None,) * 5)
+    layers = passes(open_subject(None), picture)["layers"]
+    assert [bool(layer["δ"].isnan().all()) for layer in layers] == 5 * [True] + 3 * [False]
+    assert all(layer["dw"].isnan().all() for layer in layers if "dw" in layer)
 
 
 def test_the_doubts_are_those_of_predict(mnist):
@@ -160,20 +172,87 @@ def test_every_loss_has_a_name():
 class Own(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.conv, self.head = torch.nn.Conv2d(1, 3, 3), torch.nn.Linear(3 * 13 * 13, 10)
-        self.relu = torch.nn.ReLU(inplace=True)
+        self.stem, self.relu = torch.nn.Conv2d(1, 3, 3), torch.nn.ReLU(inplace=True)
+        self.block, self.short = torch.nn.Conv2d(3, 16, 3, 2, 1), torch.nn.Conv2d(3, 16, 1, 2)
+        self.head = torch.nn.Linear(576, 10)
 
     def forward(self, x):
-        return self.head(F.max_pool2d(self.relu(self.conv(x)), 2).flatten(1)).log_softmax(1)
+        x = self.relu(self.stem(x))
+        y = self.block(x)
+        y += self.short(x)
+        return self.head(F.max_pool2d(y.relu_(), 2).flatten(1)).log_softmax(1)
+
+
+def outline(subject):
+    layers = describe(subject)["layers"]
+    return [(layer["name"], layer["kind"], layer["sources"]) for layer in layers[1:]]
 
 
 def test_an_own_class_is_shown_with_what_its_forward_does(mnist, tmp_path, picture):
     model = Own()
     lenet.train(model, mnist, out=tmp_path, limit=64, epochs=1, device="cpu")
     subject = open_subject(tmp_path, model=f"{__file__}:Own")
-    layers, shown = describe(subject)["layers"], passes(subject, picture, target=4)["layers"]
-    assert [layer["name"] for layer in layers] == ["Input", "conv", "after relu", "head"]
+    assert outline(subject) == [
+        ("stem", "convolution, ReLU", [0]),
+        ("block", "convolution", [1]),
+        ("short", "convolution", [1]),
+        ("add", "add, relu", [2, 3]),
+        ("max_pool2d", "max_pool2d", [4]),
+        ("head", "linear", [5]),
+        ("log_softmax", "log_softmax", [6]),
+    ]
     x = (picture[None, None] / 255).requires_grad_()
-    dx, dw = torch.autograd.grad(-model(x)[0, 4], [x, model.conv.weight])
-    found = shown[0]["δ"], shown[1]["dw"], shown[1]["z"], shown[-1]["a"]
-    assert_close(found, (dx[0], dw, model.conv(x)[0], model(x)[0]))
+    stem = model.stem(x).relu()
+    outputs = [x, stem, block := model.block(stem), short := model.short(stem)]
+    outputs += [total := (block + short).relu(), pooled := F.max_pool2d(total, 2)]
+    outputs += [scores := model.head(pooled.flatten(1)), scores.log_softmax(1)]
+    *δs, dw = torch.autograd.grad(
+        F.cross_entropy(outputs[-1], torch.tensor([4])), [*outputs, model.short.weight]
+    )
+    shown = passes(subject, picture, target=4)["layers"]
+    assert_close([layer["a"] for layer in shown], [a[0] for a in outputs])
+    assert_close([layer["δ"] for layer in shown], [δ[0] for δ in δs])
+    assert_close((shown[3]["x"], shown[3]["dw"]), (stem[0], dw))
+
+
+class Anything(torch.nn.Module):
+    def __init__(self, middle):
+        super().__init__()
+        self.middle, self.conv, self.same = middle, nn.Conv2d(1, 2, 5), torch.nn.Identity()
+        self.again, self.head = torch.nn.Conv2d(2, 2, 1), torch.nn.LazyLinear(10)
+        self.script = torch.jit.trace(torch.nn.Sequential(torch.nn.Tanh()), torch.ones(1))
+
+    def forward(self, x):
+        return self.head(self.middle(self, self.conv(x)).reshape(1, -1))
+
+
+# What lies between the first and the last layer, and its columns.
+MIDDLES = {
+    "a layer twice": (
+        lambda m, x: m.again(m.again(x)),
+        [("again", "convolution", [1]), ("again #2", "convolution", [2])],
+    ),
+    "an Identity that is added to": (
+        lambda m, x: m.same(x).add_(m.again(x.clone())),
+        [("clone", "clone", [1]), ("again", "convolution", [2]), ("add", "add", [1, 3])],
+    ),
+    "Functions": (
+        lambda m, x: LF.squash(LF.avg_pool2d(x, 2)),
+        [("AvgPool2d", "AvgPool2d, Squash", [1])],
+    ),
+    "branches": (
+        lambda m, x: torch.cat([x, m.script(x)], 1),
+        [("script", "Sequential", [1]), ("cat", "cat", [1, 2])],
+    ),
+    "three axes, and two results": (lambda m, x: x.max(1).values.mT, [("max", "max", [1])]),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize(("middle", "columns"), MIDDLES.values(), ids=MIDDLES)
+def test_each_column_reads_what_its_code_reads(picture, middle, columns):
+    network = Wrapper(Anything(middle))
+    network(network.example(1))
+    subject = Subject(network, False, replace(default, loss="softmax_cross_entropy"), "mine")
+    assert outline(subject)[1:] == [*columns, ("head", "linear", [len(columns) + 1])]
+    assert all(layer["δ"].abs().sum() > 0 for layer in passes(subject, picture)["layers"])

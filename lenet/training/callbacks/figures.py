@@ -56,15 +56,16 @@ def of_answers(scored: Scored, network: Network) -> dict[str, Image.Image]:
 @torch.no_grad()
 def _layers(network: Network, x: Tensor, shown: Sequence[int] = ()) -> dict[str, Image.Image]:
     """`shown` has the classes of the inputs."""
-    calls, count = trace(network, x.to(network.example(0))), len(x)
+    (calls, _), count = trace(network, x.to(network.example(0))), len(x)
     pictures: dict[str, Image.Image] = {}
     maps = {}
-    for name, layer, x, y in calls:
+    for call in calls:
+        name, layer, x, y = call.path, call.layer, [*call.sources, call][0].y, call.y
         weights = [] if layer is None else [*layer.parameters(), *layer.buffers()]
         if weights and weights[0].dim() == 4 and not pictures:
             kernels = weights[0][: 4 * MOST_MAPS, 0]
             pictures["layers/first_kernels"] = sheet(signed(kernels))
-        if isinstance(layer, nn.RBF) and x.shape[1] == ROWS * COLUMNS and shown:
+        if isinstance(layer, nn.RBF) and x.shape[1:] == (ROWS * COLUMNS,) and shown:
             pairs = torch.stack([x, layer.centers[list(shown)]], 1).view(-1, ROWS, COLUMNS)
             captions = [text for c in shown for text in ("F6", network.classes[c])]
             pictures["layers/f6_beside_codes"] = sheet(signed(pairs), captions, group=2)

@@ -11,24 +11,63 @@ const PASSES = {
 };
 const FLOW_STEP = 170; // milliseconds from one layer to the one before
 const BITMAP = { units: 84, across: 7 }; // F6, laid out like the codes
-const NARROWEST = 7; // rem: room for the captions
-const WIDEST = 16;
 const NUMBERED = 20; // more maps than this are too small to carry their numbers
+const COLOURS = ["red", "green", "blue"];
+// In rem. Layers share the room. Those with too many maps for their share scroll downwards, and a
+// row of too many layers scrolls sideways.
+const [ROOM, BETWEEN] = [84, 0.5];
+const [NARROWEST, USUAL, WIDEST, TALLEST] = [5.1, 7, 16, 16];
+const SMALLEST = { map: 2.2, unit: 0.5 };
+
+const isColour = ({ shape, kind }) => kind === "retina" && shape[0] === COLOURS.length;
+const sideOf = ({ shape }) => Math.max(1, ...shape.slice(1));
+
+/** Such as "C3 map 2", "F6 unit 7" or "Input red". */
+export function nameOf(layer, map) {
+  if (isColour(layer)) return `${layer.name} ${COLOURS[map]}`;
+  if (layer.shape[0] === 1) return layer.name;
+  return `${layer.name} ${sideOf(layer) > 1 || layer.w ? "map" : "unit"} ${map}`;
+}
+
+/** Scrolling a part of one pass scrolls the same part of the other. */
+export function scrollTogether() {
+  const [ones, others] = Object.keys(PASSES).map((pass) =>
+    document.querySelectorAll(`#${pass} :is(.layers, .window)`),
+  );
+  const echoes = new Set(); // each would drag its leader back by a frame
+  const follow = (led, leader) => () => {
+    if (echoes.delete(leader)) return;
+    const before = led.scrollLeft + led.scrollTop;
+    led.scrollTo(leader.scrollLeft, leader.scrollTop);
+    if (led.scrollLeft + led.scrollTop !== before) echoes.add(led);
+  };
+  ones.forEach((one, i) => {
+    [one.onscroll, others[i].onscroll] = [follow(others[i], one), follow(one, others[i])];
+  });
+}
 
 export function createBand(pass, network, { pickMap, pickTarget }) {
   const { key, scaleOf } = PASSES[pass];
   const { layers } = network;
-  const maps = layers.slice(0, -1).map((layer, depth) => createMaps(pass, layer, depth, pickMap));
   const classes = createClasses(pass, network, pickTarget);
+  const widths = widthsOf(layers.slice(0, -1), ROOM - classes.width);
+  const maps = widths.map((width, depth) =>
+    createMaps(pass, layers[depth], width, (map) => pickMap(depth, map)),
+  );
   const columns = [...maps, classes].map(({ body, width }, depth) => {
-    const { name, kind, shape } = layers[depth];
-    const title = element("h3", {}, name, " ");
-    if (pass === "forward")
-      title.append(element("small", {}, sizeOf(shape)), element("small.kind", {}, kind));
+    const { name, shape } = layers[depth];
+    const title = element("h3", {}, ...breakable(name), " ");
+    if (pass === "forward") {
+      const kind = kindOf(layers, depth);
+      const size = element("small", {}, ...breakable(sizeOf(shape)));
+      title.append(size, element("small.kind", { title: kind }, kind));
+    }
     const caption = element("p.scale");
     const attributes = { "data-layer": name, "--width": width, "--depth": depth };
-    return { body, caption, root: element("div.layer", attributes, title, body, caption) };
+    return { body, width, caption, root: element("div.layer", attributes, title, body, caption) };
   });
+  const tracks = columns.map(({ width }) => `minmax(${0.96 * width}rem, ${1.35 * width}rem)`);
+  $(`#${pass} .layers`).style.setProperty("--widths", tracks.join(" "));
   $(`#${pass} .layers`).append(...columns.map(({ root }) => root));
 
   function show(passes) {
@@ -42,12 +81,12 @@ export function createBand(pass, network, { pickMap, pickTarget }) {
   }
 
   function pick(picked) {
-    const read = layers[picked.depth].reads[picked.map];
+    const { reads, sources } = layers[picked.depth];
     maps.forEach(({ cells }, depth) =>
       cells.forEach((cell, map) => {
         const chosen = depth === picked.depth && map === picked.map;
         cell.classList.toggle("picked", chosen);
-        cell.classList.toggle("read", depth === picked.depth - 1 && read.includes(map));
+        cell.classList.toggle("read", depth === sources[0] && reads[picked.map].includes(map));
         if (chosen) cell.querySelector("input").checked = true;
       }),
     );
@@ -65,43 +104,65 @@ export function createBand(pass, network, { pickMap, pickTarget }) {
   return { show, pick, flow };
 }
 
+/** Such as "add of c2 and stem, relu". A layer that reads only the one before does not say so. */
+function kindOf(layers, depth) {
+  const { name, kind, sources } = layers[depth];
+  if (sources.every((source) => source === depth - 1)) return kind === name ? "" : kind;
+  const names = sources.map((source) => layers[source].name);
+  return kind.replace(/(?=,|$)/, () => ` of ${names.join(" and ")}`);
+}
+
+const breakable = (text) => text.split(/(?<=[._@])/).flatMap((part) => [part, element("wbr")]);
+
 function sizeOf([count, rows, columns]) {
-  if (!rows) return count;
+  if (!rows) return `${count}`;
   return count === 1 ? `${rows}×${columns}` : `${count}@${rows}×${columns}`;
 }
 
-function createMaps(pass, layer, depth, pickMap) {
-  const [count, ...shape] = layer.shape;
-  const side = shape[0] ?? 1;
-  const across = columnsFor(count, side);
+/** A map's width grows as the root of its side: in proportion, the deep ones would be specks. */
+function widthsOf(layers, room) {
+  const wanted = layers.map((layer) => {
+    const [count, side] = [layer.shape[0], sideOf(layer)];
+    const each = count === BITMAP.units ? 1.15 : 0.92 * Math.sqrt(side);
+    return clamp(columnsFor(count, side) * each, USUAL, side > 1 ? WIDEST : WIDEST / 2);
+  });
+  const spare = wanted.reduce((sum, width) => sum + width - NARROWEST, 0);
+  const left = room - layers.length * (NARROWEST + BETWEEN);
+  const share = left < 0 ? 0.4 : Math.min(1, left / spare); // if it scrolls anyway, a little more
+  return wanted.map((width) => NARROWEST + share * (width - NARROWEST));
+}
+
+function createMaps(pass, layer, width, pickMap) {
+  const planes = pass === "forward" && isColour(layer) ? COLOURS.length : 1;
+  const [count, side] = [layer.shape[0] / planes, sideOf(layer)];
+  const smallest = side > 1 ? Math.max(SMALLEST.map, 0.55 * Math.sqrt(side)) : SMALLEST.unit;
+  const across = clamp(Math.round(width / smallest), 1, columnsFor(count, side));
   const gap = side === 1 ? 0 : Math.ceil(side / 14);
   const down = Math.ceil(count / across);
-  const what = pass === "forward" ? layer.name : `δ at ${layer.name}`;
-  const name = (map) => (count > 1 ? `${what} ${side > 1 ? "map" : "unit"} ${map}` : what);
-  const mosaic = createMosaic(shape, { across, down, gap, name });
+  const name = (map) =>
+    (pass === "forward" ? "" : "δ at ") + (planes > 1 ? layer.name : nameOf(layer, map));
+  const mosaic = createMosaic(layer.shape.slice(1), { across, down, gap, planes, name });
   const tiles = range(count).map((map) => [map, map % across, Math.floor(map / across)]);
 
   const cells = range(side > 1 || layer.w ? count : 0).map((map) => {
     const cell = element(layer.w ? "label.map" : "div.map");
-    if (side > 1 && count > 1 && count <= NUMBERED) cell.append(element("span.badge", {}, map));
+    if (count > 1 && isColour(layer)) cell.append(element("span.badge.colour", {}, COLOURS[map]));
+    else if (side > 1 && count > 1 && count <= NUMBERED)
+      cell.append(element("span.badge", {}, map));
     if (layer.w) {
       cell.title = `${layer.name} map ${map}`;
       const radio = element("input", { type: "radio", name: pass, "aria-label": cell.title });
-      radio.onchange = () => pickMap(depth, map);
+      radio.onchange = () => pickMap(map);
       cell.append(radio);
     }
     return cell;
   });
-  const body = element(
-    side > 1 ? "div.maps" : "div.maps.units",
-    {},
-    mosaic.canvas,
-    mosaic.overlay(cells),
-  );
-  // A map's width grows as the root of its side: in proportion, the deep ones would be specks.
-  const width = across * (count === BITMAP.units ? 1.15 : 0.92 * Math.sqrt(side));
+  const tag = side > 1 ? "div.maps" : "div.maps.units";
+  const all = element(tag, {}, mosaic.canvas, mosaic.overlay(cells));
+  const isTall = (width * mosaic.canvas.height) / mosaic.canvas.width > TALLEST;
+  const body = element(isTall ? "div.window.tall" : "div.window", {}, all);
   const paint = (tensor, scale) => mosaic.paint(tensor, scale, tiles);
-  return { body, cells, paint, width: clamp(width, NARROWEST, side > 1 ? WIDEST : WIDEST / 2) };
+  return { body, cells, paint, width };
 }
 
 function columnsFor(count, side) {

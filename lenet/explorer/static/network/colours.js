@@ -26,7 +26,12 @@ function ramp(...stops) {
 function scale(colours, low, high, label) {
   const perStep = (high - low) / 254;
   const step = (value) => (perStep ? clamp(Math.round((value - low) / perStep), 0, 254) : 127);
-  return { label, colour: (value) => (Number.isNaN(value) ? 0 : colours[step(value)]) };
+  const byte = (value) => Math.round((step(value) * 255) / 254);
+  return {
+    label,
+    colour: (value) => (Number.isNaN(value) ? 0 : colours[step(value)]),
+    mix: (red, green, blue) => byte(red) | (byte(green) << 8) | (byte(blue) << 16) | (255 << 24),
+  };
 }
 
 function extremes({ values }) {
@@ -38,9 +43,8 @@ function extremes({ values }) {
   return [low, high];
 }
 
-/** White at the tensor's least value and black at its greatest. */
-export function valueScale(tensor) {
-  const [low, high] = extremes(tensor);
+/** White at the least value and black at the greatest. Mixed as colours, the greatest is bright. */
+export function valueScale(tensor, [low, high] = extremes(tensor)) {
   return scale(GREYS, low, high > low ? high : low + 1, `${number(low)} to ${number(high)}`);
 }
 
@@ -50,13 +54,4 @@ export function gradientScale(tensor) {
   if (low > high) return scale(BLUE_ORANGE, 0, 0, "none"); // all NaN, which is left clear
   const most = Math.max(-low, high);
   return scale(BLUE_ORANGE, -most, most, `±${number(most)}`);
-}
-
-/** Planes of red, green and blue as one RGBA word for each pixel. */
-export function inColour({ values }) {
-  const area = values.length / 3;
-  const bytes = new Uint8Array(4 * area).map((_, i) =>
-    i % 4 === 3 ? 255 : values[(i % 4) * area + Math.floor(i / 4)],
-  );
-  return new Uint32Array(bytes.buffer);
 }

@@ -1,6 +1,7 @@
 // The picked map from the inside: what it reads, through which kernels, and their gradients.
 
 import { $, element, write } from "../dom.js";
+import { nameOf } from "./band.js";
 import { gradientScale, valueScale } from "./colours.js";
 import { createTile } from "./mosaic.js";
 
@@ -11,7 +12,7 @@ export function createInside({ layers }) {
   let kinds = {}; // the tensors on show, each with one scale for its whole layer
 
   function pick({ depth, map }, passes) {
-    const [before, layer] = layers.slice(depth - 1);
+    const layer = layers[depth];
     const of = (key) => (found) => found.layers[depth][key];
     const sign = (text) => element("span.sign", {}, text);
     painters = [];
@@ -26,7 +27,7 @@ export function createInside({ layers }) {
     const reads = layer.reads[map];
     const terms = reads.slice(0, MOST_TERMS).map((i, place) => {
       const kernel = map * layer.given[0] + i;
-      const x = figure("x", i, layer.given[0] > 1 ? `${before.name} map ${i}` : before.name);
+      const x = figure("x", i, nameOf({ ...layers[layer.sources[0]], shape: layer.given }, i));
       const parts = [x, sign("⊗"), figure("w", kernel), figure("dw", kernel)];
       return element("div.term", {}, sign(place ? "+" : ""), ...parts);
     });

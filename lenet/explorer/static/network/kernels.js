@@ -5,6 +5,7 @@ import { gradientScale, valueScale } from "./colours.js";
 import { createMosaic } from "./mosaic.js";
 
 const NUMBERED = 16; // more columns than this have no room for their numbers
+const IN_VIEW = 120; // more than this scroll, so w and dw may as well stand side by side
 
 export function createKernels({ layers }, { pickMap }) {
   const pairs = layers.flatMap((layer, depth) => {
@@ -42,12 +43,16 @@ function createTable(name, layer, pickMap) {
   const numbers = (count) =>
     outputs > NUMBERED ? [] : range(count).map((i) => element("span", {}, i));
   const root = element(
-    outputs > NUMBERED ? "figure.table.wide" : "figure.table",
+    outputs > NUMBERED && outputs <= IN_VIEW ? "figure.table.wide" : "figure.table",
     { "--outputs": outputs },
     element("figcaption", {}, `${layer.name} `, element("i", {}, name), " ", scaleLabel),
-    element("div.across", {}, ...numbers(outputs)),
-    element("div.down", {}, ...(inputs > 1 ? numbers(inputs) : [])),
-    element("div.mosaic", {}, canvas, overlay([marker])),
+    element(
+      "div.window",
+      {},
+      element("div.across", {}, ...numbers(outputs)),
+      element("div.down", {}, ...(inputs > 1 ? numbers(inputs) : [])),
+      element("div.mosaic", {}, canvas, overlay([marker])),
+    ),
   );
 
   function show(kernels, scaleOf) {

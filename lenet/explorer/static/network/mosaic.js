@@ -1,14 +1,16 @@
 // Maps as tiles on one canvas, a pixel to a number. A canvas for each would slow every frame.
 
-import { element } from "../dom.js";
+import { element, range } from "../dom.js";
 
 const finders = new WeakMap(); // for each canvas with a name, its `find`
 
 /**
  * `across` by `down` tiles of `rows` by `columns`, with `gap` clear pixels between them.
- * With `name(map)`, its entries can be pointed at.
+ * With `name(map)`, its entries can be pointed at. With 3 `planes`, it paints in colour.
  */
-export function createMosaic([rows = 1, columns = 1], { across = 1, down = 1, gap = 0, name }) {
+export function createMosaic([rows = 1, columns = 1], layout) {
+  const { across = 1, down = 1, gap = 0, planes = 1, name } = layout;
+  const area = rows * columns;
   const [width, height] = [across * (columns + gap) - gap, down * (rows + gap) - gap];
   const canvas = element("canvas", { width, height });
   const context = canvas.getContext("2d", { willReadFrequently: true }); // too small for a GPU
@@ -17,14 +19,17 @@ export function createMosaic([rows = 1, columns = 1], { across = 1, down = 1, ga
   let shown = { values: [], tiles: [] };
 
   /** `tiles` holds [map, x, y]: which of the tensor's maps, counted flat, goes to which tile. */
-  function paint({ values }, { colour }, tiles) {
+  function paint({ values }, { colour, mix }, tiles) {
+    const colourAt =
+      planes === 1
+        ? (i) => colour(values[i])
+        : (i) => mix(values[i], values[i + area], values[i + 2 * area]);
     shown = { values, tiles };
     for (const [map, x, y] of tiles) {
-      let next = map * rows * columns;
+      let next = map * area;
       for (let row = 0; row < rows; row++) {
         const left = (y * (rows + gap) + row) * width + x * (columns + gap);
-        for (let column = 0; column < columns; column++)
-          pixels[left + column] = colour(values[next++]);
+        for (let column = 0; column < columns; column++) pixels[left + column] = colourAt(next++);
       }
     }
     context.putImageData(image, 0, 0);
@@ -40,11 +45,15 @@ export function createMosaic([rows = 1, columns = 1], { across = 1, down = 1, ga
         ([, i, j]) => i * (columns + gap) === x - column && j * (rows + gap) === y - row,
       ) ?? [];
     if (map === undefined || column >= columns || row >= rows) return null;
+    const first = map * area + row * columns + column;
     return {
       canvas,
-      name: name(map) + (rows * columns > 1 ? `, row ${row}, column ${column}` : ""),
-      centre: [(x + 0.5) / width, (y + 0.5) / height],
-      value: () => shown.values[(map * rows + row) * columns + column],
+      name: name(map) + (area > 1 ? `, row ${row}, column ${column}` : ""),
+      values: () => range(planes).map((plane) => shown.values[first + plane * area]),
+      place() {
+        const now = canvas.getBoundingClientRect();
+        return [now.x + ((x + 0.5) / width) * now.width, now.y + ((y + 0.5) / height) * now.height];
+      },
     };
   }
 
@@ -62,15 +71,15 @@ export function createMosaic([rows = 1, columns = 1], { across = 1, down = 1, ga
   return { canvas, paint, overlay };
 }
 
-/** The entry at this place of the window, or null. Its `value()` follows what is painted. */
+/** The entry at this place of the window, or null. Its `values()` follow what is painted. */
 export function entryAt(x, y) {
   const canvas = document.elementsFromPoint(x, y).find((under) => finders.has(under));
   return canvas ? finders.get(canvas)(x, y) : null;
 }
 
 /** A canvas for one map. */
-export function createTile(shape, name) {
-  const { canvas, paint } = createMosaic(shape, { name });
+export function createTile(shape, name, planes = 1) {
+  const { canvas, paint } = createMosaic(shape, { name, planes });
   canvas.className = "tile";
   return { canvas, paint: (tensor, scale, map) => paint(tensor, scale, [[map, 0, 0]]) };
 }

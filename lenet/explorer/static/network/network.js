@@ -2,7 +2,7 @@
 
 import { ask, updater } from "../api.js";
 import { $, number, range, write } from "../dom.js";
-import { createBand } from "./band.js";
+import { createBand, scrollTogether } from "./band.js";
 import { gradientScale, valueScale } from "./colours.js";
 import { createInside } from "./inside.js";
 import { createKernels } from "./kernels.js";
@@ -12,7 +12,7 @@ import { connectSources } from "./sources.js";
 
 export async function startNetwork() {
   const network = await ask("network");
-  let [offered, shown] = [null, null]; // sources of pictures
+  let [offered, asked, shown] = [null, null, null]; // sources of pictures
   let passes = null;
   const convolutions = network.layers.filter((layer) => layer.w);
   let picked = { depth: network.layers.indexOf(convolutions[1] ?? convolutions[0]), map: 0 };
@@ -21,11 +21,12 @@ export async function startNetwork() {
   const [forward, backward] = ["forward", "backward"].map((id) => createBand(id, network, actions));
   const [inside, kernels] = [createInside(network), createKernels(network, actions)];
   const probe = createProbe($("#network-view"));
-  const update = updater($("#network-view"), request, show);
+  const update = updater($("#network-view"), request, show, refuse);
 
   async function request() {
     const [source, target] = [offered ?? shown, $("#target").value];
-    offered = null; // if it is refused, the one on show stays
+    offered = null; // if it is refused, a change of target brings the one before back
+    asked = source;
     const answer = await source.passes(target ? { target } : {});
     shown = source;
     return answer;
@@ -33,6 +34,7 @@ export async function startNetwork() {
 
   function show(answer, isLast) {
     passes = answer;
+    $("#network-view").classList.remove("refused");
     for (const panel of [forward, backward, inside]) panel.show(passes);
     if (isLast) kernels.show(passes); // most of the numbers, and far from the pad: they can wait
     showReading(network, shown, passes);
@@ -40,14 +42,21 @@ export async function startNetwork() {
     probe.show();
   }
 
+  function refuse() {
+    $("#network-view").classList.add("refused");
+    write($("#answer"), "–");
+    write($("#verdict"), "Not read");
+    write($("#origin"), asked?.origin ?? "");
+  }
+
   function pickMap(depth, map) {
     picked = { depth, map };
-    const [before, layer] = network.layers.slice(depth - 1);
-    const maps = layer.reads[map];
-    const all = maps.length === before.shape[0];
-    const some = `${before.name} map${maps.length > 1 ? "s" : ""} ${maps.join(", ")}`;
+    const layer = network.layers[depth];
+    const [before, maps] = [network.layers[layer.sources[0]], layer.reads[map]];
+    const all = maps.length === layer.given[0];
+    const some = `${before.name} map${maps.length > 1 ? "s" : ""} ${listed(maps)}`;
     const read = all ? `all of ${before.name}` : some;
-    const what = depth === 1 ? "the input" : read;
+    const what = layer.sources[0] === 0 ? "the input" : read;
     $("#reads").textContent = `${layer.name} map ${map} reads ${what}. Pick another.`;
     for (const panel of [forward, backward, inside, kernels]) panel.pick(picked, passes);
     probe.show();
@@ -60,6 +69,7 @@ export async function startNetwork() {
   }
 
   introduce(network);
+  scrollTogether();
   $("#target").onchange = ({ target }) => pickTarget(target.value);
   pickMap(picked.depth, picked.map);
   connectSources(network, (source) => {
@@ -67,6 +77,11 @@ export async function startNetwork() {
     if (source.isLabelled) $("#target").value = "";
     update();
   });
+}
+
+function listed(maps) {
+  const isRun = maps.length > 6 && maps.at(-1) - maps[0] === maps.length - 1;
+  return isRun ? `${maps[0]} to ${maps.at(-1)}` : maps.join(", ");
 }
 
 function introduce({ name, run, note, parameters, classes }) {

@@ -1,7 +1,7 @@
 // The drawing pad, for mouse, finger and keyboard.
 
 import { $, ARROWS, clamp, element } from "../dom.js";
-import { inColour, valueScale } from "./colours.js";
+import { valueScale } from "./colours.js";
 import { createTile } from "./mosaic.js";
 
 const PEN_WIDTH = 20;
@@ -65,9 +65,8 @@ export function createPad(onDraw) {
   /** Shows a picture that came from elsewhere: (channels, rows, columns). */
   function show(picture) {
     const [channels, rows, columns] = picture.shape;
-    const { canvas: small, paint } = createTile([rows, columns]);
-    if (channels === 3) paint({ values: inColour(picture) }, { colour: (word) => word }, 0);
-    else paint(picture, valueScale(picture), 0);
+    const { canvas: small, paint } = createTile([rows, columns], null, channels === 3 ? 3 : 1);
+    paint(picture, valueScale(picture, channels === 3 ? [0, 255] : undefined), 0);
     const [width, height] = [columns, rows].map((n) => (n * side) / Math.max(rows, columns));
     clear();
     context.imageSmoothingEnabled = false;

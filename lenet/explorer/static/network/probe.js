@@ -1,32 +1,42 @@
-// The value of the entry under the pointer, and of one that a click has pinned.
+// The value of the entry under the pointer, and of one that a click or a tap has pinned.
 
-import { $, number, write } from "../dom.js";
+import { $, clamp, number, write } from "../dom.js";
 import { entryAt } from "./mosaic.js";
 
+const CLEARANCE = 24; // pixels between the pointer and its label
+
 export function createProbe(view) {
-  let [pointed, pinned] = [null, null];
-  const words = (entry) => (entry ? `${entry.name}: ${number(entry.value())}` : "");
+  let [pointer, pinned] = [null, null];
+  let isFinger = false; // which points at nothing once lifted, so the pin carries the label
+  const words = (entry) => (entry ? `${entry.name}: ${entry.values().map(number).join(", ")}` : "");
 
   function show() {
     if (!pinned?.canvas.isConnected) pinned = null;
-    write($("#pointed"), words(pointed));
     write($("#pinned"), words(pinned));
-    $("#pin").hidden = !pinned;
-    if (!pinned) return;
-    const [box, [x, y]] = [pinned.canvas.getBoundingClientRect(), pinned.centre];
-    const [left, top] = [box.left + x * box.width + scrollX, box.top + y * box.height + scrollY];
-    Object.assign($("#pin").style, { left: `${left}px`, top: `${top}px` });
+    const pin = pinned?.place();
+    $("#pin").hidden = !pin || entryAt(...pin)?.name !== pinned.name; // it may be scrolled away
+    if (pin) move($("#pin"), pin[0] + scrollX, pin[1] + scrollY);
+    const place = isFinger ? !$("#pin").hidden && pin : pointer;
+    write($("#pointed"), place ? words(entryAt(...place)) : "");
+    if (place) label(...place);
   }
 
-  view.onpointermove = ({ clientX: x, clientY: y, buttons }) => {
-    if (buttons) return; // drawing
-    pointed = entryAt(x, y);
-    const translate = `${(-100 * x) / innerWidth}% 1.5rem`; // so that it stays in the window
-    Object.assign($("#pointed").style, { left: `${x}px`, top: `${y}px`, translate });
-    show();
+  /** Below the place, or above it where a finger or the window's edge would hide that. */
+  function label(x, y) {
+    const { offsetWidth: width, offsetHeight: height } = $("#pointed");
+    const { clientWidth, clientHeight } = document.documentElement;
+    const [above, below] = [y - CLEARANCE - height, y + CLEARANCE];
+    const isAbove = isFinger ? above >= 0 : below + height > clientHeight;
+    move($("#pointed"), clamp(x - width / 2, 0, clientWidth - width), isAbove ? above : below);
+  }
+
+  view.onpointermove = view.onpointerdown = ({ clientX, clientY, buttons, pointerType }) => {
+    isFinger = pointerType === "touch";
+    pointer = [clientX, clientY];
+    if (!buttons) show(); // not while drawing
   };
   view.onpointerleave = () => {
-    pointed = null;
+    pointer = null;
     show();
   };
   view.onclick = ({ clientX: x, clientY: y, detail: clicks }) => {
@@ -40,6 +50,9 @@ export function createProbe(view) {
     show();
   });
   addEventListener("resize", show);
+  addEventListener("scroll", show, { capture: true }); // of the page, or of any part
 
   return { show };
 }
+
+const move = ({ style }, x, y) => Object.assign(style, { left: `${x}px`, top: `${y}px` });

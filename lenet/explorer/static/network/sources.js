@@ -32,17 +32,17 @@ export function connectSources({ uploadLimit }, offer) {
   function upload(file, isFolder = false) {
     let bytes = null; // read once: the file may have moved by the next change of target
     borrow(file.name, async (query) => {
-      if (isFolder) throw new Error(`“${file.name}” is a folder; drop one picture from it`);
-      if (file.size > uploadLimit)
-        throw new Error(`the file is larger than ${uploadLimit / 1e6} MB; choose a smaller one`);
-      if (!bytes) $("#progress").textContent = `Reading ${file.name}…`;
       try {
+        if (isFolder) throw new Error("it is a folder; drop one picture from it");
+        if (file.size > uploadLimit)
+          throw new Error(`it is larger than ${uploadLimit / 1e6} MB; choose a smaller one`);
+        if (!bytes) $("#progress").textContent = `Reading ${file.name}…`;
         bytes ??= await file.arrayBuffer().catch(() => {
-          throw new Error(
-            `“${file.name}” cannot be read; check that it is a file, and still there`,
-          );
+          throw new Error("it cannot be read; check that it is a file, and still there");
         });
         return await ask("picture", query, bytes);
+      } catch ({ message }) {
+        throw new Error(`“${file.name}”: ${message.replace(/^the picture\b/, "it")}`);
       } finally {
         $("#progress").textContent = "";
       }

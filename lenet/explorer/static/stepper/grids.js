@@ -25,7 +25,7 @@ export function showGrids(parent, row, example, checked) {
     const caption = RESULTS.includes(checked) ? `torch's ${checked}` : CAPTIONS[checked];
     const table = createTable(checked, right[checked], example);
     items.push(
-      verdict(checked in differences),
+      grids[checked] || checked in differences ? verdict(checked in differences) : "",
       figure("figure", `${checked}Right`, caption, table),
     );
   }

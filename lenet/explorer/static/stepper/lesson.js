@@ -121,11 +121,10 @@ export function lesson({ size, kernel, stride, padding, appended }) {
 
 /** What is wrong with the code, if anything: the cause first, and then what came of it. */
 export function findingOf(example) {
-  const { error, blamed, differences, grids } = example;
+  const { error, blamed, differences } = example;
   const steps = lesson(example).filter(({ makes }) => makes in differences);
-  const told = error ? steps.filter(({ makes }) => grids[makes]) : steps; // the error explains gaps
-  const causes = told.filter(({ makes }) => blamed.includes(makes));
-  const effects = told.filter((step) => !causes.includes(step));
+  const causes = steps.filter(({ makes }) => blamed.includes(makes));
+  const effects = steps.filter((step) => !causes.includes(step));
   return [
     ...(error ? [`The code fails: ${error}.`] : []),
     ...causes.map(({ name, makes }) => `${name} goes wrong: ${differences[makes]}.`),

@@ -4,7 +4,7 @@ import { ask, updater } from "../api.js";
 import { $, clamp, element, moves, range, write } from "../dom.js";
 import { showGrids } from "./grids.js";
 import { findingOf, lesson, routeOf, TRAIL } from "./lesson.js";
-import { readPlace, START, writePlace } from "./place.js";
+import { addressOf, isShown, readPlace, START, writePlace } from "./place.js";
 import { followWindow } from "./window.js";
 
 export async function startStepper() {
@@ -53,6 +53,8 @@ export async function startStepper() {
       write($(part), "");
     for (const part of ["#stage", "#trail"]) $(part).replaceChildren();
     write($("#finding"), example ? findingOf(example) : "");
+    $("#elsewhere").hidden = !example?.elsewhere;
+    $("#elsewhere").href = addressOf({ ...place, ...example?.elsewhere });
     $("#glance").hidden = !example;
     if (example) showStep(steps[place.step - 1], example);
   }
@@ -60,8 +62,8 @@ export async function startStepper() {
   $("#reroll").onclick = () => go({ seed: (place.seed + 1) % limits.seed[1] });
   $("#back").onclick = () => go({ step: place.step - 1 });
   $("#onward").onclick = () => go({ step: place.step + 1 });
-  addEventListener("hashchange", () => go(readPlace(limits, place)));
-  go(readPlace(limits, START));
+  addEventListener("hashchange", () => isShown() && go(readPlace(limits)));
+  go(readPlace(limits));
 }
 
 function showStep(step, example) {
@@ -72,7 +74,7 @@ function showStep(step, example) {
   const tables = showGrids($("#stage"), row, example, makes);
   if (slides) followWindow(tables, slides, example.borders.full, $("#sum"))?.begin();
   if (makes === "rotated" && !example.differences.rotated && moves()) turn(tables[1]);
-  const trail = showGrids($("#trail"), TRAIL, example, "dx");
+  const trail = showGrids($("#trail"), TRAIL, example);
   followWindow(trail.slice(2), 1, example.borders.full, $("#trail-sum"));
   for (const figure of $("#trail").querySelectorAll("figure")) {
     figure.classList.toggle("current", row.includes(figure.dataset.grid));
