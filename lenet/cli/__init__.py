@@ -21,9 +21,7 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows lacks most characters
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = Parser(prog="lenet", description="LeNet, with every backward pass written by hand.")
     subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
@@ -31,7 +29,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparser = subcommands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.declare(subparser)
         subparser.set_defaults(command=command)
-    arguments = parser.parse_args(argv)
+    return parser.parse_args(argv)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows lacks most characters
+    arguments = parse(argv)
     wording = ON_COMMAND_LINE.set(True)
     try:
         return arguments.command.run(arguments) or 0

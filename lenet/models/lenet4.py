@@ -1,5 +1,5 @@
-"""A reconstruction of LeNet-4. The 1998 paper gives the number of maps and units in each layer;
-the sizes, the kernels and C3's table are our guesses.
+"""A reconstruction of LeNet-4. The 1998 paper gives the number of maps and units in each layer,
+and two S2 maps for each of C1's; the sizes, the kernels and C3's table are our guesses.
 
 layer    output      parameters
 C1       4@28x28            104
