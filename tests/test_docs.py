@@ -1,8 +1,7 @@
-"""The examples in the README and the docs run, and their links lead somewhere.
+"""The Python examples in the README and the docs run, and their links lead somewhere.
 
 A page's Python blocks run in order, in one namespace and a temporary folder. A block with `>>>` is
-a doctest. The line before a block may hold `<!-- not run -->`, or `<!-- file: NAME -->` to have the
-block saved under that name as well.
+a doctest.
 """
 
 import doctest
@@ -14,15 +13,9 @@ from urllib.parse import unquote
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-CUSTOM_LAYER = ROOT / "docs" / "custom-layer.md"
-BLOCK = re.compile(
-    r"(?:<!-- (?P<note>[^\n]*?) -->\s*)?^ *```(?P<language>\w*)[^\n]*\n(?P<code>.*?)^ *```",
-    re.MULTILINE | re.DOTALL,
-)
+from tests.manual import PAGES, ROOT, blocks, prose
 
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+CUSTOM_LAYER = ROOT / "docs" / "custom-layer.md"
 
 
 @pytest.fixture(autouse=True)
@@ -34,17 +27,15 @@ def elsewhere(tmp_path, monkeypatch):
         sys.modules.pop(file.stem, None)
 
 
-def blocks(page, language):
-    return [b for b in BLOCK.finditer(page.read_text("utf-8")) if b["language"] == language]
+def examples(page):
+    return [block for block in blocks(page, "python") if block["note"] != "not run"]
 
 
 def run_examples(page):
     namespace = {"__name__": "__main__"}
-    for block in blocks(page, "python"):
+    for block in examples(page):
         note, code = block["note"] or "", textwrap.dedent(block["code"])
         line = block.string.count("\n", 0, block.start("code"))
-        if note == "not run":
-            continue
         if note.startswith("file: "):
             Path(note.removeprefix("file: ")).write_text(code, "utf-8")
         if re.search(r"^>>>", code, re.MULTILINE):
@@ -55,10 +46,6 @@ def run_examples(page):
             namespace.update(test.globs)
         else:
             exec(compile("\n" * line + code, page, "exec"), namespace)
-
-
-def prose(page):
-    return BLOCK.sub("", page.read_text("utf-8"))
 
 
 def anchors(page):
@@ -82,12 +69,12 @@ def broken_links(page):
     return broken
 
 
-@every_page
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_the_examples_run(page):
     run_examples(page)
 
 
-@every_page
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_resolve(page):
     assert broken_links(page) == []
 
