@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lenet.pictures.files import pages_of, values_of
+
 
 class Picture(NamedTuple):
     """One that is not part of an array: a file, the bytes of one, or values of their own size."""
@@ -22,14 +24,10 @@ class Picture(NamedTuple):
 
     def values(self) -> np.ndarray:
         """(channels, rows, columns), as the file holds them."""
-        from lenet.pictures.files import values_of
-
         return values_of(self.content, self.page, self.name)
 
     def shape(self) -> tuple[int, ...]:
         """Of the values, from the header alone."""
-        from lenet.pictures.files import pages_of
-
         if isinstance(self.content, np.ndarray):
             return self.content.shape
         return self.header or pages_of(self.content, self.name)[0].shape
@@ -41,7 +39,7 @@ class Samples:
     labels: Tensor  # int64 (N,), numbering the data set's classes
     files: Sequence[Picture] | None = None  # what is prepared in place of `pictures`, if given
     ids: Tensor | None = None  # int64 (N,): digests of the pictures as read, once they are changed
-    places: Tensor | None = None  # int64 (N,): in a torch Dataset, plus a digest of all its labels
+    places: Tensor | None = None  # int64 (N,): digests of the places in a torch Dataset, and labels
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -8,7 +8,6 @@ import sys
 import tempfile
 import zipfile
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
@@ -24,30 +23,20 @@ PATIENCE = 6.0  # seconds without a new byte
 TRIES = 3
 
 
-@dataclass(frozen=True)
-class Download:
-    url: str
-    md5: str
-
-    @property
-    def name(self) -> str:
-        return self.url.rpartition("/")[2]
-
-
-def downloads_of(name: str) -> list[Download]:
+def downloads_of(name: str) -> dict[str, str]:
+    """The address of each file, and its MD5 checksum."""
     match name:
         case "emnist":
-            return [Download(datasets.EMNIST.url, datasets.EMNIST.md5)]
+            return {datasets.EMNIST.url: datasets.EMNIST.md5}
         case "qmnist":
-            resources = datasets.QMNIST.resources
-            return [Download(url, md5) for url, md5 in resources["train"] + resources["test"]]
+            return dict(datasets.QMNIST.resources["train"] + datasets.QMNIST.resources["test"])
         case "cifar10":
-            return [Download(datasets.CIFAR10.url, datasets.CIFAR10.tgz_md5)]
+            return {datasets.CIFAR10.url: datasets.CIFAR10.tgz_md5}
         case "usps" | "svhn":
             splits = (datasets.USPS if name == "usps" else datasets.SVHN).split_list
-            return [Download(url, md5) for url, _, md5 in (splits["train"], splits["test"])]
+            return {url: md5 for url, _, md5 in (splits["train"], splits["test"])}
     kind = {"fashion-mnist": datasets.FashionMNIST, "kmnist": datasets.KMNIST}[name]
-    return [Download(kind.mirrors[0] + file, md5) for file, md5 in kind.resources]
+    return {kind.mirrors[0] + file: md5 for file, md5 in kind.resources}
 
 
 def cache_folder(name: str) -> Path:
@@ -57,16 +46,16 @@ def cache_folder(name: str) -> Path:
 def read_cached(name: str, request: Request) -> list[Part]:
     """Fetches what is missing or damaged, and nothing else."""
     folder, downloads = cache_folder(name), downloads_of(name)
-    if all((folder / download.name).is_file() for download in downloads):
+    targets = {url: folder / url.rpartition("/")[2] for url in downloads}
+    if all(target.is_file() for target in targets.values()):
         with suppress(LenetError):
             return _read(name, folder, request)
     folder.mkdir(parents=True, exist_ok=True)
-    for download in downloads:
-        target = folder / download.name
-        if not target.is_file() or pooch.file_hash(str(target), "md5") != download.md5:
-            _fetch(download, target)
-    if name == "emnist":
-        _unpack_by_class(folder / downloads[0].name)
+    for url, target in targets.items():
+        if not target.is_file() or pooch.file_hash(str(target), "md5") != downloads[url]:
+            _fetch(url, downloads[url], target)
+        if name == "emnist":
+            _unpack_by_class(target)
     return _read(name, folder, request)
 
 
@@ -78,22 +67,20 @@ def _read(name: str, folder: Path, request: Request) -> list[Part]:
     return parts
 
 
-def _fetch(download: Download, target: Path) -> None:
+def _fetch(url: str, md5: str, target: Path) -> None:
     """pooch gives the file its name only once it is whole and has the right checksum."""
     damaged = f"{target} is damaged, and we " if target.exists() else ""
-    print(f"Downloading {download.url}", file=sys.stderr)
+    print(f"Downloading {url}", file=sys.stderr)
     pooch.get_logger().setLevel("WARNING")
     downloader = pooch.HTTPDownloader(sys.stderr.isatty(), chunk_size=1 << 16, timeout=PATIENCE)
     for _ in range(TRIES):
         try:
-            pooch.retrieve(
-                download.url, f"md5:{download.md5}", target.name, target.parent, None, downloader
-            )
+            pooch.retrieve(url, f"md5:{md5}", target.name, target.parent, None, downloader)
             return
         except (OSError, ValueError) as error:  # from the network or the disk, or a wrong checksum
             cause = _cause(error)
     raise LenetError(
-        f"{damaged}could not download {download.url} ({cause}); try again, or put that file in "
+        f"{damaged}could not download {url} ({cause}); try again, or put that file in "
         f"{target.parent}, or give {setting('data')} the folder of a copy that you have"
     )
 

@@ -12,13 +12,15 @@ from statistics import median_low
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from tqdm import tqdm
 
 from lenet.data.dataset import Dataset, Samples, digest
-from lenet.data.readers.part import check_size, room
+from lenet.data.limits import check_size, room
 from lenet.data.retina import centred, from_ink, in_channels, resized
 from lenet.models import Network, Retina
+from lenet.pictures.files import open_picture
 
 SIDE, SPAN = 28, 20  # of MNIST's pictures, and of the characters in them
 ICON = 32  # pixels along a side; a picture no larger shows one character and no clutter
@@ -104,7 +106,11 @@ def byte_range(retina: Retina) -> tuple[float, float]:
 
 
 def _in_other_units(pictures: Tensor, retina: Retina) -> Tensor:
-    """(N,): no bytes for a network that learnt from bytes, or bytes far above another's values."""
+    """(N,): whether the values cannot be meant as they stand.
+
+    For a network that learnt bytes, those are floats from 0 to 1 and whatever no byte can hold. For
+    any other, they are bytes that lie far above all that it has learnt.
+    """
     beyond = 10 * max(map(abs, byte_range(retina)))
     if pictures.dtype == torch.uint8 if retina.bytes else beyond >= 255:
         return torch.zeros(len(pictures), dtype=torch.bool)
@@ -181,8 +187,7 @@ def ink_of(values: np.ndarray, extent: float = SPAN / SIDE, always: bool = False
     ink = plain_ink(values) if max(values.shape[1:]) <= ICON and not always else None
     if ink is not None and round(extent * SIDE) == SPAN and in_mnist_form(ink[None]):
         return ink
-    from lenet.pictures.files import open_picture  # SciPy is slow to import
-    from lenet.pictures.normalise import character
+    from lenet.pictures.normalise import character  # SciPy is slow to import
 
     found = character(open_picture(values), extent)
     return torch.zeros(SIDE, SIDE, dtype=torch.uint8) if found is None else torch.from_numpy(found)
@@ -207,9 +212,9 @@ def scaled(picture: Tensor, size: Shape) -> Tensor:
         return picture
     if picture.dtype != torch.uint8:
         return resized(in_channels(picture[None], size[0]), (size[1], size[2]))[0]
-    from lenet.pictures.files import open_picture, pixels_of
-
-    return torch.from_numpy(pixels_of(open_picture(picture.numpy()), size))
+    image = open_picture(picture.numpy()).convert("L" if size[0] == 1 else "RGB")
+    image = image.resize((size[2], size[1]), Image.Resampling.BILINEAR)
+    return torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
 
 
 def _bytes(values: Tensor) -> Tensor:

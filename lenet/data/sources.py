@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from lenet.data.dataset import Dataset, Picture, Samples, digest, joined
+from lenet.data.dataset import Dataset, Picture, Samples, joined
 from lenet.data.preprocessing import stacked
 from lenet.data.readers import torch_dataset
-from lenet.data.readers.formats import read_file
 from lenet.data.readers.labels import check_labels, class_names, in_order
-from lenet.data.readers.layout import read_path
-from lenet.data.readers.part import MOST_CLASSES, SPLITS, Part, Request, some
+from lenet.data.readers.layout import read_one, read_path
+from lenet.data.readers.part import SPLITS, Part, Request, some
 from lenet.data.readers.published import recognised
 from lenet.data.splits import divided
 from lenet.errors import LenetError, printable
+from lenet.pictures.files import pages_of
 from lenet.wording import setting
 
 MNIST = Path(__file__).parent / "mnist"
@@ -89,7 +90,7 @@ def read_rows(path: Path, label_column: str | None) -> list[Part]:
     """The parts of one file, in its order, with labels or without."""
     with _explained(path):
         path.stat()  # so that a missing file is reported as missing, and not as damaged
-        return _checked(read_file(path, Request(label_column)))
+        return _checked(read_one(path, Request(label_column)))
 
 
 def dataset_of(data: Any, parts: list[Part], texts: bool = False) -> Dataset:
@@ -102,14 +103,13 @@ def dataset_of(data: Any, parts: list[Part], texts: bool = False) -> Dataset:
     with _explained(source):
         _check_alike(parts)
         if not texts:
-            check_labels(parts)
-            _check_classes(source, parts, len(classes))
+            check_labels(source, parts, len(classes))
     found = [samples_of(part, classes) for part in parts]
     redraw = None
     if not isinstance(data, str | os.PathLike):
-        first = digest(found[0].labels.numpy()) // 2
-        found = [replace(found[0], places=first + torch.arange(len(found[0])))]
-        redraw = partial(_redrawn, data, first, classes) if torch_dataset.is_random(data) else None
+        places = torch_dataset.places(data, parts[0].labels or ())
+        found = [replace(found[0], places=places)]
+        redraw = partial(_redrawn, data, places, classes) if torch_dataset.is_random(data) else None
     splits = {
         name: joined(*own) if len(own) > 1 else own[0]
         for name in SPLITS
@@ -140,9 +140,11 @@ def samples_of(part: Part, classes: Sequence[str] = ()) -> Samples:
     return Samples(torch.from_numpy(part.pictures), labels)
 
 
-def _redrawn(data: Any, first: int, classes: list[str], samples: Samples, seed: int) -> Samples:
+def _redrawn(data: Any, places: Tensor, classes: list[str], samples: Samples, seed: int) -> Samples:
     assert samples.places is not None
-    (part,) = _checked([torch_dataset.read(data, (samples.places - first).tolist(), seed)])
+    numbers = {place: number for number, place in enumerate(places.tolist())}
+    wanted = [numbers[place] for place in samples.places.tolist()]
+    (part,) = _checked([torch_dataset.read(data, wanted, seed)])
     again = samples_of(replace(part, labels=class_names(part.labels or ())), classes)
     if (again.labels < 0).any():
         raise LenetError(f"{part.origin} gives a new label; list them all in its `classes`")
@@ -169,10 +171,7 @@ def _checked(parts: list[Part]) -> list[Part]:
         if isinstance(part.pictures, np.ndarray) and part.pictures.dtype.kind == "f":
             finite = np.isfinite(part.pictures).all((1, 2, 3))
             if not finite.all():
-                raise LenetError(
-                    f"{part.place(int(finite.argmin()))}: a pixel is missing or not finite; "
-                    "mend or delete the row"
-                )
+                raise part.refusal(int(finite.argmin()), "a pixel is missing or not finite")
     return recognised(parts)
 
 
@@ -196,15 +195,13 @@ def _labelled(parts: list[Part]) -> list[Part]:
             kept.append(part)
         else:
             notes += [*part.notes, f"Left out, as it has no labels: {part.origin}"]
-    return [replace(kept[0], notes=(*kept[0].notes, *notes)), *kept[1:]]
+    return [kept[0].noting(*notes), *kept[1:]]
 
 
 def _paged(part: Part) -> Part:
     """Every page of a TIFF is a sample."""
     if isinstance(part.pictures, np.ndarray) or isinstance(part.pictures[0].content, np.ndarray):
         return part
-    from lenet.pictures.files import pages_of
-
     pages: list[tuple[int, Picture]] = [
         (index, file._replace(page=page.number, header=page.shape))
         for index, file in enumerate(part.pictures)
@@ -221,25 +218,4 @@ def _check_alike(parts: list[Part]) -> None:
             raise LenetError(
                 f"the pictures of {parts[0].origin} and {part.origin} differ in {how}; "
                 "give one of them, or save both alike"
-            )
-
-
-def _check_classes(source: str, parts: list[Part], count: int) -> None:
-    if count > MOST_CLASSES:
-        raise LenetError(
-            f"{source} has {count:,} classes, and the limit is {MOST_CLASSES:,}; "
-            f"if the labels are row numbers, give {setting('label_column')}"
-        )
-    known = {name for part in parts if part.split == parts[0].split for name in part.labels or ()}
-    if len(parts) == 1 and parts[0].label_column and len(known) > max(20, 0.9 * len(parts[0])):
-        raise LenetError(
-            f"nearly every sample of {source} has a label of its own, as if those were row numbers "
-            f"or names; add a column of classes, or say which it is with {setting('label_column')}"
-        )
-    for part in parts:
-        strange = [name for name in part.labels or () if name not in known]
-        if len(strange) > len(part) / 2:
-            raise LenetError(
-                f"most labels of {part.origin}, such as {strange[0][:40]!r}, are not among those "
-                f"of {parts[0].origin}; name the classes alike, or move it away if it has no labels"
             )

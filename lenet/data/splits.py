@@ -1,7 +1,7 @@
 """Which samples a run trains, validates and tests on, and how they are recognised later."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from lenet.wording import abridged
 
 TEST_SHARE = 1 / 5
 MOST_TEST_LINES = 5000
+LABEL_BITS = 16  # the lowest of a place, which stand for the sample's label
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,11 @@ class Splits:
     validation: Samples  # may be empty
     test: Samples
 
+    def __iter__(self) -> Iterator[Samples]:
+        return iter((self.train, self.validation, self.test))
+
     def to(self, device: torch.device) -> "Splits":
-        return Splits(self.train.to(device), self.validation.to(device), self.test.to(device))
+        return Splits(*(samples.to(device) for samples in self))
 
 
 def divided(
@@ -126,8 +130,14 @@ def known_by(samples: Samples, dataset: Dataset) -> Tensor:
 
 def unseen(samples: Samples, seen: Tensor) -> Samples:
     """A sample is known as it was read, as it was prepared, or by its place in a torch Dataset."""
-    known = [t for t in (samples.ids, samples.places) if t is not None]
-    repeats = torch.isin(torch.stack([digests(samples.pictures), *known]), seen).any(0)
+    repeats = torch.isin(digests(samples.pictures), seen)
+    if samples.ids is not None:
+        repeats |= torch.isin(samples.ids, seen)
+    if samples.places is not None:
+        same = torch.isin(samples.places, seen)
+        # One other label at a known place shows that it is another Dataset of the same length.
+        if same.equal(torch.isin(samples.places >> LABEL_BITS, seen >> LABEL_BITS)):
+            repeats |= same
     return samples[~repeats] if repeats.any() else samples
 
 

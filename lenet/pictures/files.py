@@ -3,12 +3,13 @@
 import io
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
 import pillow_heif
+import torch
 from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 from PIL.ImageSequence import Iterator as Frames
@@ -103,14 +104,6 @@ def _explained(name: str) -> Iterator[None]:
         ) from error
 
 
-def pixels_of(picture: Image.Image, shape: Sequence[int]) -> np.ndarray:
-    """What `open_picture` gives, converted and scaled to uint8 (channels, rows, columns)."""
-    channels, rows, columns = shape
-    picture = picture.convert("L" if channels == 1 else "RGB")
-    picture = picture.resize((columns, rows), Image.Resampling.BILINEAR)
-    return np.atleast_3d(np.array(picture)).transpose(2, 0, 1)
-
-
 def _open(source: str | os.PathLike[str] | bytes) -> Image.Image:
     file = io.BytesIO(source) if isinstance(source, bytes) else os.fspath(source)
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
@@ -128,21 +121,25 @@ def _plain(picture: Image.Image, name: str) -> np.ndarray:
         raise LenetError(f"{name} has no pixels; give one that shows some writing")
     picture = ImageOps.exif_transpose(picture)
     if picture.mode.startswith(("I", "F")):  # Pillow's own conversion would clip at 255
-        return _finite(np.array(picture, np.float32 if picture.mode == "F" else np.int32), name)[
-            None
-        ]
+        values = np.array(picture, np.float32 if picture.mode == "F" else np.int32)
+        return _finite(values[None], name)
     mode = "L" if Image.getmodebase(picture.mode) == "L" else "RGB"
     picture = _opaque(picture.convert("RGBA")) if picture.has_transparency_data else picture
     return np.atleast_3d(np.array(picture.convert(mode))).transpose(2, 0, 1)
 
 
+def as_array(source: object) -> np.ndarray:
+    if isinstance(source, torch.Tensor):  # NumPy takes no gradient, GPU or bfloat16
+        return (source.float() if source.dtype == torch.bfloat16 else source).numpy(force=True)
+    return np.asarray(source)
+
+
 def _from_array(source: object, name: str) -> np.ndarray:
-    pixels = np.asarray(source)
+    pixels = as_array(source)
     while pixels.ndim > 2 and len(pixels) == 1:
         pixels = pixels[0]
-    if pixels.ndim == 3 and (
-        len(pixels) <= 4 < pixels.shape[2] or len(pixels) == 3 != pixels.shape[2]
-    ):
+    depth = len(pixels) if pixels.ndim == 3 else 0
+    if depth and (depth <= 4 < pixels.shape[2] or depth == 3 != pixels.shape[2]):
         pixels = pixels.transpose(1, 2, 0)  # torch puts the channels first
     is_picture = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)
     if not (is_picture and pixels.size and pixels.dtype.kind in "buif"):

@@ -1,4 +1,4 @@
-"""Finding the picture files in a folder."""
+"""Finding the files in a folder."""
 
 import os
 from pathlib import Path
@@ -9,14 +9,19 @@ SUFFIXES = (
 )
 
 
+def files_in(folder: Path) -> list[Path]:
+    """At any depth, in order, without hidden files and the folders of runs. A file has none."""
+    files, visited = [], set()
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited or any(name.startswith("events.out.tfevents") for name in names):
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(n for n in subfolders if not n.startswith((".", "__MACOSX")))
+        files += [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
+    return files
+
+
 def pictures_in(folder: Path) -> list[Path]:
-    """At any depth, in order. Empty for a path that is no folder."""
-    files = []
-    for parent, subfolders, names in os.walk(folder):
-        subfolders[:] = filter(_is_visible, subfolders)
-        files += [Path(parent, name) for name in names if _is_visible(name)]
-    return sorted(file for file in files if file.suffix.lower() in SUFFIXES)
-
-
-def _is_visible(name: str) -> bool:
-    return not name.startswith((".", "__MACOSX"))
+    return sorted(file for file in files_in(folder) if file.suffix.lower() in SUFFIXES)

@@ -85,13 +85,12 @@ def server(tmp_path, monkeypatch, write_pair, write_idx, some):
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=served))
     server.asked, server.mood, server.closing = [], "well", threading.Event()
     local = {
-        name: [
-            downloads.Download(
-                f"http://127.0.0.1:{server.server_port}/{real.name}",
-                hashlib.md5((served / real.name).read_bytes()).hexdigest(),
-            )
-            for real in downloads.downloads_of(name)
-        ]
+        name: {
+            f"http://127.0.0.1:{server.server_port}/{file}": hashlib.md5(
+                (served / file).read_bytes()
+            ).hexdigest()
+            for file in (url.rpartition("/")[2] for url in downloads.downloads_of(name))
+        }
         for name in NAMES[1:]
     }
     monkeypatch.setenv("no_proxy", "*")

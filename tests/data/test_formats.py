@@ -15,8 +15,8 @@ from pyarrow import parquet
 from scipy.io import savemat
 from torch.utils.data import Subset, TensorDataset
 
+from lenet.data import limits
 from lenet.data.dataset import Samples
-from lenet.data.readers import part as limits
 from lenet.data.sources import open_dataset
 
 ARRAYS = {
@@ -56,6 +56,7 @@ MATLAB = {
     "rows": lambda x, y: {"X": x.reshape(len(x), -1), "y": y[:, None]},
     "columns": lambda x, y: {"data": x.reshape(len(x), -1).T, "label": y[None] * 1.0},
     "pages": lambda x, y: {"images": x.transpose(1, 2, 0), "labels": y},
+    "cells": lambda x, y: {"Data": np.fromiter(x, object)[:, None], "labels": y},
     "struct": lambda x, y: {"set": {"train": {"images": x, "labels": y, "writers": y + 50}}},
 }
 

@@ -149,6 +149,19 @@ def test_a_missing_partner(folder, refusal):
     assert "train-images-idx3-ubyte has no label column or file" in refusal(folder)
 
 
+def test_labels_of_another_set_are_never_borrowed(folder, write_pair, some, refusal):
+    write_pair(folder, "other-train", some.pictures, some.labels)
+    (folder / "train-labels-idx1-ubyte").unlink()
+    assert "has no label" in refusal(folder / "train-images-idx3-ubyte")
+    (folder / "other-train-images-idx3-ubyte").unlink()
+    assert "holds labels; give the file" in refusal(folder / "other-train-labels-idx1-ubyte")
+
+
+def test_a_file_and_its_unpacked_copy_are_one(folder, write_pair, some, holds):
+    write_pair(folder, "train", some.pictures, some.labels, suffix=".gz")
+    assert holds(open_dataset(folder), some, some[:9])
+
+
 def test_sizes_that_disagree(folder, write_idx, refusal):
     write_idx(folder / "t10k-images-idx3-ubyte", torch.zeros(9, 16, 16))
     assert "differ in size" in refusal(folder)

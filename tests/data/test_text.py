@@ -150,9 +150,8 @@ def test_a_bad_pixel_is_named_by_row_and_column(tmp_path, rows, index, cell):
         (lambda rows: [*rows[:3], ["", *rows[3][1:]]], "row 4: the label is missing"),
         (lambda rows: [rows[0][:5], *rows], "row 1: too few columns"),
         (lambda rows: [row[:700] for row in rows], "700 columns make no square picture"),
-        (lambda rows: [[*row[:-1], ""] for row in rows], "have a label, and to lack a pixel"),
         (lambda rows: [["who", "what", *PIXELS], ["1", *rows[0]]], "both 'who' and 'what'"),
-        (lambda rows: [rows[0], ['"7', *rows[1][1:]]], "row 2: a quotation mark is never closed"),
+        (lambda rows: [rows[0], ['"7', *rows[1][1:]]], "row 2: a quotation mark is unclosed"),
         (
             lambda rows: [["1", " ".join(r[n:])] for n, r in zip((1, 1, 2), rows, strict=False)],
             "row 3: its pic",

@@ -1,7 +1,6 @@
 """Named arrays, as NumPy and MATLAB save them."""
 
 import re
-import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from lenet.data.readers.formats import format_of
+from lenet.data.limits import check_size
 from lenet.data.readers.labels import LABEL, as_written, is_one_hot, named
 from lenet.data.readers.part import (
     NoSamples,
     Part,
     Request,
     as_pictures,
-    check_size,
+    each,
     is_picture,
     split_of,
 )
@@ -51,24 +50,21 @@ def _arrays(path: Path) -> Arrays:
     with path.open("rb") as file:
         check_size(path, path.stat().st_size)
         try:
-            if format_of(path) == "matlab":
+            if file.peek(6).startswith(b"MATLAB"):
                 from scipy.io import loadmat, whosmat  # SciPy is slow to import
 
                 check_size(path, sum(np.prod(shape, dtype=float) for _, shape, _ in whosmat(file)))
                 return dict(_fields(loadmat(file, simplify_cells=True)))
-            if not zipfile.is_zipfile(path):
-                return {"an array": np.load(file)}
-            with np.load(file) as archive:
-                check_size(path, sum(member.file_size for member in archive.zip.infolist()))
-                return {n: a for n, a in archive.items() if isinstance(a, np.ndarray) and a.ndim}
-        except (LenetError, MemoryError):
-            raise
+            if isinstance(found := np.load(file), np.ndarray):
+                return {"an array": found}
+            check_size(path, sum(member.file_size for member in found.zip.infolist()))
+            return {n: a for n, a in found.items() if isinstance(a, np.ndarray) and a.ndim}
         except NotImplementedError:
             raise LenetError(f"{path} is in MATLAB's format 7.3; save it with -v7") from None
-        except Exception as error:  # the libraries raise many kinds on a damaged file
+        except ValueError as error:
             if "Object arrays" in str(error):  # loading them could run any code
                 raise LenetError(f"{path} holds Python objects; save numbers and strings") from None
-            raise LenetError(f"{path} is damaged or holds no arrays; get a new copy") from error
+            raise
 
 
 def _fields(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
@@ -81,7 +77,11 @@ def _fields(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.
 
 
 def _part(arrays: Arrays, path: Path, wanted: str | None, is_one_of_several: bool) -> Part | None:
-    labels = {name: found for name, array in arrays.items() if (found := _labels(array))}
+    # MATLAB keeps pictures of several sizes in a cell array.
+    cells = [name for name, a in arrays.items() if a.size and np.ndim(a.flat[0]) > 1]
+    labels = {
+        n: found for n, array in arrays.items() if n not in cells and (found := _labels(array))
+    }
     counts = set(map(len, labels.values()))
     stacks = {
         # MATLAB counts the samples along the last axis.
@@ -90,7 +90,7 @@ def _part(arrays: Arrays, path: Path, wanted: str | None, is_one_of_several: boo
         if name not in labels and a.dtype.kind in "buif" and a.ndim > 1
     }
     # scikit-learn has the same pictures twice: square, and flat.
-    names = [name for name, a in stacks.items() if a.ndim > 2]
+    names = [name for name, a in stacks.items() if a.ndim > 2] or cells
     names = names or [name for name, a in stacks.items() if is_picture(a.shape[1])]
     if not names:
         return None
@@ -100,7 +100,10 @@ def _part(arrays: Arrays, path: Path, wanted: str | None, is_one_of_several: boo
             "name the arrays x_train, y_train, x_test and y_test"
         )
     origin = f"{path}, {names[0]}" if is_one_of_several else str(path)
-    pictures = as_pictures(stacks[names[0]], origin)
+    name = names[0]
+    pictures = (
+        as_pictures(stacks[name], origin) if name in stacks else each(arrays[name].flat, origin)
+    )
     part = Part(origin, pictures, None, rows=range(1, len(pictures) + 1))
     if not labels:
         return part

@@ -9,8 +9,10 @@ from statistics import median
 
 import numpy as np
 
+from lenet.data.limits import MOST_CLASSES
 from lenet.data.readers.part import Part
 from lenet.errors import LenetError, printable
+from lenet.wording import setting
 
 LABEL = re.compile(r"(label|class|target|category|digit)(s|es|id|name)?|y")
 MISSING = re.compile(r"|NA|<NA>|NULL|null|[Nn]a[Nn]|NAN|NaT|\\N|(?i:n/a|#n/a|#[a-z/0]+[!?]|-?inf)")
@@ -74,8 +76,8 @@ def in_order(names: Iterable[str]) -> list[str]:
     return sorted(set(names), key=key)
 
 
-def check_labels(parts: Sequence[Part]) -> None:
-    """Refuses a gap or a slip of the keyboard, which would otherwise become a class."""
+def check_labels(source: str, parts: Sequence[Part], count: int) -> None:
+    """Refuses a gap, a slip of the keyboard or row numbers, which would become classes."""
     counts = Counter[str]()
     for part in parts:
         counts.update(part.labels or ())
@@ -85,9 +87,25 @@ def check_labels(parts: Sequence[Part]) -> None:
         if problems and part.labels and part.rows is not None:
             for index, name in enumerate(part.labels):
                 if name in problems and name not in part.classes:
-                    raise LenetError(
-                        f"{part.place(index)}: the label {problems[name]}; mend or delete the row"
-                    )
+                    raise part.refusal(index, f"the label {problems[name]}")
+    if count > MOST_CLASSES:
+        raise LenetError(
+            f"{source} has {count:,} classes, and the limit is {MOST_CLASSES:,}; "
+            f"if the labels are row numbers, give {setting('label_column')}"
+        )
+    known = {name for part in parts if part.split == parts[0].split for name in part.labels or ()}
+    if len(parts) == 1 and parts[0].label_column and len(known) > max(20, 0.9 * len(parts[0])):
+        raise LenetError(
+            f"nearly every sample of {source} has a label of its own, as if those were row numbers "
+            f"or names; add a column of classes, or say which it is with {setting('label_column')}"
+        )
+    for part in parts:
+        strange = [name for name in part.labels or () if name not in known]
+        if len(strange) > len(part) / 2:
+            raise LenetError(
+                f"most labels of {part.origin}, such as {strange[0][:40]!r}, are not among those "
+                f"of {parts[0].origin}; name the classes alike, or move it away if it has no labels"
+            )
 
 
 def _problems(counts: Counter[str]) -> dict[str, str]:

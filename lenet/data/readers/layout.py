@@ -1,21 +1,19 @@
 """Which files of a folder or an archive make up a data set, and which split each belongs to."""
 
-import os
 import re
 import tempfile
 import zipfile
-import zlib
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from lenet.data.readers import idx
+from lenet.data.limits import check_size
 from lenet.data.readers.folders import LEVELS, read_class_folders
-from lenet.data.readers.formats import format_of, read_file
-from lenet.data.readers.part import NoSamples, Part, Request, check_size, some, split_of
+from lenet.data.readers.formats import blaming, family_of, format_of, read_file, relatives
+from lenet.data.readers.part import NoSamples, Part, Request, some, split_of
 from lenet.errors import LenetError
-from lenet.pictures.listing import SUFFIXES
+from lenet.pictures.listing import SUFFIXES, files_in
 
 LITTER = re.compile(
     r"(?i)(readme|licen[cs]e|citation)(\.\w+)?|~\$.*|thumbs\.db|desktop\.ini|.*\.md"
@@ -29,15 +27,22 @@ def read_path(path: Path, request: Request) -> list[Part]:
     """A folder or a file. One IDX file stands for its whole data set."""
     if path.is_dir():
         return read_folder(path, request)
-    return idx.read_family(path) if format_of(path) == "idx" else read_file(path, request)
+    if format_of(path) == "idx":
+        return _read_idx(family_of(path)[0], [path], request)
+    return read_one(path, request)
+
+
+def read_one(file: Path, request: Request) -> list[Part]:
+    return (_read_archive if format_of(file) == "archive" else read_file)(file, request)
 
 
 def read_folder(folder: Path, request: Request) -> list[Part]:
-    files, request = _files_in(folder), request._replace(root=folder)
+    files = [file for file in files_in(folder) if not LITTER.fullmatch(file.name)]
+    request = request._replace(root=folder)
     pictures = [file for file in files if file.suffix.lower() in SUFFIXES]
     formats = {file: format_of(file) for file in files if file.suffix.lower() not in SUFFIXES}
     if "idx" in formats.values():
-        return idx.read_nearest(folder, [file for file in formats if formats[file] == "idx"])
+        return _read_idx(folder, [file for file in formats if formats[file] == "idx"], request)
     archives = [file for file in formats if formats[file] == "archive"]
     tables = sorted(file for file in formats if formats[file] not in (None, "archive"))
     alike = Counter(f.suffix for f in tables if formats[f] == "text" and f.suffix != ".csv")
@@ -60,23 +65,35 @@ def read_folder(folder: Path, request: Request) -> list[Part]:
     used = {file for part in parts for file in part.files}
     if unused := [file for file in files if file not in used]:
         note = f"Left out, for want of a label, a split or a known format: {some(unused)}"
-        parts[0] = replace(parts[0], notes=(*parts[0].notes, note))
+        parts[0] = parts[0].noting(note)
     return parts
 
 
-def _files_in(folder: Path) -> list[Path]:
-    """At any depth, without hidden files, litter and the folders of runs."""
-    files: list[Path] = []
-    visited = set()
-    for parent, subfolders, names in os.walk(folder, followlinks=True):
-        real = os.path.realpath(parent)
-        if real in visited or any(name.startswith("events.out.tfevents") for name in names):
-            subfolders.clear()
-            continue
-        visited.add(real)
-        subfolders[:] = sorted(n for n in subfolders if not n.startswith((".", "__MACOSX")))
-        files += [Path(parent, n) for n in sorted(names) if n[0] != "." and not LITTER.fullmatch(n)]
-    return files
+def _read_idx(folder: Path, files: list[Path], request: Request) -> list[Part]:
+    """The data set that is nearest to the top of the folder. Two are never mixed."""
+    families = {family_of(file): file for file in reversed(files)}
+    depth = min(len(home.parts) for home, _ in families)
+    names = {file: name for (home, name), file in families.items() if len(home.parts) == depth}
+    found, notes = sorted(names), []
+    by_class = [file for file in found if names[file] == "emnistbyclass"]
+    if len(found) > 1 and by_class and all(name.startswith("emnist") for name in names.values()):
+        found, notes = (
+            by_class,
+            ["Reading EMNIST ByClass; for another split, give a file of it"],
+        )
+    if len(found) > 1:
+        examples = " or ".join(map(str, found[:3]))
+        raise LenetError(f"{folder} holds {len(found)} data sets; give a file of one: {examples}")
+    home, parts, problems = family_of(found[0])[0], {}, {}
+    for file in relatives(found[0]):  # one for each split, since some may be copies
+        if (split := split_of(file.relative_to(home))) not in parts:
+            try:
+                parts[split] = replace(read_file(file, request)[0].noting(*notes), split=split)
+            except NoSamples as problem:
+                problems.setdefault(split, problem)
+    if lost := [problem for split, problem in problems.items() if split not in parts]:
+        raise lost[0]
+    return list(parts.values())
 
 
 def _can_train(parts: list[Part]) -> bool:
@@ -93,13 +110,13 @@ def _read_files(
     for is_named in (True, False):
         for file in [] if _can_train(parts) else [f for f in splits if bool(splits[f]) == is_named]:
             try:
-                found = read_file(file, request)
+                found = read_one(file, request)
             except NoSamples as problem:
                 problems[file] = problem
                 continue
             for part in found:
                 part = replace(part, split=part.split or splits[file], files=(*part.files, file))
-                parts.append(replace(part, notes=part.notes + _missing_shards(file, files)))
+                parts.append(part.noting(*_missing_shards(file, files)))
                 owner = owners.setdefault(part.split or "train", file) if part.labels else file
                 if _series(owner) != _series(file):
                     raise LenetError(
@@ -135,7 +152,7 @@ def _nothing(folder: Path, pictures: list[Path]) -> LenetError:
     )
 
 
-def read_archive(path: Path, request: Request) -> list[Part]:
+def _read_archive(path: Path, request: Request) -> list[Part]:
     """A .zip is unpacked into a temporary folder. Its pictures are then held in memory, encoded."""
     with tempfile.TemporaryDirectory(prefix="lenet-") as scratch:
         folder = Path(scratch).resolve() / path.name  # the name may tell a published set
@@ -167,20 +184,17 @@ def read_archive(path: Path, request: Request) -> list[Part]:
 
 def _unpack(path: Path, folder: Path, size: int) -> int:
     """Adds to `size`. zipfile makes no links, and keeps a name such as ../x within the folder."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = archive.infolist()
-            size += sum(member.file_size for member in members)
-            check_size(path, size, len(members))
-            if any(m.flag_bits & 1 or m.compress_type not in METHODS for m in members):
-                raise LenetError(f"{path} has a password or an unusual compression; unpack it")
-            folder.mkdir(exist_ok=True)
-            for member in members:
-                if not member.flag_bits & 0x800:  # zip and macOS write UTF-8 without saying so
-                    with suppress(UnicodeError):
-                        member.filename = member.filename.encode("cp437").decode()
-                member.filename = member.filename.replace("\\", "/")  # as Windows may write them
-                archive.extract(member, folder)
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError):
-        raise LenetError(f"{path} is damaged or is no zip archive; get a new copy") from None
+    with blaming(path), zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        size += sum(member.file_size for member in members)
+        check_size(path, size, len(members))
+        if any(m.flag_bits & 1 or m.compress_type not in METHODS for m in members):
+            raise LenetError(f"{path} has a password or an unusual compression; unpack it")
+        folder.mkdir(exist_ok=True)
+        for member in members:
+            if not member.flag_bits & 0x800:  # zip and macOS write UTF-8 without saying so
+                with suppress(UnicodeError):
+                    member.filename = member.filename.encode("cp437").decode()
+            member.filename = member.filename.replace("\\", "/")  # as Windows may write them
+            archive.extract(member, folder)
     return size

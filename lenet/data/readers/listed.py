@@ -7,7 +7,9 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path, PurePath
 
-from lenet.data.readers.part import Part, Request, split_of
+from lenet.data.dataset import Picture
+from lenet.data.readers.labels import as_written
+from lenet.data.readers.part import Part, Request, bad_row, split_of
 from lenet.errors import LenetError
 from lenet.pictures.listing import SUFFIXES, pictures_in
 from lenet.wording import setting
@@ -18,6 +20,7 @@ class Listing:
 
     def __init__(self, table: Path, request: Request) -> None:
         self.table, self.root = table, request.root or table.parent
+        self.wanted = request.label_column
         self.files: list[Path] = []  # that it has named, in its order
 
     def has(self, cell: str) -> bool:
@@ -31,16 +34,17 @@ class Listing:
         found = [sum(map(self.has, set(own))) for own in columns if by_id]
         return found.index(max(found)) if found and 2 * max(found) >= len(columns[0]) else None
 
-    def file(self, cell: str, place: str) -> Path:
-        match self._find(cell):
+    def picture(self, cell: object, origin: str, row: int) -> Picture:
+        """The cell holds the bytes of a file, or names one."""
+        if isinstance(cell, bytes):
+            return Picture(f"{origin}, row {row}", cell)
+        match self._find(name := as_written([cell])[0]):
             case [file]:
                 self.files.append(file)
-                return file
+                return Picture(str(file), file)
             case [first, second, *_]:
-                raise LenetError(f"{place}: {cell!r} could be {first} or {second}; write its path")
-        raise LenetError(
-            f"{place}: there is no picture {cell[:200]!r} in {self.root}; mend or delete the row"
-        )
+                raise bad_row(origin, row, f"{name!r} could be {first} or {second}")
+        raise bad_row(origin, row, f"there is no picture {name[:200]!r} in {self.root}")
 
     def completed(self, parts: list[Part], is_label_named: bool) -> list[Part]:
         """The table's parts, with what the folders of its files add."""

@@ -8,22 +8,20 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import parquet
 
+from lenet.data.limits import check_size, room
 from lenet.data.readers.labels import named
-from lenet.data.readers.part import Part, Request, check_size, room
+from lenet.data.readers.listed import Listing
+from lenet.data.readers.part import Part, Request
 from lenet.data.readers.table import Block, read_table
-from lenet.errors import LenetError
 
 BATCH = 1 << 22  # values decoded at a time
 
 
 def read(path: Path, request: Request) -> list[Part]:
     with path.open("rb") as raw:
-        try:
-            file = parquet.ParquetFile(raw)
-            schema = file.schema_arrow
-            parts = read_table(str(path), schema.names, _blocks(file, path), path, request)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
-            raise LenetError(f"{path} is damaged or is not Parquet; get a new copy") from error
+        file = parquet.ParquetFile(raw)
+        schema = file.schema_arrow
+        parts = read_table(str(path), schema.names, _blocks(file, path), Listing(path, request))
     return [_with_names(part, schema) for part in parts]
 
 
@@ -32,11 +30,8 @@ def _blocks(file: parquet.ParquetFile, path: Path) -> Iterator[Block]:
     metadata = file.metadata
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     chunks = [group.column(c) for group in groups for c in range(metadata.num_columns)]
-    values, unpacked = (
-        sum(c.num_values for c in chunks),
-        [c.total_uncompressed_size for c in chunks],
-    )
-    check_size(path, max(values, sum(unpacked)), metadata.num_rows)
+    values = sum(chunk.num_values for chunk in chunks)
+    check_size(path, max(values, sum(c.total_uncompressed_size for c in chunks)), metadata.num_rows)
     texts = [c.total_uncompressed_size for c in chunks if c.physical_type == "BYTE_ARRAY"]
     size = min(BATCH * metadata.num_rows // max(values, 1), room() // 8 // max([1, *texts]))
     row = 1

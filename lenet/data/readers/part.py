@@ -1,12 +1,10 @@
-"""What a reader is asked, what it finds, and how much it may read."""
+"""What a reader is asked, and what it finds: named splits of pictures and their labels."""
 
 import gzip
 import math
-import os
 import re
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import IO, Any, NamedTuple
@@ -18,9 +16,6 @@ from lenet.errors import LenetError
 from lenet.pictures.values import narrowed
 
 SMALLEST = 4  # pixels along a side
-MOST_BYTES = 4_000_000_000  # EMNIST ByClass has 640 MB
-MOST_SAMPLES = 10_000_000
-MOST_CLASSES = 10_000
 
 SPLITS = {
     "train": r"train(ing)?|(?<=\.)tra$",
@@ -60,6 +55,9 @@ class Part:
     def __len__(self) -> int:
         return len(self.pictures)
 
+    def refusal(self, index: int, problem: str) -> LenetError:
+        return bad_row(self.origin, self.rows[index] if self.rows else index + 1, problem)
+
     def place(self, index: int) -> str:
         return f"{self.origin}, row {self.rows[index] if self.rows else index + 1}"
 
@@ -77,13 +75,12 @@ class Part:
         members = {split: [n for n, own in enumerate(splits) if own == split] for split in SPLITS}
         return [replace(self.only(own), split=split) for split, own in members.items() if own]
 
-    def labelled(self, labels: list[str] | None, file: Path) -> "Part":
-        if labels and len(labels) != len(self):
-            raise LenetError(
-                f"{self.origin} has {len(self):,} pictures but {file.name} has "
-                f"{len(labels):,} labels; use files that belong together"
-            )
-        return replace(self, labels=labels, files=(*self.files, file)) if labels else self
+    def noting(self, *notes: str) -> "Part":
+        return replace(self, notes=self.notes + notes)
+
+
+def bad_row(origin: object, row: int, problem: str) -> LenetError:
+    return LenetError(f"{origin}, row {row}: {problem}; mend or delete the row")
 
 
 def split_of(name: str | PurePath) -> str:
@@ -131,6 +128,12 @@ def as_pictures(values: np.ndarray, origin: object) -> np.ndarray:
     return np.require(narrowed(pictures), requirements=["C", "W"])
 
 
+def each(arrays: Iterable[np.ndarray], origin: str) -> list[Picture]:
+    """The same for pictures that may differ in size."""
+    pictures = (as_pictures(values[None], origin)[0] for values in arrays)
+    return [Picture(f"{origin}, sample {n}", values) for n, values in enumerate(pictures)]
+
+
 def _squares(rows: np.ndarray) -> np.ndarray:
     """Colour comes plane by plane, or pixel by pixel. The right reading is the smoother one."""
     side = math.isqrt(rows.shape[1])
@@ -144,28 +147,3 @@ def _squares(rows: np.ndarray) -> np.ndarray:
         return sum(float(np.nansum(abs(np.diff(first, axis=axis)))) for axis in (2, 3))
 
     return min(readings, key=roughness)
-
-
-def room() -> int:
-    """Bytes of pictures. Splitting copies them, so they may take a third of the memory."""
-    limits = [3 * MOST_BYTES]
-    if sys.platform != "win32":
-        import resource
-
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-        limits += [resource.getrlimit(cap)[0] for cap in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-        with suppress(OSError, ValueError):  # a container's limit
-            limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(limit for limit in limits if limit > 0) // 3
-
-
-def check_size(origin: object, size: float, samples: int = 0, most: int | None = None) -> None:
-    """A small compressed file can unpack to more than any memory holds."""
-    most = most or room()
-    if size > most:
-        raise LenetError(
-            f"{origin} unpacks to {size / 1e9:,.1f} GB or more, and the limit here is "
-            f"{most / 1e9:.1f} GB; give fewer or smaller pictures"
-        )
-    if samples > MOST_SAMPLES:
-        raise LenetError(f"{origin} has more than {MOST_SAMPLES:,} rows; give fewer")

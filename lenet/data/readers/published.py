@@ -4,7 +4,6 @@ import hashlib
 import pickle
 import re
 import tarfile
-import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -78,15 +77,13 @@ def recognised(parts: list[Part]) -> list[Part]:
             f"{first.origin} has MNIST's name but other labels, so its classes are only numbered; "
             "if it is KMNIST, name its folder kmnist"
         )
-        return [replace(first, notes=(*first.notes, note)), *parts[1:]]
+        return [first.noting(note), *parts[1:]]
     return parts
 
 
 def _as_published(part: Part, known: Published) -> Part:
     if known.transposed:
-        part = replace(
-            part, pictures=np.ascontiguousarray(np.asarray(part.pictures).swapaxes(2, 3))
-        )
+        part = replace(part, pictures=np.asarray(part.pictures).swapaxes(2, 3).copy())
     if part.labels is None:
         return part
     names = dict(zip(map(str, known.labels), known.classes, strict=True))
@@ -100,33 +97,31 @@ def _as_published(part: Part, known: Published) -> Part:
     return replace(part, labels=[names.get(label, label) for label in labels], classes=classes)
 
 
-def read_usps(path: Path, request: Request) -> list[Part]:
+def read(path: Path, request: Request) -> list[Part]:
+    return _usps(path) if path.suffix == ".bz2" else _cifar(path)
+
+
+def _usps(path: Path) -> list[Part]:
     """One of the two compressed text files that torchvision keeps."""
     from torchvision.datasets import USPS  # takes a second to import
 
     split = "train" if path.name == "usps.bz2" else "test"
-    try:
-        usps = USPS(path.parent, train=split == "train")
-    except (OSError, EOFError, ValueError, IndexError):
-        raise LenetError(f"{path} is missing or damaged; get a new copy") from None
+    usps = USPS(path.parent, train=split == "train")
     if not len(usps):
         raise LenetError(f"{path} holds no samples; get a new copy")
     return [Part(str(path), usps.data[:, None], as_written(usps.targets), split, tuple(digits))]
 
 
-def read_cifar(path: Path, request: Request) -> list[Part]:
+def _cifar(path: Path) -> list[Part]:
     """Its batches are pickles, which can run any code, so only the published bytes are opened."""
     from torchvision.datasets import CIFAR10
 
     checksums = dict(CIFAR10.train_list + CIFAR10.test_list)
-    try:
-        batches = {
-            name: pickle.loads(content, encoding="latin1")
-            for name, content in _batches(path, list(checksums))
-            if hashlib.md5(content, usedforsecurity=False).hexdigest() == checksums[name]
-        }
-    except (tarfile.TarError, zlib.error, EOFError, OSError):
-        batches = {}
+    batches = {
+        name: pickle.loads(content, encoding="latin1")
+        for name, content in _batches(path, list(checksums))
+        if hashlib.md5(content, usedforsecurity=False).hexdigest() == checksums[name]
+    }
     if len(batches) < len(checksums):
         raise LenetError(f"{path} is damaged or is not the published CIFAR-10; get a new copy")
     files, parts = tuple(path.with_name(name) for name in checksums), []

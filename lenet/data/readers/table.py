@@ -1,4 +1,4 @@
-"""Any table, as blocks of Arrow arrays: which columns hold the pictures, the label and the split.
+"""Any table, as blocks of Arrow arrays → its pictures and labels.
 
 The pictures are a column of encoded files, of lists of numbers, of numbers in one text or of file
 names, or else there is a column for each pixel.
@@ -6,13 +6,11 @@ names, or else there is a column for each pixel.
 
 import math
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,25 +18,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lenet.data.dataset import Picture
+from lenet.data.limits import check_size
+from lenet.data.readers.columns import Columns, beside, label_is_last, of_pixels, plain
 from lenet.data.readers.labels import LABEL, as_written, is_one_hot
 from lenet.data.readers.listed import Listing
 from lenet.data.readers.part import (
     SMALLEST,
     NoSamples,
     Part,
-    Request,
     as_pictures,
-    check_size,
+    bad_row,
     is_picture,
     split_of,
 )
 from lenet.errors import LenetError
 from lenet.pictures.values import narrowed
-from lenet.wording import setting
 
-ROW_NUMBER = re.compile(r"|(image|img|sample|row)?id|index(level0)?|row|unnamed\d+|no|nr")
-SPLIT = re.compile(r"split|set|subset|usage|partition|phase")
-COLUMN_FIRST = re.compile(r"[^#]*(x|c|col|column)[\W_]*#[\W_]*(y|r|row)[\W_]*#")  # such as x3_y0
 PACKED = re.compile(rf"[\s\[]*+(?:[-+.\deE]++[\s,;\[\]]*+){{{SMALLEST**2},}}")
 
 
@@ -65,38 +60,25 @@ class Block(NamedTuple):
     columns: Sequence[pa.Array] | Cells
 
 
-@dataclass(frozen=True)
-class Columns:
-    """All are counted from 0."""
-
-    pictures: Sequence[int]  # one column, or the pixels in reading order
-    label: int | None = None
-    split: int | None = None
-    ends: tuple[int, ...] = ()  # the label is one of these, and the other is a pixel
-    shape: tuple[int, ...] = (-1,)  # of a picture, if the names tell it
-
-
 def read_table(
-    origin: str, header: Sequence[str], blocks: Iterator[Block], path: Path, request: Request
+    origin: str, header: Sequence[str], blocks: Iterator[Block], listing: Listing
 ) -> list[Part]:
     """A `header` of empty names stands for none."""
     if (first := next(blocks, None)) is None:
         raise NoSamples(f"{origin} has a header but no row of pixels; add the samples")
     names = header if any(header) else [str(n + 1) for n in range(len(header))]
-    listing, wanted = Listing(path, request), request.label_column
-    column, decode = _picture_column(first, names, origin, listing)
-    hot = 0 if any(header) or wanted or column is not None else _one_hot_columns(first, len(names))
-    if hot:
-        columns = Columns(range(len(names)))
-    elif column is None:
-        columns = _pixel_columns(names, wanted, origin)
+    wanted, (column, decode) = listing.wanted, _picture_column(first, names, origin, listing)
+    if column is not None:
+        columns = beside(names, [column], wanted, origin)
+    elif not (any(header) or wanted) and (hot := _one_hot_columns(first, len(names))):
+        columns = Columns(range(len(names)), one_hot=hot)
     else:
-        columns = _beside(names, [column], wanted, origin)
+        columns = of_pixels(names, wanted, origin)
 
     texts = (columns.label, columns.split, *columns.ends)
     cells: dict[Any, list[str]] = {column: [] for column in texts if column is not None}
     rows: list[int] = []
-    found, size, labels = [], 0, None
+    found, size = [], 0
     for block in chain([first], blocks):
         found.append(decode(block, columns, origin))
         rows += block.rows
@@ -106,35 +88,35 @@ def read_table(
         size += found[-1].nbytes if is_array else block.columns[column or 0].nbytes
         check_size(origin, size, len(rows))
 
-    if isinstance(found[0], list):
-        pictures: Any = [picture for own in found for picture in own]
-    elif len({values.shape[1:] for values in found}) > 1:
-        raise LenetError(f"the pictures in {origin} differ in size; save them at one size")
-    else:
-        pictures = np.concatenate(found)
-        found.clear()
-        if hot:
-            pictures, codes = pictures[:, :-hot], pictures[:, -hot:]
-            labels = np.where(is_one_hot(codes), codes.argmax(1).astype(str), "").tolist()
-        elif columns.ends:
-            columns, pictures = _with_corner(origin, columns, pictures, cells)
-        elif column is None and not any(header) and columns.label is None:
-            _refuse_a_lost_pixel(origin, pictures)
-        shape = pictures.shape[1:] if len(columns.shape) == 1 else columns.shape
-        pictures = as_pictures(pictures.reshape(-1, *shape), origin)
-    part = Part(origin, pictures, labels, rows=rows)
-    if columns.label is not None and any(labels := cells[columns.label]):
-        name = names[columns.label]
-        is_obvious = not columns.label or LABEL.fullmatch(plain(name))
-        notes = () if is_obvious else (f"The labels are column {name} of {origin}",)
-        part = replace(part, labels=labels, label_column=name, notes=notes)
+    label, pictures = columns.label, _joined(found, origin)
+    labels = cells.get(label, [])
+    if hot := columns.one_hot:
+        pictures, codes = pictures[:, :-hot], pictures[:, -hot:]
+        labels = np.where(is_one_hot(codes), codes.argmax(1).astype(str), "").tolist()
+    elif columns.ends:
+        front, back = (_numbers(pa.array(cells[end])) for end in columns.ends)
+        is_last = label_is_last(front, pictures, back, origin)
+        label, labels = columns.ends[is_last], cells[columns.ends[is_last]]
+        pictures = np.column_stack([front, pictures] if is_last else [pictures, back])
+    if isinstance(pictures, np.ndarray):
+        pictures = as_pictures(pictures.reshape(-1, *columns.shape or pictures.shape[1:]), origin)
+    part = Part(origin, pictures, labels if any(labels) else None, rows=rows)
+    is_named = label is not None and bool(LABEL.fullmatch(plain(names[label])))
+    if label is not None and part.labels:
+        part = replace(part, label_column=names[label])
+        if label and not is_named:
+            part = part.noting(f"The labels are column {names[label]} of {origin}")
     parts = _by_split(part, cells.get(columns.split, []))
-    is_named = wanted is not None or LABEL.fullmatch(plain(part.label_column or ""))
-    return listing.completed(parts, bool(is_named)) if decode is not _pixels else parts
+    return listing.completed(parts, is_named or wanted is not None)
 
 
-def plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+def _joined(blocks: list[Any], origin: str) -> Any:
+    """Empties the list, since its blocks take as much memory as the result."""
+    if len({getattr(block, "shape", ())[1:] for block in blocks}) > 1:
+        raise LenetError(f"the pictures in {origin} differ in size; save them at one size")
+    whole = [*chain(*blocks)] if isinstance(blocks[0], list) else np.concatenate(blocks)
+    blocks.clear()
+    return whole
 
 
 def number(cell: object) -> float:
@@ -181,75 +163,12 @@ def _one_hot_columns(block: Block, width: int) -> int:
     return (width - side**2) * bool(is_one_hot(codes).all())
 
 
-def _pixel_columns(names: Sequence[str], wanted: str | None, origin: str) -> Columns:
-    """The pixels' names differ only in their numbers: pixel0, 1x1 or 0."""
-    patterns = [re.sub(r"\d+", "#", name.lower()) for name in names]
-    common = {pattern for pattern, n in Counter(patterns).items() if n >= SMALLEST**2} - {""}
-    pixels = [column for column, pattern in enumerate(patterns) if pattern in common]
-    places = {column: [int(n) for n in re.findall(r"\d{1,9}", names[column])] for column in pixels}
-    if any(map(COLUMN_FIRST.fullmatch, common)):
-        places = {column: place[::-1] for column, place in places.items()}
-    # A repeated name keeps the file's order: pandas may call both the label and a pixel 0.
-    if len(common) == 1 and len({names[column] for column in pixels}) == len(pixels):
-        pixels.sort(key=places.__getitem__)
-    if not common:  # such as A, B, C
-        special = (LABEL, ROW_NUMBER, SPLIT)
-        pixels = [c for c, n in enumerate(names) if not any(s.fullmatch(plain(n)) for s in special)]
-    if is_picture(len(pixels)) and len(pixels) == len(names):
-        return Columns(pixels)  # unlabelled, as the test file of a competition is
-    columns = _beside(names, pixels, wanted, origin)
-    pixels = [column for column in pixels if column != columns.label]
-    if len(common) == 1 and all(len(places[column]) == 2 for column in pixels):
-        height, width = (len({places[column][axis] for column in pixels}) for axis in (0, 1))
-        if height * width == len(pixels):
-            return replace(columns, pictures=pixels, shape=(height, width))
-    if columns.label is None and is_picture(len(pixels) - 1):
-        return replace(columns, pictures=pixels[1:-1], ends=(pixels[0], pixels[-1]))
-    if not is_picture(len(pixels)):
-        raise NoSamples(
-            f"{origin}: {len(pixels):,} columns make no square picture; "
-            "give a label and then the pixels, 785 columns for 28x28"
-        )
-    return replace(columns, pictures=pixels)
-
-
-def _beside(names: Sequence[str], pictures: list[int], wanted: str | None, origin: str) -> Columns:
-    """With the label and the split, from among the other columns."""
-    taken = set(pictures)
-    others = {c: plain(name) for c, name in enumerate(names) if c not in taken}
-    split = next((c for c, name in others.items() if SPLIT.fullmatch(name)), None)
-    free = [c for c, name in others.items() if c != split and not ROW_NUMBER.fullmatch(name)]
-    if wanted is not None:
-        places = {"first": 0, "last": len(names) - 1} | {str(c + 1): c for c in range(len(names))}
-        places |= {name.casefold(): column for column, name in enumerate(names)}
-        label = names.index(wanted) if wanted in names else places.get(wanted.casefold())
-        if label is None and (free or len(taken) == len(names) > 1):
-            choices = [names[c][:40] for c in free[:3]] or ["first", "last"]
-            raise LenetError(f"{origin} has no column {wanted!r}; give {_one_of(choices)}")
-        return Columns(pictures, label, None if split == label else split)
-    labels = [c for c in free if LABEL.fullmatch(others[c])] or free
-    if len(labels) > 1:
-        first, second = (names[column][:40] for column in labels[:2])
-        raise LenetError(
-            f"{origin}: both {first!r} and {second!r} could be the label; "
-            f"say which with {setting('label_column')}"
-        )
-    return Columns(pictures, labels[0] if labels else None, split)
-
-
-def _one_of(columns: Iterable[str]) -> str:
-    return " or ".join(setting("label_column", column) for column in columns)
-
-
 def _by_split(part: Part, cells: list[str]) -> list[Part]:
     splits = {cell: split_of(cell) for cell in set(cells)}
     if not any(splits.values()):
         return [part]
-    for index, cell in enumerate(cells):
-        if not splits[cell]:
-            raise LenetError(
-                f"{part.place(index)}: {cell[:40]!r} is no split; write train, validation or test"
-            )
+    if odd := [index for index, cell in enumerate(cells) if not splits[cell]]:
+        raise part.refusal(odd[0], f"{cells[odd[0]][:40]!r} is not train, validation or test")
     return part.by_split([splits[cell] for cell in cells])
 
 
@@ -275,11 +194,9 @@ def _pixels(block: Block, columns: Columns, origin: str) -> np.ndarray:
         values = np.stack([_numbers(block.columns[column]) for column in columns.pictures], 1)
     if values.dtype.kind == "f" and len(bad := np.argwhere(~np.isfinite(values))):
         row, column = int(bad[0, 0]), columns.pictures[bad[0, 1]]
-        raise LenetError(
-            f"{origin}, row {block.rows[row]}: column {column + 1} holds "
-            f"{as_written([block.columns[column][row].as_py()])[0][:20]!r}, not a pixel; "
-            "mend or delete the row"
-        )
+        (cell,) = as_written([block.columns[column][row].as_py()])
+        problem = f"column {column + 1} holds {cell[:20]!r}, not a pixel"
+        raise bad_row(origin, block.rows[row], problem)
     return values
 
 
@@ -292,25 +209,16 @@ def _lists(block: Block, columns: Columns, origin: str) -> np.ndarray:
     while _is_list(array.type):
         lengths = array.value_lengths().fill_null(0).to_numpy()
         if len(odd := np.flatnonzero((lengths != np.median(lengths)) | (lengths == 0))):
-            raise LenetError(
-                f"{origin}, row {block.rows[odd[0] * shape[0] // len(lengths)]}: its picture "
-                "differs in size from the others; mend or delete the row"
-            )
+            row = block.rows[odd[0] * shape[0] // len(lengths)]
+            raise bad_row(origin, row, "its picture differs in size from the others")
         array, shape = array.flatten(), [*shape, lengths[0]]
     return _numbers(array).reshape(shape)
 
 
 def _files(listing: Listing, block: Block, columns: Columns, origin: str) -> list[Picture]:
-    pictures = []
-    for row, cell in zip(block.rows, block.columns[columns.pictures[0]].to_pylist(), strict=True):
-        place = f"{origin}, row {row}"
-        cell = cell["bytes"] or cell.get("path") if isinstance(cell, dict) else cell
-        if isinstance(cell, bytes):
-            pictures.append(Picture(place, cell))
-        else:
-            file = listing.file(as_written([cell])[0], place)
-            pictures.append(Picture(str(file), file))
-    return pictures
+    cells = block.columns[columns.pictures[0]].to_pylist()
+    cells = [(c["bytes"] or c.get("path")) if isinstance(c, dict) else c for c in cells]
+    return [listing.picture(cell, origin, row) for row, cell in zip(block.rows, cells, strict=True)]
 
 
 def _is_encoded(kind: pa.DataType) -> bool:
@@ -322,36 +230,3 @@ def _is_encoded(kind: pa.DataType) -> bool:
 def _is_list(kind: pa.DataType) -> bool:
     kind = getattr(kind, "storage_type", kind)
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-
-
-def _with_corner(
-    origin: str, columns: Columns, pixels: np.ndarray, cells: dict[Any, list[str]]
-) -> tuple[Columns, np.ndarray]:
-    """A corner pixel takes much the same values as its neighbour, and a label does not."""
-    first, last = (_numbers(pa.array(cells[end])) for end in columns.ends)
-    front, back = _unlikeness(first, pixels[:, 0]), _unlikeness(last, pixels[:, -1])
-    chance = min(0.5, 3 / math.sqrt(len(pixels))) if min(front, back) else 0
-    if back - front > max(chance, front, 0.02) or back - front > 0.5:
-        return replace(columns, label=columns.ends[1]), np.column_stack([first, pixels])
-    is_clear = front - back > max(chance, back) or front - back > 0.5
-    if is_clear or len(pixels) < 20 or len(set(cells[columns.ends[0]])) == 1:
-        return replace(columns, label=columns.ends[0]), np.column_stack([pixels, last])
-    raise LenetError(
-        f"{origin}: the label could be in the first column or in the last; "
-        f"give {_one_of(['first', 'last'])}"
-    )
-
-
-def _unlikeness(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """The Kolmogorov-Smirnov distance: 0 for the same values, and 1 for two separate ranges."""
-    ours, theirs = np.sort(np.nan_to_num(ours, nan=np.inf)), np.sort(theirs)
-    steps = np.union1d(ours, theirs)
-    gaps = ours.searchsorted(steps, "right") - theirs.searchsorted(steps, "right")
-    return float(abs(gaps).max()) / len(ours)
-
-
-def _refuse_a_lost_pixel(origin: str, pixels: np.ndarray) -> None:
-    if np.median(pixels[:, 0]) > 0 and not pixels[:, 1].any():
-        raise LenetError(
-            f"{origin}: the rows seem to have a label, and to lack a pixel; add that column"
-        )

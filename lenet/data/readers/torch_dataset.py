@@ -2,6 +2,8 @@
 
 import random
 import re
+import zlib
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from typing import Any
@@ -9,12 +11,15 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
+from torch.utils.data import ConcatDataset, IterableDataset, Subset
 from tqdm import tqdm
 
-from lenet.data.dataset import Picture
+from lenet.data.limits import check_size, room
 from lenet.data.readers.labels import as_written, named
-from lenet.data.readers.part import Part, as_pictures, check_size, room
+from lenet.data.readers.part import Part, as_pictures, each
+from lenet.data.splits import LABEL_BITS
 from lenet.errors import LenetError
+from lenet.pictures.files import as_array, values_of
 
 PROBED = 64  # samples that are read twice, to see whether they change
 
@@ -23,12 +28,12 @@ def source_of(data: Any) -> str:
     return f"<{type(data).__name__}, a torch Dataset>"
 
 
-def read(data: Any, numbers: Sequence[int] | None = None, draw: int = 0) -> Part:
-    """All the samples, or those of these numbers. `draw` seeds the random transforms."""
+def read(data: Any, numbers: Sequence[int] | None = None, seed: int = 0) -> Part:
+    """All the samples, always alike, or another draw of those with these numbers."""
     source = source_of(data)
     pictures, labels, size, most = [], [], 0, room()
     with _own_random_numbers():
-        items = _items(data, numbers, draw)
+        items = _items(data, numbers, seed)
         for item in tqdm(items, "Reading samples", leave=False, disable=None, delay=1):
             picture, label = _sample(item, source)
             pictures.append(picture)
@@ -36,18 +41,27 @@ def read(data: Any, numbers: Sequence[int] | None = None, draw: int = 0) -> Part
             check_size(source, size := size + picture.nbytes, len(labels), most)
     if not pictures:
         raise LenetError(f"{source} is empty; give one with samples")
-    if len({picture.shape for picture in pictures}) == 1:
-        found: Any = as_pictures(np.stack(pictures), source)
-    else:
-        found = [
-            Picture(f"{source}, sample {n}", as_pictures(picture[None], source)[0])
-            for n, picture in enumerate(pictures)
-        ]
-    while isinstance(data, torch.utils.data.Subset):
+    is_alike = len({picture.shape for picture in pictures}) == 1
+    found = as_pictures(np.stack(pictures), source) if is_alike else each(pictures, source)
+    while isinstance(data, Subset):
         data = data.dataset
     # torchvision's MNIST calls its classes "7 - seven".
     names = [re.sub(r"^(\d) - [a-z]+$", r"\1", str(n)) for n in getattr(data, "classes", ())]
     return named(Part(source, found, as_written(labels)), names)
+
+
+def places(data: Any, labels: Sequence[str]) -> torch.Tensor:
+    """What tells each sample whatever its transform: where it is in the whole, and its label."""
+    codes = {label: zlib.crc32(label.encode()) % (1 << LABEL_BITS) for label in set(labels)}
+    found = [_place(data, n) << LABEL_BITS | codes[label] for n, label in enumerate(labels)]
+    return torch.from_numpy(np.array(found, np.int64))
+
+
+def _place(data: Any, number: int) -> int:
+    """The length of the Dataset that is behind any Subsets, and the sample's number there."""
+    while isinstance(data, Subset):
+        data, number = data.dataset, int(data.indices[number]) % len(data.dataset)  # type: ignore[arg-type]
+    return hash((len(data) if isinstance(data, Sized) else 0, number)) % (1 << 63 - LABEL_BITS)
 
 
 def is_random(data: Any) -> bool:
@@ -64,30 +78,33 @@ def is_random(data: Any) -> bool:
 
 
 def _is_indexed(data: Any) -> bool:
-    is_other = isinstance(data, dict | torch.utils.data.IterableDataset)
+    is_other = isinstance(data, dict | IterableDataset)
     return isinstance(data, Sized) and hasattr(data, "__getitem__") and not is_other
 
 
-def _items(data: Any, numbers: Sequence[int] | None, draw: int) -> Iterable[Any]:
-    if isinstance(data, torch.utils.data.IterableDataset):
-        _seed(draw)
+def _items(data: Any, numbers: Sequence[int] | None, seed: int) -> Iterable[Any]:
+    _seed(seed)
+    if isinstance(data, IterableDataset):
         yield from data
-        return
-    if not _is_indexed(data):
-        remedy = (
-            "give its dataset" if hasattr(data, "dataset") else "give a path or a torch Dataset"
-        )
-        raise LenetError(f"a {type(data).__name__} is no data set; {remedy}")
-    is_seeded = is_random(data)
-    for number in range(len(data)) if numbers is None else numbers:
-        if is_seeded:  # one by one, so that a sample is drawn alike within any Subset
-            _seed(hash((draw, _number_in_whole(data, number))) % 2**32)
-        yield data[number]
+    elif not _is_indexed(data):
+        remedy = "its dataset" if hasattr(data, "dataset") else "a path or a torch Dataset"
+        raise LenetError(f"a {type(data).__name__} is no data set; give {remedy}")
+    elif numbers is not None:
+        yield from (data[number] for number in numbers)
+    else:
+        is_seeded = is_random(data)
+        for number in range(len(data)):
+            if is_seeded:  # so that it has the same pixels within any Subset or ConcatDataset
+                _seed(_number_in_part(data, number) % 2**32)
+            yield data[number]
 
 
-def _number_in_whole(data: Any, number: int) -> int:
-    while isinstance(data, torch.utils.data.Subset):
-        data, number = data.dataset, int(data.indices[number])
+def _number_in_part(data: Any, number: int) -> int:
+    if isinstance(data, Subset):
+        return _number_in_part(data.dataset, int(data.indices[number]))
+    if isinstance(data, ConcatDataset):
+        part = bisect_right(data.cumulative_sizes, number)
+        return _number_in_part(data.datasets[part], number - [0, *data.cumulative_sizes][part])
     return number
 
 
@@ -96,14 +113,8 @@ def _sample(item: Any, source: str) -> tuple[np.ndarray, object]:
         raise LenetError(f"{source} gives a {type(item).__name__}; give (picture, label) pairs")
     picture, label = item
     if isinstance(picture, Image.Image):
-        from lenet.pictures.files import values_of
-
         picture = values_of(picture)
-    if isinstance(picture, torch.Tensor):  # NumPy takes no gradient, GPU or bfloat16
-        picture = (picture.float() if picture.dtype == torch.bfloat16 else picture).numpy(
-            force=True
-        )
-    if (values := np.array(picture)).dtype.kind not in "buif":
+    if (values := np.array(as_array(picture))).dtype.kind not in "buif":
         raise LenetError(f"{source} gives a {type(picture).__name__} as a picture; give pixels")
     found = np.ravel(label.tolist() if isinstance(label, torch.Tensor) else label)
     if len(found) != 1 or (found.dtype.kind == "f" and not found[0].is_integer()):

@@ -1,0 +1,115 @@
+"""Which columns of a table hold the pixels, the label and the split."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lenet.data.readers.labels import LABEL
+from lenet.data.readers.part import SMALLEST, NoSamples, is_picture
+from lenet.errors import LenetError
+from lenet.wording import setting
+
+ROW_NUMBER = re.compile(r"|(image|img|sample|row)?id|index(level0)?|row|unnamed\d+|no|nr")
+SPLIT = re.compile(r"split|set|subset|usage|partition|phase")
+COLUMN_FIRST = re.compile(r"[^#]*(x|c|col|column)[\W_]*#[\W_]*(y|r|row)[\W_]*#")  # such as x3_y0
+
+
+class Columns(NamedTuple):
+    """All are counted from 0."""
+
+    pictures: Sequence[int]  # one column, or the pixels in reading order
+    label: int | None = None
+    split: int | None = None
+    ends: tuple[int, ...] = ()  # the label is one of these, and the other is a pixel
+    shape: tuple[int, ...] = ()  # of a picture, if the names tell it
+    one_hot: int = 0  # the label is a single 1 in so many of the last columns
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def of_pixels(names: Sequence[str], wanted: str | None, origin: str) -> Columns:
+    """The pixels' names differ only in their numbers: pixel0, 1x1 or 0."""
+    patterns = [re.sub(r"\d+", "#", name.lower()) for name in names]
+    common = {pattern for pattern, n in Counter(patterns).items() if n >= SMALLEST**2} - {""}
+    pixels = [column for column, pattern in enumerate(patterns) if pattern in common]
+    places = {column: [int(n) for n in re.findall(r"\d{1,9}", names[column])] for column in pixels}
+    if any(map(COLUMN_FIRST.fullmatch, common)):
+        places = {column: place[::-1] for column, place in places.items()}
+    # A repeated name keeps the file's order: pandas may call both the label and a pixel 0.
+    if len(common) == 1 and len({names[column] for column in pixels}) == len(pixels):
+        pixels.sort(key=places.__getitem__)
+    if not common:  # such as A, B, C
+        special = (LABEL, ROW_NUMBER, SPLIT)
+        pixels = [c for c, n in enumerate(names) if not any(s.fullmatch(plain(n)) for s in special)]
+    if is_picture(len(pixels)) and len(pixels) == len(names):
+        return Columns(pixels)  # unlabelled, as the test file of a competition is
+    columns = beside(names, pixels, wanted, origin)
+    pixels = [column for column in pixels if column != columns.label]
+    if len(common) == 1 and all(len(places[column]) == 2 for column in pixels):
+        height, width = (len({places[column][axis] for column in pixels}) for axis in (0, 1))
+        if height * width == len(pixels):
+            return columns._replace(pictures=pixels, shape=(height, width))
+    if columns.label is None and is_picture(len(pixels) - 1):
+        return columns._replace(pictures=pixels[1:-1], ends=(pixels[0], pixels[-1]))
+    if not is_picture(len(pixels)):
+        raise NoSamples(
+            f"{origin}: {len(pixels):,} columns make no square picture; "
+            "give a label and then the pixels, 785 columns for 28x28"
+        )
+    return columns._replace(pictures=pixels)
+
+
+def beside(names: Sequence[str], pictures: list[int], wanted: str | None, origin: str) -> Columns:
+    """With the label and the split, from among the other columns."""
+    taken = set(pictures)
+    others = {c: plain(name) for c, name in enumerate(names) if c not in taken}
+    split = next((c for c, name in others.items() if SPLIT.fullmatch(name)), None)
+    free = [c for c, name in others.items() if c != split and not ROW_NUMBER.fullmatch(name)]
+    if wanted is not None:
+        places = {"first": 0, "last": len(names) - 1} | {str(c + 1): c for c in range(len(names))}
+        places |= {name.casefold(): column for column, name in enumerate(names)}
+        label = names.index(wanted) if wanted in names else places.get(wanted.casefold())
+        if label is None and (free or len(taken) == len(names) > 1):
+            choices = [names[c][:40] for c in free[:3]] or ["first", "last"]
+            raise LenetError(f"{origin} has no column {wanted!r}; give {_one_of(choices)}")
+        return Columns(pictures, label, None if split == label else split)
+    labels = [c for c in free if LABEL.fullmatch(others[c])] or free
+    if len(labels) > 1:
+        first, second = (names[column][:40] for column in labels[:2])
+        raise LenetError(
+            f"{origin}: both {first!r} and {second!r} could be the label; "
+            f"say which with {setting('label_column')}"
+        )
+    return Columns(pictures, labels[0] if labels else None, split)
+
+
+def _one_of(columns: Iterable[str]) -> str:
+    return " or ".join(setting("label_column", column) for column in columns)
+
+
+def label_is_last(first: np.ndarray, pixels: np.ndarray, last: np.ndarray, origin: str) -> bool:
+    """A corner pixel takes much the same values as its neighbour, and a label does not."""
+    front, back = _unlikeness(first, pixels[:, 0]), _unlikeness(last, pixels[:, -1])
+    chance = min(0.5, 3 / math.sqrt(len(pixels))) if min(front, back) else 0
+    if back - front > max(chance, front, 0.02) or back - front > 0.5:
+        return True
+    if front - back > min(0.5, max(chance, back)) or len(pixels) < 20 or (first == first[0]).all():
+        return False
+    raise LenetError(
+        f"{origin}: the label could be in the first column or in the last; "
+        f"give {_one_of(['first', 'last'])}"
+    )
+
+
+def _unlikeness(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """The Kolmogorov-Smirnov distance: 0 for the same values, and 1 for two separate ranges."""
+    ours, theirs = np.sort(np.nan_to_num(ours, nan=np.inf)), np.sort(theirs)
+    steps = np.union1d(ours, theirs)
+    gaps = ours.searchsorted(steps, "right") - theirs.searchsorted(steps, "right")
+    return float(abs(gaps).max()) / len(ours)
