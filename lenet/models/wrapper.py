@@ -24,6 +24,12 @@ def name_of(model: nn.Module) -> str:
     return type(model.body if isinstance(model, Wrapper) else model).__name__
 
 
+def retina_of(network: Network) -> Retina | None:
+    """The one that the model's author gave it, if any."""
+    retina = getattr(network.body if isinstance(network, Wrapper) else network, "retina", None)
+    return retina if isinstance(retina, Retina) else None
+
+
 def wrapped(model: nn.Module) -> Network:
     """The model as a Network. One that lenet has not trained or loaded has no classes yet."""
     if not isinstance(model, nn.Module):

@@ -4,27 +4,38 @@ import copy
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
 from torch.nn import Module
 
 from lenet.data.dataset import Dataset, Samples, joined
 from lenet.data.line_sets import holds_lines, open_lines
 from lenet.data.preprocessing import prepared
 from lenet.data.sources import read_dataset
-from lenet.data.splits import ids_of, with_classes
+from lenet.data.splits import ids_of, unseen, with_classes
 from lenet.errors import LenetError
 from lenet.models import Network, Swept, checkpoint
 from lenet.models.wrapper import trained, wrapped
 from lenet.training.earlier import CHANGED, complete
+from lenet.training.matching import as_given
 from lenet.training.rehearsal import warn_of_chance
 from lenet.training.run import Run
-from lenet.training.samples import EvaluationSet, hopeless, new_to, origin_of, seen_by
-from lenet.training.setup import as_given
+from lenet.training.samples import hopeless, origin_of, seen_by, unrecognised
 from lenet.training.tasks import task_of
 from lenet.wording import setting
+
+
+@dataclass(frozen=True)
+class EvaluationSet:
+    """Samples that a network's error can honestly be measured on."""
+
+    samples: Samples  # in the network's terms
+    source: str
+    left_out: int  # samples that the network has trained on
+    notes: list[str]
 
 
 def evaluate(
@@ -92,22 +103,26 @@ def evaluation_set(
         label_column = label_column or own["label_column"]
     if not isinstance(network, Swept):
         dataset = read_dataset(data, label_column)
-        return _pictures(
-            network, as_given(network, dataset, classes) if _is_foreign(network) else dataset
-        )
+        dataset = as_given(network, dataset, classes) if _is_foreign(network) else dataset
+        return _pictures(network, dataset)
     lines = open_lines(data, label_column, own.get("compose") if own and is_own else None)
     dataset, seen = lines.dataset, seen_by(network)
     whole = dataset.held_out and not is_own
     test = lines.to_test(seen, whole, network.classes)
     notes = [origin_of(lines), *dataset.notes, *hopeless(test, network)]
-    return new_to(seen, test, dataset.source, notes + [_whole(dataset)] * whole)
+    return _new_to(seen, test, dataset.source, notes + [_whole(dataset)] * whole)
 
 
 def _pictures(network: Network, dataset: Dataset) -> EvaluationSet:
     complete(network, dataset)
-    own, notes = network.provenance, list(dataset.notes)
-    if own and own.get("incomplete"):
-        _without_a_record(dataset, own["source"], len(own["seen"]) > 0, notes)
+    own, notes = network.provenance, [*dataset.notes, *unrecognised(network)]
+    if own and own.get("incomplete") and dataset.source == own["source"]:
+        if dataset.held_out:
+            raise LenetError(
+                f"{dataset.source} {CHANGED}, so its training samples cannot be told; "
+                f"give {setting('data')} unseen samples, or train again with {setting('init')}"
+            )
+        notes.append(f"{dataset.source} {CHANGED}, so the error may differ from the run's own")
     scored = dataset if dataset.held_out else replace(dataset, train=dataset.test, validation=None)
     scored = with_classes(scored, network.classes)
     test, changes = prepared(scored.test, network)
@@ -121,23 +136,23 @@ def _pictures(network: Network, dataset: Dataset) -> EvaluationSet:
     elif dataset.held_out:
         test, changes = prepared(joined(scored.train, scored.test), network)
         notes.append(_whole(dataset))
-    seen = seen_by(network)[: 0 if is_own and own and own["format1"] else None]  # as it counted
-    return new_to(seen, test, dataset.source, notes + changes)
+    keeps_repeats = is_own and own and own["format1"]  # as those runs did
+    seen = seen_by(network)[: 0 if keeps_repeats else None]
+    return _new_to(seen, test, dataset.source, notes + changes)
 
 
 def _whole(dataset: Dataset) -> str:
     return f"{dataset.source} has no test split: scoring all of it that is new to the model"
 
 
-def _without_a_record(dataset: Dataset, source: str, knows_samples: bool, notes: list[str]) -> None:
-    """A run of format 1 or 2 whose data are gone, changed, or read otherwise today."""
-    if dataset.source == source:
-        cause = f"{source} {CHANGED}"
-        if dataset.held_out:
-            raise LenetError(
-                f"{cause}, so its training samples cannot be told; give {setting('data')} samples "
-                f"that it has not seen, or train again with {setting('init')}"
-            )
-        notes.append(f"{cause}, so the error may differ from the run's own")
-    elif not knows_samples:
-        notes.append(f"Without {source} as it was, samples that it trained on are not recognised")
+def _new_to(seen: Tensor, samples: Samples, source: str, notes: list[str]) -> EvaluationSet:
+    """Those of the samples that a network has not trained on."""
+    if not len(new := unseen(samples, seen)):
+        raise LenetError(
+            f"the model was trained on all {len(samples):,} samples that {source} offers "
+            f"for testing; give {setting('data')} samples that it has not seen"
+        )
+    if left_out := len(samples) - len(new):
+        said = f"Left out: {left_out:,} of {len(samples):,} samples, which it was trained on"
+        notes = [*notes, said]
+    return EvaluationSet(new, source, left_out, notes)

@@ -32,10 +32,9 @@ class Redraw:
     draw: Callable[[int], Samples]  # from a seed
 
     def before_epoch(self, run: "Run") -> None:
-        if epoch := len(run.history):  # the first has those that were read at the start
-            train = self.draw(seed_for(run.recipe.seed, epoch)).to(run.team.device)
-            run.splits = replace(run.splits, train=train)
-            run._plain_inputs.hold(train.pictures)
+        train = self.draw(seed_for(run.recipe.seed, len(run.history))).to(run.team.device)
+        run.splits = replace(run.splits, train=train)
+        run._plain_inputs.hold(train.pictures)
 
 
 @dataclass(frozen=True)
@@ -46,16 +45,6 @@ class RunData:
     test_repeats: int  # test samples that the network has trained on
     fingerprint: int  # of the training samples as they were read
     redraw: Redraw | None
-
-
-@dataclass(frozen=True)
-class EvaluationSet:
-    """Samples that a network's error can honestly be measured on."""
-
-    samples: Samples  # in the network's terms
-    source: str
-    left_out: int  # samples that the network has trained on
-    notes: list[str]
 
 
 def of_pictures(
@@ -74,18 +63,14 @@ def of_pictures(
         format1=network.provenance["format1"] if network.provenance and as_format_1 else None,
     )
     if network.retina.keeps == "nothing":
-        rows, columns = (max(shape[n] for shape in dataset.train.shapes()) for n in (1, 2))
-        high, wide = (_span((real.pictures[:, 0] > 32).any(axis)) for axis in (2, 1))
+        shapes = [shape for samples in dataset.splits() for shape in samples.shapes()]
+        rows, columns = (max(shape[n] for shape in shapes) for n in (1, 2))
+        inked = torch.cat([samples.pictures[:, 0] > 32 for samples in splits])
+        high, wide = _span(inked.any(2)), _span(inked.any(1))
         provenance["largest"] = rows, columns, float((wide / high).max())
     if real.pictures.shape[1] > network.retina.channels:
-        notes.append(
-            "The network has one input channel, so the colour pictures are converted to grey"
-        )
-    if network.provenance and network.provenance["format1"] and not len(seen_by(network)):
-        notes.append(
-            f"Without {network.provenance['source']} as it was, "
-            "samples that the starting weights trained on are not recognised"
-        )
+        notes.append("The network has one input channel, so colour is converted to grey")
+    notes += unrecognised(network)
     splits, repeats, said = without_repeats(splits, seen[:0] if as_format_1 else seen)
     train = with_non_characters(real, network, recipe.non_characters, recipe.seed)
     if added := len(train) - len(real):
@@ -95,10 +80,8 @@ def of_pictures(
         assert dataset.redraw
         return joined(prepared(dataset.redraw(real, seed), network)[0], train[len(real) :])
 
-    mark, redraw = (
-        fingerprint(known_by(real, dataset), real.labels),
-        dataset.redraw and Redraw(draw),
-    )
+    mark = fingerprint(known_by(real, dataset), real.labels)
+    redraw = Redraw(draw) if dataset.redraw else None
     return RunData(replace(splits, train=train), provenance, notes + said, repeats, mark, redraw)
 
 
@@ -229,19 +212,14 @@ def without_repeats(splits: Splits, seen: Tensor) -> tuple[Splits, int, list[str
     return Splits(splits.train, validation, test or splits.test), repeats, lines
 
 
-def new_to(seen: Tensor, samples: Samples, source: str, notes: list[str]) -> EvaluationSet:
-    """Those of the samples that a network has not trained on."""
-    if not len(new := unseen(samples, seen)):
-        raise LenetError(
-            f"the model was trained on all {len(samples):,} samples that {source} offers "
-            f"for testing; give {setting('data')} samples that it has not seen"
-        )
-    if left_out := len(samples) - len(new):
-        said = f"Left out: {left_out:,} of {len(samples):,} samples, which it was trained on"
-        notes = [*notes, said]
-    return EvaluationSet(new, source, left_out, notes)
-
-
 def seen_by(network: Network) -> Tensor:
     """The digests of the pictures that it has trained on, as far as they are known."""
     return network.provenance["seen"] if network.provenance else torch.empty(0, dtype=torch.int64)
+
+
+def unrecognised(network: Network) -> list[str]:
+    """What to say of a run of format 1 whose data are gone, since it kept no digests."""
+    own = network.provenance
+    if not (own and own["format1"]) or len(own["seen"]):
+        return []
+    return [f"Without {own['source']} as it was, samples that it trained on are not recognised"]

@@ -1,36 +1,25 @@
-"""Bringing a network and a data set together: which pictures it gets, and what it starts from."""
+"""Setting up a run: its network, its samples, and the weights that it starts from."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.nn import Module
 
-from lenet.data.dataset import Dataset
 from lenet.data.line_sets import SYNTHETIC, open_lines
-from lenet.data.preprocessing import SIDE, prepared, stacked
+from lenet.data.preprocessing import prepared
 from lenet.data.sources import read_dataset
 from lenet.data.splits import Splits, split, split_as_format_1, with_classes
-from lenet.errors import LenetError, one_line
-from lenet.models import DIGITS, NETWORKS, Network, Retina, Swept, checkpoint
+from lenet.errors import LenetError
+from lenet.models import DIGITS, NETWORKS, Network, Swept
 from lenet.models.construction import construct
-from lenet.models.provenance import Provenance
-from lenet.models.wrapper import Wrapper, name_of, wrapped
+from lenet.models.wrapper import Wrapper, name_of, record_of, take_record, wrapped
 from lenet.training import samples
 from lenet.training.earlier import complete, earlier_fingerprint
 from lenet.training.initialisation import initialise, self_organise, starting_point
+from lenet.training.matching import fit_input, with_outputs
 from lenet.training.own import OwnCode
-from lenet.training.preprocessing import (
-    Learnt,
-    applied,
-    as_in_torch,
-    form_of,
-    in_words,
-    with_values,
-)
+from lenet.training.preprocessing import fitted, form_of, retinas_for
 from lenet.training.recipe import Recipe
 from lenet.training.rehearsal import try_forward, try_loss_on_distances
 from lenet.training.resolve import resolved, tuned, without
@@ -38,10 +27,7 @@ from lenet.training.samples import RunData
 from lenet.training.settings import checked
 from lenet.wording import setting
 
-USUAL_SIDES = (28, 32)  # tried when a Module cannot take the data's own size
 OWN_SPLIT = "the data have a validation split of their own"
-RETINA = "give the model the attribute retina = lenet.models.Retina(plane, box) to have them scaled"
-WRAP = "write a function that builds it inside a Module that supplies the rest, and give that"
 
 Setup = tuple[Recipe, Network, RunData]
 
@@ -82,42 +68,37 @@ def reopen(network: Network, recipe: Recipe, data: Any, fingerprint: int, folder
         dataset = with_classes(read_dataset(data, recipe.label_column), network.classes)
         complete(network, dataset)
         source, cut = dataset.source, split_as_format_1 if own["format1"] else split
-        as_read = vars(cut(dataset, recipe.limit, recipe.validation)).values()
+        as_read = cut(dataset, recipe.limit, recipe.validation)
         splits = Splits(*(prepared(part, network)[0] for part in as_read))
         found = samples.of_pictures(dataset, splits, recipe, network, bool(own["format1"]))
-    cause, remedy = (
-        f"{source} is not the data that {folder} was trained on",
-        setting("init", folder),
-    )
+    cause = f"{source} is not the data that {folder} was trained on"
     if found and own.get("incomplete"):
         if earlier_fingerprint(found.splits.train, network.retina) == fingerprint:
             return found
         cause += ", or its samples can no longer be prepared as that version of lenet did it"
     elif found and found.fingerprint == fingerprint:
         return found
-    raise LenetError(f"{cause}; give those as {setting('data')}, or start a new run with {remedy}")
+    remedy = f"give those as {setting('data')}, or start a new run with {setting('init', folder)}"
+    raise LenetError(f"{cause}; {remedy}")
 
 
 def _on_pictures(recipe: Recipe, model: Module | None, data: Any, own: OwnCode) -> Setup:
-    network = seeded(recipe, model, DIGITS)  # first, so that a mistake in it shows at once
+    network = _seeded(recipe, model, DIGITS)  # first, so that a mistake in it shows at once
     dataset = read_dataset(data, recipe.label_column)
     if not isinstance(network, Wrapper) and dataset.classes != DIGITS:
-        network = seeded(recipe, model, dataset.classes)
+        network = _seeded(recipe, model, dataset.classes)
     if dataset.validation is not None:
         recipe = without(recipe, "validation", as_=OWN_SPLIT)
-    learnt, earlier = _learnt(network, recipe)
-    dataset, form = form_of(dataset, network, learnt, recipe.pictures)
-    shape = (1, SIDE, SIDE) if form.finds_ink else tuple(dataset.train.pictures.shape[1:])
-    outputs = _fit_retina(network, _retinas(network, shape, form.characters))
-    dataset = _with_outputs(network, dataset, outputs)
-    splits = split(dataset, recipe.limit, recipe.validation)
-    network.retina = with_values(network, splits.train.pictures, form, learnt)
-    splits, adapted = applied(network, splits, form)
+    earlier = _earlier(network, recipe)
+    dataset, form = form_of(dataset, network, earlier, recipe.pictures)
+    outputs = fit_input(network, retinas_for(network, dataset, form))
+    dataset = with_outputs(network, dataset, outputs)
+    splits, notes = fitted(network, split(dataset, recipe.limit, recipe.validation), form, earlier)
     recipe = resolved(recipe, network, own)
     initialise(network, recipe)
-    network.provenance = earlier
+    network.provenance = earlier.provenance if earlier else None
     found = samples.of_pictures(dataset, splits, recipe, network)
-    found.notes[3:3] = [in_words(network, form.reason), *adapted]
+    found.notes[3:3] = notes
     found.notes.extend(self_organise(network, found.splits.train, recipe.seed))
     if share := recipe.distortion and recipe.distortion.mirror:
         remedy = f"if left and right matter, give {setting('distortion.mirror', 0)}"
@@ -130,7 +111,7 @@ def _on_lines(recipe: Recipe, model: Module | None, data: Any, own: OwnCode) -> 
     lines = open_lines(data, recipe.label_column, recipe.compose)
     source = lines.dataset.source
     # What an earlier run has learnt stays, even if these data never show it.
-    network = seeded(recipe, model, tuple(dict.fromkeys([*known, *lines.classes])))
+    network = _seeded(recipe, model, tuple(dict.fromkeys([*known, *lines.classes])))
     if unknown := [name for name in lines.classes if name not in network.classes]:
         raise LenetError(
             f"this {name_of(network)} has no class for {unknown[0]!r} of {source}; "
@@ -146,85 +127,17 @@ def _on_lines(recipe: Recipe, model: Module | None, data: Any, own: OwnCode) -> 
     return recipe, network, samples.of_lines(lines, recipe, network)
 
 
-def _learnt(network: Network, recipe: Recipe) -> tuple[Learnt | None, Provenance | None]:
-    """What the weights that the run starts from were trained on."""
-    if recipe.init:
-        start = starting_point(recipe, swept=False)
-        if not (start["provenance"] and start["provenance"]["format1"]):
-            return Learnt(Retina(**start["retina"]), bool(start["extent"])), start["provenance"]
-        network = checkpoint.read(recipe.init)[0]
-    if network.provenance and network.provenance["format1"]:
-        complete(network)  # which finds the samples that it has seen
-    learnt = Learnt(network.retina, bool(network.extent))
-    return learnt if network.provenance else None, network.provenance
+def _earlier(network: Network, recipe: Recipe) -> Network | None:
+    """The record of the weights that the run starts from, unless they are fresh."""
+    if not (recipe.init or network.provenance):
+        return None
+    earlier = Wrapper(Module())
+    take_record(earlier, starting_point(recipe, False) if recipe.init else record_of(network))
+    complete(earlier)
+    return earlier
 
 
-def _with_outputs(network: Network, dataset: Dataset, outputs: int) -> Dataset:
-    """Gives the network the data's classes, or its own classes to data that have some of them."""
-    if len(network.classes) != outputs or not set(dataset.classes) <= set(network.classes):
-        numbers = tuple(map(str, range(outputs)))  # as in torch, label n is output n
-        is_numbered = dataset.ordered and {numbers[-1]} <= set(dataset.classes) < set(numbers)
-        if outputs != len(dataset.classes) and not is_numbered:
-            raise LenetError(
-                f"{name_of(network)} has {outputs} outputs, and {dataset.source} has "
-                f"{len(dataset.classes)} classes; give its last layer {len(dataset.classes)}"
-            )
-        network.classes = numbers if is_numbered else dataset.classes
-    return with_classes(dataset, network.classes)
-
-
-def as_given(network: Network, dataset: Dataset, classes: Sequence[str] | None) -> Dataset:
-    """For a network that was trained elsewhere: it gets the pictures as a plain loop gives them."""
-    own = getattr(network, "body", network)
-    retina = own.retina if isinstance(getattr(own, "retina", None), Retina) else None
-    if (
-        len({shape for samples in dataset.splits() for shape in samples.shapes()}) > 1
-        and not retina
-    ):
-        raise LenetError(f"the pictures of {dataset.source} differ in size or colour; {RETINA}")
-    dataset = stacked(dataset, math.inf).map(lambda samples: replace(samples, files=None))
-    pictures = dataset.train.pictures
-    channels, rows, columns = pictures.shape[1:]
-    retinas = [Retina((rows, columns), (rows, columns), 0, 1, channels)]
-    if retina:  # one of ours takes floats that have the size of its input as they are
-        is_input = pictures.is_floating_point() and pictures.shape[1:] == retina.shape
-        retinas = retinas if is_input and own is network else [retina]
-    outputs, fitting = _fit_retina(network, retinas), network.retina
-    fitting = as_in_torch(fitting, pictures, fitting.value(0), fitting.value(255))
-    network.retina, network.extent = replace(fitting, size=(channels, rows, columns)), None
-    network.classes = _order(network, dataset, outputs, classes)
-    return dataset
-
-
-def _order(
-    network: Network, dataset: Dataset, outputs: int, given: Sequence[str] | None
-) -> tuple[str, ...]:
-    """The class of each output."""
-    numbers = tuple(map(str, range(outputs)))
-    if given is None and network.classes:
-        return network.classes
-    classes = numbers if set(dataset.classes) < set(numbers) else dataset.classes
-    classes = classes if given is None else tuple(map(str, given))
-    if len(set(classes)) != outputs:
-        raise LenetError(
-            f"{name_of(network)} has {outputs} outputs, for {len(set(classes))} classes; "
-            "give classes=[...], the name of each output's class"
-        )
-    pairs = zip(classes, sorted(classes), strict=True)
-    if (
-        given is None
-        and not dataset.ordered
-        and (odd := next((p for p in pairs if p[0] != p[1]), None))
-    ):
-        raise LenetError(
-            f"output {classes.index(odd[0])} of {name_of(network)} could be the class {odd[0]!r}, "
-            f"or {odd[1]!r} as torchvision sorts them; give their order as classes=[...], "
-            "such as ImageFolder(...).classes"
-        )
-    return classes
-
-
-def seeded(recipe: Recipe, model: Module | None, classes: tuple[str, ...]) -> Network:
+def _seeded(recipe: Recipe, model: Module | None, classes: tuple[str, ...]) -> Network:
     torch.default_generator.manual_seed(recipe.seed)
     network = wrapped(construct(recipe.model, classes, recipe.options) if model is None else model)
     if isinstance(network, Swept) and recipe.loss != "string":
@@ -238,55 +151,3 @@ def seeded(recipe: Recipe, model: Module | None, classes: tuple[str, ...]) -> Ne
             "is none; subclass lenet.models.Swept, or choose another recipe"
         )
     return network
-
-
-def _fit_retina(network: Network, retinas: Iterable[Retina]) -> int:
-    """Takes the first retina on which the network runs. Returns the number of outputs."""
-    failures, before = [], network.retina
-    for retina in list(retinas):
-        network.retina = retina
-        try:
-            with torch.no_grad():
-                y = network.trial()
-        except NotImplementedError:
-            raise
-        except (RuntimeError, ValueError, AssertionError, IndexError) as error:
-            failures.append(f"{retina.shape}: {one_line(error)}")
-            continue
-        except (TypeError, AttributeError) as error:  # no matter of size
-            network.retina = before
-            raise LenetError(
-                f"{name_of(network)} fails when it is given only the pictures: {one_line(error)}; "
-                f"mend its forward, or {WRAP}"
-            ) from error
-        if not isinstance(y, torch.Tensor):
-            network.retina = before
-            raise LenetError(
-                f"{name_of(network)} returns a {type(y).__name__}; "
-                f"return only the scores, or {WRAP}"
-            )
-        if y.dim() == 2 and len(y) == 2:
-            return y.shape[1]
-        failures.append(f"{retina.shape}: for 2 it returns {tuple(y.shape)}, not (2, classes)")
-    network.retina = before
-    raise LenetError(
-        f"{name_of(network)} cannot take pictures of {failures[0]}; mend its sizes, or {RETINA}"
-    )
-
-
-def _retinas(network: Network, shape: tuple[int, ...], characters: bool) -> Iterator[Retina]:
-    """The sizes at which to show pictures of this shape to the network, the best first."""
-    (channels, rows, columns), known = shape, network.retina
-    if not isinstance(network, Wrapper):
-        retinas = [known if characters else replace(known, box=known.plane)]
-    elif isinstance(own := getattr(network.body, "retina", None), Retina):
-        retinas = [own]
-    else:
-        size = rows if rows == columns else (rows, columns)
-        retinas = [known] * bool(network.classes)  # a trained one keeps its size
-        retinas.append(Retina(size, size, 0, 1))
-        for side in USUAL_SIDES:  # 28 is padded to 32
-            retinas.append(Retina(side, min(side, SIDE) if characters else side, 0, 1))
-    for retina in retinas:
-        yield replace(retina, channels=channels)
-        yield replace(retina, channels=1 if channels == 3 else 3)

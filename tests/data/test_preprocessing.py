@@ -12,7 +12,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from torch import nn
-from torch.utils.data import Subset, TensorDataset
+from torch.utils.data import ConcatDataset, Subset, TensorDataset
 
 import lenet
 from lenet import LenetError
@@ -193,6 +193,30 @@ def test_an_own_module_gets_bytes_over_255_and_the_paper_as_padding(tmp_path, in
     assert np.allclose(x, expected, atol=1e-6)
 
 
+def test_a_mask_of_0_and_1_is_not_divided_by_255(tmp_path, ink):
+    masks = as_bytes(ink[0])
+    run = start(save(tmp_path, masks, ink[1]), linear(), pictures="whole")
+    assert np.array_equal(shown(run)[:, 0], masks[:TRAIN])
+    forms = masks[0], masks[0] * 1.0, masks[0] * 255
+    assert len({lenet.read(x, run.network).characters[0].candidates for x in forms}) == 1
+
+
+def test_a_module_that_trains_again_keeps_its_values(tmp_path, ink):
+    pictures, model = KINDS["sixteen bits"](*ink), linear()
+    first = start(save(tmp_path, pictures, ink[1]), model)
+    assert np.allclose(shown(first)[:, 0], pictures[:TRAIN] / 4095)
+    again = start(save(tmp_path, pictures // 2, ink[1]), first.model)
+    assert np.allclose(shown(again)[:, 0], pictures[:TRAIN] // 2 / 4095)
+
+
+@pytest.mark.parametrize("result", [lambda y: (y, y), lambda y: {"scores": y}, lambda y: [y]])
+def test_a_forward_that_returns_more_is_told_to_return_the_scores(mnist, result):
+    model = linear(10)
+    model.register_forward_hook(lambda module, x, y: result(y))
+    with pytest.raises(LenetError, match=r"returns a (tuple|dict|list); return only the scores"):
+        start(replace(mnist, train=mnist.test[:50]), model)
+
+
 def test_the_labels_show_whether_finding_the_ink_helps(ink):
     x, y = ink
 
@@ -273,6 +297,9 @@ def test_a_module_from_elsewhere_is_adapted_in_no_way(tmp_path):
     assert (model.given.min(), hasattr(model, "lenet_record")) == (1400, False)
     with pytest.raises(LenetError, match=r"cannot take pictures of \(1, 12, 12\).*retina"):
         lenet.evaluate(nn.Sequential(nn.Flatten(), nn.Linear(784, 9)), tmp_path / "a.npz")
+    lenet.evaluate(model, TensorDataset(torch.tensor(pictures).int() * 7, torch.arange(12)))
+    assert model.given.min() == 1400
+    lenet.evaluate(nn.Sequential(nn.Flatten(), nn.Linear(3 * 144, 9)), tmp_path / "a.npz")
     ours = LeNet5(9)
     lenet.evaluate(ours, tmp_path / "a.npz")
     assert (ours.retina, ours.extent) == (Retina(), 20 / 28)
@@ -335,9 +362,34 @@ def test_a_random_transform_is_drawn_anew_and_the_held_out_stay_held_out(tmp_pat
     for again in (data, Noisy(lambda: 0.0)):
         scored = evaluation_set(run.network, again).samples.pictures[:, 0, 0, 0]
         assert set(scored.floor().tolist()) == held
-    if noise != "its own":
-        some = evaluation_set(run.network, Subset(data, range(20))).samples.pictures[:, 0, 0, 0]
+        some = evaluation_set(run.network, Subset(again, range(20))).samples.pictures[:, 0, 0, 0]
         assert set(some.floor().tolist()) == held & set(range(20))
+
+
+def scored(run, data):
+    run.network.provenance = run.data.provenance
+    return set(evaluation_set(run.network, data).samples.pictures[:, 0, 0, 0].floor().tolist())
+
+
+def test_samples_stay_known_within_another_dataset():
+    data, clean = Noisy(NOISES["torch"]), Noisy(lambda: 0.0)
+    for part in (Subset(data, range(5, 30)), ConcatDataset([Subset(data, range(9)), data])):
+        run = start(part, linear())
+        learnt = set(run.splits.train.pictures[:, 0, 0, 0].floor().tolist())
+        assert scored(run, data) == set(range(30)) - learnt
+        assert not isinstance(part, Subset) or scored(run, clean) == set(range(30)) - learnt
+
+
+def test_another_dataset_of_the_same_length_is_new():
+    run = start(Noisy(NOISES["torch"]), linear())
+    other = [(torch.full((1, 4, 4), n + 30.0), n % 3) for n in range(30)]
+    assert len(scored(run, other)) == 30
+
+
+def test_a_sample_that_comes_twice_is_drawn_twice(tmp_path):
+    data = Noisy(NOISES["torch"])
+    _, (batch,) = trained_on(ConcatDataset([data, data]), tmp_path, epochs=1)
+    assert len(batch.unique()) == len(batch) > len(batch.floor().unique())
 
 
 def test_a_run_on_a_random_transform_resumes_to_the_same_bits(tmp_path):

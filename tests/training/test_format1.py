@@ -82,7 +82,7 @@ def test_a_run_that_starts_from_it_says_if_its_samples_are_unknown(train, tmp_pa
     old["training"]["recipe"]["data"] = str(tmp_path / "gone.csv")
     torch.save(old, tmp_path / "old.pt")
     train(recipe="lenet1", init=tmp_path / "old.pt")
-    assert "the starting weights trained on are not recognised" in "".join(capsys.readouterr())
+    assert "samples that it trained on are not recognised" in "".join(capsys.readouterr())
 
 
 def test_weights_alone_open_and_start_a_run(train, tmp_path):
