@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 import lenet
+from benchmarks.twin import stock_twin
 from lenet import functional as LF
 from lenet.checking import stock
 from lenet.data.retina import present
@@ -40,7 +41,7 @@ def in_torch(name: str, training: bool, size: int, device: torch.device) -> Call
     model: torch.nn.Module = LeNet5().to(device)
     loss: Callable[..., Tensor] = LF.rbf_map_loss
     if name in STOCK:
-        model, loss = stock.twin(model).to(device), stock.rbf_map_loss
+        model, loss = stock_twin(model).to(device), stock.rbf_map_loss
     if name == "stock channels-last":
         model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         x = torch.empty_like(x, memory_format=torch.channels_last).copy_(x)
@@ -85,7 +86,7 @@ def in_onnx_runtime(training: bool, size: int, device: torch.device) -> Call:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "lenet5.onnx"
         torch.onnx.export(
-            stock.twin(LeNet5()).eval(), (x,), path, external_data=False, verbose=False
+            stock_twin(LeNet5()).eval(), (x,), path, external_data=False, verbose=False
         )
         session = onnxruntime.InferenceSession(path.read_bytes(), options)
     return partial(session.run, None, {session.get_inputs()[0].name: x.numpy()})

@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 from torch.utils.tensorboard import SummaryWriter
 from torchvision import transforms
 
+from benchmarks.twin import stock_twin
 from lenet.checking import stock
 from lenet.data.dataset import Samples
 from lenet.data.sources import open_dataset
@@ -51,7 +52,7 @@ def usual_epoch(device: torch.device) -> float:
     affine = transforms.RandomAffine(8, translate=(0.05, 0.05), scale=(0.9, 1.1), shear=6)
     train = DataLoader(Pictures(splits.train, affine), RECIPE.batch_size, shuffle=True)
     validation = DataLoader(Pictures(splits.validation), 1000)
-    model = stock.twin(LeNet5()).to(device)
+    model = stock_twin(LeNet5()).to(device)
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
     with tempfile.TemporaryDirectory() as folder, SummaryWriter(folder) as writer:
         started = time.perf_counter()

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 from unittest import mock
 
@@ -22,6 +23,7 @@ class Call:
     f: Any
     module: Module | None
     code: Callable[..., Any]  # takes `arguments`
+    holding: Callable[..., Any]  # runs other code while the Module has the tensors that `code` got
     arguments: list[Any]
     names: list[str]
     given: int  # how many of the arguments the caller gave
@@ -36,6 +38,7 @@ def call_of(
     """While f runs, the tensors of `module` are arguments too. By default it is f's own."""
     owner = getattr(f, "__self__", f)
     f = owner if is_function(owner) and f == owner.apply else f
+    f = type(f) if isinstance(f, Function) else f
     if not (is_function(f) or (callable(f) and not inspect.isclass(f))):
         raise LenetError(
             f"{f!r} cannot be checked; give a Function's class, an instance of a Module, a custom "
@@ -53,20 +56,21 @@ def call_of(
     parameters = {} if module is None else dict(module.named_parameters())
     state = {} if module is None else parameters | dict(module.named_buffers())
     target = f.apply if is_function(f) else f
-    holder = _Holder(module, target)
+    if any(map(torch.nn.parameter.is_lazy, state.values())):
+        raise LenetError(f"{name_of(f)} is lazy, and has no parameters yet; call it once first")
+    holder, latest = _Holder(module), dict[str, Tensor]()
+
+    def holding(code: Callable[[], Any]) -> Any:
+        return torch.func.functional_call(holder, latest, code) if state else code()
 
     def code(*flat: Any) -> Any:
         arguments = list(flat)
         for i, layout in sparse.items():  # of which only the stored entries reach f
             arguments[i] = (arguments[i] * (dense[i] != 0)).to_sparse(layout=layout)
-        if is_plain and not state:
-            return target(*arguments)
+        latest.update(zip((f"module.{k}" for k in state), arguments[len(given) :], strict=True))
         values = pytree.tree_unflatten(arguments[: len(given)], spec)
-        positional = tuple(values.pop(name) for name in list(named)[: len(args)])
-        if not state:
-            return target(*positional, **values)
-        tensors = {f"module.{k}": x for k, x in zip(state, arguments[len(given) :], strict=True)}
-        return torch.func.functional_call(holder, tensors, positional, values)
+        positional = [values.pop(name) for name in list(named)[: len(args)]]
+        return holding(lambda: target(*positional, **values))
 
     arguments = [*given, *state.values()]
     inputs = [i for i in range(len(given) + len(parameters)) if is_float(arguments[i])]
@@ -82,7 +86,8 @@ def call_of(
         and not sparse
     )
     skipped = [i for i in inputs if i not in asked]
-    return Call(f, module, code, dense, [*names, *state], len(given), asked, skipped, direct)
+    names += state
+    return Call(f, module, code, holding, dense, names, len(given), asked, skipped, direct)
 
 
 @contextmanager
@@ -101,10 +106,22 @@ def applied_functions() -> Iterator[list[tuple[Any, tuple[Any, ...]]]]:
 class _Holder(Module):
     """Lets `functional_call` run any code while a Module's tensors are replaced."""
 
-    def __init__(self, module: Module | None, code: Callable[..., Any]) -> None:
+    def __init__(self, module: Module | None) -> None:
         super().__init__()
         self.module = module
-        self.forward = lambda *args, **kwargs: code(*args, **kwargs)
+
+    def forward(self, code: Callable[[], Any]) -> Any:
+        return code()
+
+
+def contents(value: Any) -> list[Any]:
+    """What is in its lists and dicts, and in the attributes of a dataclass or any other object."""
+    found, seen = pytree.tree_leaves(value), set()
+    for x in found:  # which grows
+        if not (isinstance(x, Tensor | type | ModuleType) or id(x) in seen):
+            seen.add(id(x))
+            found += pytree.tree_leaves(object.__getstate__(x))
+    return found
 
 
 def name_of(f: Any) -> str:

@@ -1,21 +1,24 @@
 """The usual causes of a wrong gradient. One is named only if undoing it makes every entry right."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
 
+from lenet.checking.differences import Differences
 from lenet.checking.trial import Trial
 from lenet.checking.truth import Truth
 from lenet.checking.vectors import flat, shaped
 from lenet.errors import LenetError
 
 NOT_FINITE = "backward returns NaN or infinity: look for 0/0, log 0 or an overflow"
-MOST_INPUTS = 8  # to rearrange: each takes several passes, and a network has hundreds
+MOST_INPUTS = 8  # or outputs, to try: each takes several passes, and a network has hundreds
 
 Change = Callable[[Tensor], Tensor]
 
@@ -72,8 +75,10 @@ def likely_cause(c: Comparison) -> str:
     if c.truth.is_flat:
         return (
             "forward is flat here, so the true gradient is 0. For a straight-through estimator, or "
-            "code that rounds to half precision, give a reference"
+            "code that rounds inside, give a reference"
         )
+    if _is_random(c):
+        return "backward gives another gradient each time: save what forward drew, and use that"
     if (c.claimed == c.claimed[0]).all():
         return "backward ignores the gradient that it is given: multiply by it"
     if (c.claimed[-1] + c.claimed[0]).norm() > 1e-5 * c.claimed[0].norm():
@@ -82,7 +87,7 @@ def likely_cause(c: Comparison) -> str:
             "look for an absolute value or a norm in place of a sum"
         )
     rearranged = _rearranged_result, _rearranged_input, _forward_again
-    searches = _factor, _conjugate, out_of_order, *rearranged
+    searches = _factor, _conjugate, out_of_order, *rearranged, _clipped, _ignored_output
     return next(filter(None, (search(c) for search in searches)), "")
 
 
@@ -94,6 +99,30 @@ def shape_cause(returned: torch.Size, expected: torch.Size) -> str:
     if returned[len(returned) - len(expected) :] == expected:
         return "a sum is missing, or keeps its axis: what is shared gets the sum of the gradients"
     return "a gradient must have the shape of its input"
+
+
+def _is_random(c: Comparison) -> bool:
+    with mock.patch.dict(c.trial.seeds, backward=0), suppress(LenetError):
+        again = flat(c.trial.gradients(c.trial.split(c.trial.δ[0]))[c.position])
+        return bool(again.dist(c.claimed[0]) > c.trial.precision.tolerance * again.norm())
+    return False
+
+
+def _clipped(c: Comparison) -> str:
+    def from_small(draw: int) -> Tensor:
+        return 256 * c.trial.gradients(c.trial.split(c.trial.δ[draw] / 256))[c.position]
+
+    return "backward clips: it is right only for a small gradient" * c.is_right(from_small)
+
+
+def _ignored_output(c: Comparison) -> str:
+    trial = c.trial
+    for k, output in enumerate(trial.live if 1 < len(trial.live) <= MOST_INPUTS else ()):
+        others = torch.cat([torch.full_like(flat(y), j != k) for j, y in enumerate(trial.outputs)])
+        if Differences(trial, trial.δ * others).truth(c.position, c.claimed).fits(c.claimed):
+            remedy = "add its share, or call ctx.mark_non_differentiable on it"
+            return f"backward ignores the gradient of output {output}: {remedy}"
+    return ""
 
 
 def _factor(c: Comparison) -> str:

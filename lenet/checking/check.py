@@ -6,10 +6,17 @@ from dataclasses import replace
 from typing import Any
 from unittest import mock
 
-from lenet.checking.calls import applied_functions, call_of, is_function, name_of
-from lenet.checking.differences import Differences, drops_to_float32
+from lenet.checking.calls import (
+    applied_functions,
+    call_of,
+    contents,
+    is_float,
+    is_function,
+    name_of,
+)
+from lenet.checking.differences import Differences, drops_to_float32, rounded_to
 from lenet.checking.loading import examples_of, isolated
-from lenet.checking.reference import Reference, reference_for, rounded_to, same_output
+from lenet.checking.reference import Reference, reference_for, same_output, shared_functions
 from lenet.checking.report import FAILED, SKIPPED, Report, Row, failures
 from lenet.checking.second import second_derivatives
 from lenet.checking.trial import Trial
@@ -101,11 +108,12 @@ def _gradients(trial: Trial, reference: Reference | None) -> list[Row]:
     if trial.y.dist(trial.value()) > trial.precision.tolerance * trial.y.norm():
         raise LenetError(
             f"{forward} gives another output each time; keep no state between calls, and draw "
-            "random numbers from torch, which is seeded"
+            "random numbers from the default generators, which are seeded"
         )
     with suppress(LenetError):  # if autograd refuses the gradients, `judge` will say why
         if trial.precision is FLOAT64 and drops_to_float32(trial):
             trial.precision = FLOAT32
+    trial.precision = rounded_to(trial)
     remedy = "say so with ctx.mark_dirty, and return it; or work on a copy"
     rows = [
         Row("in place", FAILED, f"forward changes {trial.names[i]} unknown to autograd", remedy)
@@ -113,8 +121,8 @@ def _gradients(trial: Trial, reference: Reference | None) -> list[Row]:
     ]
     if reference is None:
         return rows + judge(trial, Differences(trial, trial.δ).truth)
-    trial.precision = rounded_to(reference)
-    return rows + same_output(reference) + judge(trial, reference.truth)
+    rows += same_output(reference) + shared_functions(reference)
+    return rows + judge(trial, reference.truth)
 
 
 def _left_out(trial: Trial) -> Iterator[Row]:
@@ -124,6 +132,10 @@ def _left_out(trial: Trial) -> Iterator[Row]:
     for x in trial.held:
         reason = f"{trial.name} holds it; give it as an argument, or give its Module"
         yield Row(f"? {tuple(x.shape)}", SKIPPED, f"not checked: {reason}")
+    for name, value in zip(trial.names, trial.arguments, strict=True):
+        if any(map(is_float, contents(value)[1:])) and not is_float(value):
+            reason = f"it has tensors inside a {type(value).__name__}; give them as arguments"
+            yield Row(name, SKIPPED, f"not checked: {reason}")
     for k in trial.detached:
         yield Row(f"output {k}", SKIPPED, "not checked: it has no gradient")
     masks = {label_of(trial, i): int((~trial.arguments[i].isfinite()).sum()) for i in trial.asked}

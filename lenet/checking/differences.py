@@ -5,6 +5,7 @@ or a kink bends it. So the step grows, and each output keeps the one at which it
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +14,16 @@ from torch import Tensor
 
 from lenet.checking.trial import Trial
 from lenet.checking.truth import Truth, truth_of
-from lenet.checking.vectors import FLOAT32, finite, flat, rms, signed, size_of
+from lenet.checking.vectors import (
+    FLOAT32,
+    PRECISIONS,
+    Precision,
+    finite,
+    flat,
+    rms,
+    signed,
+    size_of,
+)
 from lenet.errors import LenetError
 
 MOST_ENTRIES = 200  # in all the inputs, for each to be moved on its own
@@ -180,6 +190,20 @@ def drops_to_float32(trial: Trial) -> bool:
     return cast_back or any(2e-9 < _roughness(tensor) < 1e-5 for tensor in series)
 
 
+def rounded_to(trial: Trial) -> Precision:
+    """Half precision, if the outputs are rounded to it inside: they have no more bits than it has,
+    and most need one of its last two, as whole numbers or a quantiser's few levels do not."""
+    for dtype, precision in PRECISIONS.items():
+        if precision > max(trial.precision, FLOAT32) and trial.y.equal(trial.y.to(dtype).double()):
+            with suppress(LenetError):  # off the example, whose own entries may be round numbers
+                points = (trial.forward(leaves) for _, leaves in _nearby(trial, 3e-3))
+                y = torch.cat([_sample(y) for outputs in points for y in outputs])
+                bits = y[y != 0].frexp().mantissa * 2 / precision.epsilon
+                if not (bits % 1).any() and (bits % 4 > 0).double().mean() > 0.5:
+                    return precision
+    return trial.precision
+
+
 def _noise(trial: Trial) -> Tensor:
     """How far rounding may have moved each entry of y."""
     points, noise = _nearby(trial, 2 * trial.precision.step), []
@@ -204,9 +228,11 @@ def _sample(x: Tensor) -> Tensor:
 
 def _roughness(series: Tensor) -> float:
     """The relative noise in the columns. A fourth difference takes out a smooth curve, and the
-    median a kink; of unit noise, they leave 5.6."""
-    noise = series.diff(4, dim=0).abs().median(0).values / 5.6
-    return float(finite(noise.norm() / series[0].norm()))
+    median a kink. If a sixth leaves far less, the rest was curve too. Of unit noise, they leave 5.6
+    and 20."""
+    fourth, sixth = (series.diff(n, dim=0).abs().median(0).values.norm() for n in (4, 6))
+    noise = fourth / 5.6 if sixth > fourth / 4 else sixth / 20
+    return float(finite(noise / series[0].norm()))
 
 
 def _joined(slopes: Sequence[Slope], lengths: Tensor) -> Slope:

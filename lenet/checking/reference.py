@@ -12,7 +12,7 @@ from lenet.checking.calls import Call, call_of
 from lenet.checking.report import FAILED, SKIPPED, Row
 from lenet.checking.trial import Trial
 from lenet.checking.truth import Truth, truth_of
-from lenet.checking.vectors import PRECISIONS, Precision, finite, flat, rms
+from lenet.checking.vectors import finite, flat, rms
 from lenet.errors import LenetError
 
 
@@ -47,20 +47,17 @@ def reference_for(trial: Trial, f: Any, args: Sequence[Any], kwargs: Any) -> Ref
     return Reference(trial, trials[-1:] if trials[-1].is_random() else trials)
 
 
-def rounded_to(reference: Reference) -> Precision:
-    """The coarsest precision that holds the output exactly, if that is why it is not the
-    reference's: the code has then dropped to it inside."""
-    y, true, precision = reference.trial.y, reference.trials[0].y, reference.trial.precision
-    for dtype, coarser in PRECISIONS.items():
-        fits = y.equal(y.to(dtype).double()) and not true.equal(true.to(dtype).double())
-        if fits and (y - true).abs().max() <= 2 * coarser.epsilon * true.abs().max():
-            precision = max(precision, coarser)
-    return precision
+def shared_functions(reference: Reference) -> list[Row]:
+    """A Function that both sides apply agrees with itself, right or wrong."""
+    trial, finding = reference.trial, "not checked: the reference applies it too"
+    shared = trial.functions() & reference.trials[0].functions()
+    rows = [Row(f.__name__, FAILED if f is trial.call.f else SKIPPED, finding) for f in shared]
+    return sorted(rows, key=lambda row: row.label)
 
 
 def same_output(reference: Reference) -> list[Row]:
     """It must be, unless the reference can only be meant for its gradient: because the output is
-    flat where the reference's moves, or is a negative multiple of it."""
+    flat where the reference's moves, or is an input as it came, and the reference's is reversed."""
     trial, best, precision = reference.trial, reference.trials[0], reference.trial.precision
     y, true, lost = trial.y, best.y, finite(reference.trials[-1].y - best.y).abs().max()
     gap, factor = (y - true).abs().max(), y @ true / (y @ y)
@@ -68,9 +65,11 @@ def same_output(reference: Reference) -> list[Row]:
     if gap <= slack and trial.masked.equal(best.masked):
         return []
     nudged = {i: flat(trial.arguments[i]) * (1 - 2 * precision.step) for i in trial.asked}
-    is_flat = (trial.value(nudged) == y)[best.value(nudged) != true].double().mean() > 0.9
+    moves = (best.value(nudged) - true).abs() > precision.step / 1000 * true.abs().max()
+    is_flat = (trial.value(nudged) == y)[moves].double().mean() > 0.9 and y.any()
+    is_input = any(y.equal(flat(trial.arguments[i])) for i in trial.asked)
     finding = f"the output is up to {gap:.3g} from the reference's"
-    if (is_flat and y.any()) or (factor < 0 and (factor * y - true).abs().max() <= slack):
+    if is_flat or (is_input and factor < 0 and (factor * y - true).abs().max() <= slack):
         return [Row("forward", SKIPPED, f"not checked: {finding}")]
     remedy = "if only its gradient is meant, let the reference return r + (y - r).detach()"
     return [Row("forward", FAILED, finding, f"mend forward; {remedy}")]

@@ -1,5 +1,6 @@
 """What a check found, as a value for an assertion and as text."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lenet.checking.vectors import FLOAT64, Precision
+from lenet.errors import LenetError
 
 # Only FAILED fails a report. WRONG and NONE are for what a Function need not have. ABSENT is for
 # what it does not claim to have, and SKIPPED for a value that was left out.
@@ -106,6 +108,12 @@ def table(rows: Sequence[Row]) -> list[str]:
         if row.cause:
             lines.append(f"{'':{width + 10}}{row.cause}")
     return lines
+
+
+def in_brief(error: LenetError) -> str:
+    """The pass that raised, and the first sentence, since some of torch's errors fill a page."""
+    inner = error.__cause__ if isinstance(error.__cause__, LenetError) else error
+    return re.sub(r"\. .*(?=; see )", "", str(inner))
 
 
 def percent(fraction: float) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from torch import Tensor
 
 from lenet.checking.differences import Differences, sizes_of
-from lenet.checking.report import NONE, OK, SECOND_ORDER, SKIPPED, WRONG, Row
+from lenet.checking.report import NONE, OK, SECOND_ORDER, SKIPPED, WRONG, Row, in_brief
 from lenet.checking.trial import Trial
 from lenet.checking.vectors import flat, rms, signed, size_of
 from lenet.errors import LenetError
@@ -36,7 +36,7 @@ def second_derivatives(trial: Trial) -> Row:
         rates, second.precision = second.gradients(second.split(weights)), trial.precision
         differences = Differences(second, weights[None])
     except LenetError as error:  # not WRONG: autograd raises, and gives no false number
-        return row(NONE, str(error.__cause__ if isinstance(error.__cause__, LenetError) else error))
+        return row(NONE, in_brief(error))
 
     rounding = trial.precision.negligible * float(second.y.norm()) + trial.zero(trial.asked[0])
     for i in second.asked:

@@ -1,16 +1,12 @@
 """Each of our layers and losses made of torch's own operations, with autograd's backward."""
 
-import copy
 from itertools import groupby, product
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn import Module
 
-from lenet import nn
 from lenet.functional import NO_CHARACTER
-from lenet.functional._checks import pair
 
 
 def conv2d_same(x: Tensor, w: Tensor, b: Tensor, stride: int, padding: str) -> Tensor:
@@ -86,64 +82,3 @@ def string_loss(y: Tensor, texts: Tensor) -> Tensor:
     repeats = (texts[:, 1:] == texts[:, :-1]) & (texts[:, 1:] >= 0)
     fits = (texts >= 0).sum(1) + repeats.sum(1) <= y.shape[1]
     return forward_penalty(-(-y[fits]).log_softmax(2), texts[fits]).sum() / len(y)
-
-
-class Twin(Module):
-    """A copy of one of our layers that computes with stock operations."""
-
-    def __init__(self, layer: Module) -> None:
-        super().__init__()
-        self.layer = copy.deepcopy(layer)
-        if type(layer) in (nn.BatchNorm1d, nn.BatchNorm2d):  # torch's have the same attributes
-            self.layer.__class__ = getattr(torch.nn, type(layer).__name__)
-        if isinstance(layer, nn.SparseConv2d):  # found once, as a careful stock model would
-            self.register_buffer("cells", layer.table.flatten().nonzero()[:, 0], persistent=False)
-
-    def forward(self, x: Tensor) -> Tensor:
-        match layer := self.layer:
-            case nn.Conv2d():
-                return F.conv2d(x, layer.weight, layer.bias, layer.stride, layer.padding)
-            case nn.SparseConv2d():
-                full = layer.weight.new_zeros(layer.table.numel(), *layer.weight.shape[1:])
-                full = full.index_copy(0, self.get_buffer("cells"), layer.weight)
-                full = full.unflatten(0, layer.table.shape)
-                return F.conv2d(x, full, layer.bias, layer.stride, layer.padding)
-            case nn.Linear():
-                return F.linear(x, layer.weight, layer.bias)
-            case nn.Subsample():
-                return subsample(x, layer.weight, layer.bias)
-            case nn.AvgPool2d():
-                return F.avg_pool2d(x, layer.kernel_size, layer.stride, layer.padding)
-            case nn.MaxPool2d():
-                return F.max_pool2d(x, layer.kernel_size, layer.stride, layer.padding)
-            case nn.LocalResponseNorm():
-                return F.local_response_norm(x, layer.size, layer.alpha, layer.beta, layer.k)
-            case nn.RepeatMaps():
-                return x.repeat_interleave(layer.copies, 1)
-            case nn.Pad2d():
-                rows, columns = pair("Pad2d", "padding", layer.padding, 0)
-                return F.pad(x, (columns, columns, rows, rows), value=layer.value)
-            case nn.UnitBias():
-                return x + layer.bias
-            case nn.Squash():
-                return squash(x)
-            case nn.Sigmoid():
-                return torch.sigmoid(x)
-            case nn.Tanh():
-                return torch.tanh(x)
-            case nn.Dropout():
-                return F.dropout(x, layer.p, layer.training)
-            case nn.ReLU():
-                return F.relu(x)
-            case nn.SweptRBF():
-                return (x[:, :, None] - layer.centers).square().sum(3) / layer.temperature
-            case nn.RBF():
-                return rbf(x, layer.centers)
-            case nn.Flatten() | nn.Positions() | torch.nn.BatchNorm1d() | torch.nn.BatchNorm2d():
-                return layer(x)
-        raise TypeError(f"{type(layer).__name__} has no stock twin")
-
-
-def twin(model: Module) -> torch.nn.Sequential:
-    """The same network, with copies of its parameters in the same order, in stock operations."""
-    return torch.nn.Sequential(*(Twin(layer) for layer in nn.steps(model)))

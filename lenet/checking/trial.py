@@ -1,16 +1,18 @@
 """A call run forward and backward in one precision, with whatever goes wrong put into words."""
 
+import random
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
+from unittest import mock
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
 from lenet import user_code
-from lenet.checking.calls import Call, file_of, is_float, name_of
+from lenet.checking.calls import Call, contents, file_of, is_float, name_of
 from lenet.checking.vectors import FLOAT32, FLOAT64, SEED, coarsest, flat, shaped, signed, size_of
 from lenet.errors import LenetError
 
@@ -31,7 +33,9 @@ class Trial:
         watch: Callable[[str], AbstractContextManager[Any]] = nullcontext,
     ) -> None:
         self.call, self.names, self.asked, self.watch = call, call.names, call.asked, watch
-        self.name, self.file, self.seed = name_of(call.f), file_of(call.f), SEED
+        self.name, self.file = name_of(call.f), file_of(call.f)
+        # With one seed for both, a backward pass that draws its own dropout mask would be right.
+        self.seeds = {"forward": SEED, "backward": SEED - 1}
         self.arguments = [_detached(x, in_float64) for x in call.arguments]
         self.input_precision = coarsest(self.arguments[i] for i in self.asked)
 
@@ -102,9 +106,8 @@ class Trial:
         return flat(*self.forward(self.leaves(replaced))).index_fill_(0, self.masked, 0)
 
     def is_random(self) -> bool:
-        self.seed += 1
-        other, self.seed = self.value(), SEED
-        return not other.equal(self.y)
+        with mock.patch.dict(self.seeds, forward=SEED - 2):
+            return not self.value().equal(self.y)
 
     def split(self, δ: Tensor) -> list[Tensor]:
         """δ in the shape and the dtype of each output."""
@@ -119,7 +122,8 @@ class Trial:
         found: Sequence[Tensor | None] = [None] * len(inputs)
         if used := [k for k, y in enumerate(outputs) if y.requires_grad]:
             parts = [outputs[k] for k in used], list(inputs.values()), [δs[k] for k in used]
-            found = self.run("backward", torch.autograd.grad, *parts, allow_unused=True, **options)
+            grad = partial(torch.autograd.grad, *parts, allow_unused=True, **options)
+            found = self.run("backward", self.call.holding, grad)  # it may run the Module again
         # Copies, since a backward pass may return a buffer that it will use again.
         return {
             i: torch.zeros_like(x) if gradient is None else _dense(gradient).clone()
@@ -156,15 +160,17 @@ class Trial:
                 )
         return found
 
-    def run(self, part: str, code: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def run(self, part: str, code: Callable[..., Any], *args: Any) -> Any:
         """Seeded, so that a layer like dropout draws the same every time."""
         on_cpu = self.arguments[self.asked[0]].is_cpu  # seeding every device takes far longer
-        (torch.default_generator if on_cpu else torch).manual_seed(self.seed)
+        rng = torch.default_generator if on_cpu else torch
+        for seed in (rng.manual_seed, np.random.seed, random.seed):
+            seed(self.seeds[part])
         default = torch.get_default_dtype()
         torch.set_default_dtype(torch.float64 if self.input_precision is FLOAT64 else default)
         try:
             with self.watch(what := f"{self.name}.{part}"):
-                return user_code.call(what, self.file, lambda: code(*args, **kwargs))
+                return user_code.call(what, self.file, code, *args)
         finally:
             torch.set_default_dtype(default)
 
@@ -177,11 +183,15 @@ class Trial:
                 waiting += [parent for parent, _ in node.next_functions]
                 yield node
 
+    def functions(self) -> set[type]:
+        """The Functions in the graph."""
+        return {node._forward_cls for node in self.graph() if hasattr(node, "_forward_cls")}
+
     def _all_outputs(self, copies: Sequence[Any]) -> Sequence[Any]:
         outputs = self.run("forward", self.call.code, *copies)
         if self.call.direct:  # its backward gets one δ for each entry of the tuple
             return outputs if isinstance(outputs, tuple) else (outputs,)
-        return tree_leaves(outputs)
+        return contents(outputs)
 
     def _returned(self, outputs: Sequence[Any], δs: list[Tensor]) -> dict[int, Any]:
         given = [torch.zeros_like(y) if torch.is_tensor(y) else None for y in outputs]

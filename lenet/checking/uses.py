@@ -3,6 +3,7 @@ right, they are the truth for each of these."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from torch.autograd import Function, forward_ad
 
 from lenet.checking.calls import is_function
 from lenet.checking.causes import NOT_FINITE
-from lenet.checking.report import ABSENT, FAILED, NONE, OK, WRONG, Row
+from lenet.checking.report import ABSENT, FAILED, NONE, OK, WRONG, Row, in_brief
 from lenet.checking.trial import Trial
 from lenet.checking.truth import truth_of
 from lenet.checking.vectors import Precision, finite, flat, shaped, signed
@@ -26,6 +27,7 @@ UNUSED = "an unused output's gradient is 0, or None after set_materialize_grads(
 JVP = "jvp must give the sum, over the inputs, of each tangent times that input's derivative"
 VMAP = "the rule must equal a loop over the batch, for any in_dims, and say where its own axis is"
 BATCHED = "jacrev, jacfwd and vectorised Jacobians send a batch of directions through at once"
+SHARED = "keep what backward needs on ctx: the class, or a global, is shared by every call"
 AGAIN = (
     "backward uses up something of its own. One pass is right, but not a second through the same "
     "graph, as after retain_graph=True"
@@ -67,6 +69,7 @@ class Uses:
                 self._row("frozen inputs", self._frozen(), FROZEN),
                 self._row("layouts", self._layouts(), LAYOUT),
                 self._row("unused outputs", self._unused(), UNUSED),
+                self._row("two calls", self._two_calls(), SHARED, NONE),
                 self._row("jvp", self._jvp(), JVP),
                 self._row("vmap", self._vmap(generated), VMAP, FAILED if has_rule else ABSENT),
                 self._row("batched", self._batched(), BATCHED, FAILED if generated else NONE),
@@ -81,10 +84,9 @@ class Uses:
     ) -> Row:
         try:
             finding, result = _first(use), differs
-        except LenetError as outer:
-            error = outer.__cause__ if isinstance(outer.__cause__, LenetError) else outer
+        except LenetError as error:
             absent = label in EXCUSES and EXCUSES[label] in str(error)
-            finding, result = str(error), ABSENT if absent else raises
+            finding, result = in_brief(error), ABSENT if absent else raises
         return (
             Row(label, result, f"{self.situation}, {finding}", cause) if finding else Row(label, OK)
         )
@@ -108,17 +110,27 @@ class Uses:
         trial, every = self.trial, range(len(self.δs))
         sets = {f"output {trial.live[k]}": [k] for k in every if len(every) > 1}
         for words, unused in (sets | {"every output": list(every)}).items():
-            self.situation, outputs = (
-                f"with {words} unused",
-                trial.forward(leaves := trial.leaves()),
-            )
-            outputs = [_Unused.apply(y) if k in unused else y for k, y in enumerate(outputs)]
+            self.situation = f"with {words} unused"
+            outputs = trial.forward(leaves := trial.leaves())
+            for k in unused:
+                outputs[k] = torch._C._functions.UndefinedGrad()(
+                    outputs[k]
+                )  # as torch's check does
             found = trial.differentiate(outputs, leaves, self.δs)
             if len(unused) < len(every):
                 expected = trial.gradients([δ * (k not in unused) for k, δ in enumerate(self.δs)])
             else:
                 expected = {i: 0 * g for i, g in self.plain.items()}
             yield self._differ(found, expected)
+
+    def _two_calls(self) -> Findings:
+        """As for a layer that is used twice in one network."""
+        self.situation, trial = "after another call of forward", self.trial
+        if trial.call.module is None:  # each of a Module's instances has a state of its own
+            outputs = trial.forward(leaves := trial.leaves())
+            with suppress(LenetError):  # the other values may be outside its domain
+                trial.forward(self._smaller(trial.asked))
+            yield self._differ(trial.differentiate(outputs, leaves, self.δs), self.plain)
 
     def _jvp(self) -> Findings:
         """δ · (J v) must equal (Jᵀ δ) · v."""
@@ -145,34 +157,36 @@ class Uses:
             ways["the last axis"] = given or trial.asked, -1
         for words, (batched, axis) in ways.items():
             self.situation = f"over {words}"
-            xs = {i: flat(trial.arguments[i]) for i in batched}
-            smaller = {i: x * (1 - signed(len(x), 8).abs() / 8) for i, x in xs.items()}
-            samples, leaves = [trial.leaves(), trial.leaves(smaller)], trial.leaves()
+            samples, leaves = [trial.leaves(), self._smaller(batched)], trial.leaves()
             for i in batched:
                 leaves[i] = torch.stack([s[i] for s in samples], axis).detach().requires_grad_()
             axes: Any = tuple(axis if i in batched else None for i in range(len(leaves)))
+            loop = _stacked(map(trial.forward, samples))
             mapped = torch.func.vmap(trial.apply, axes, randomness="same")
             outputs = trial.run("forward", mapped, *trial.copies(leaves))
-            loop = [trial.forward(sample) for sample in samples]
-            yield from map(partial(self._gap, "output"), outputs, _stacked(loop))
+            yield from map(partial(self._gap, "output"), outputs, loop)
             found = trial.differentiate(outputs, leaves, _stacked([self.δs, self.δs]))
-            a, b = (trial.differentiate(*run, self.δs) for run in zip(loop, samples, strict=True))
+            a, b = (trial.gradients(self.δs, sample) for sample in samples)
             both = {i: torch.stack([a[i], b[i]], axis) if i in batched else a[i] + b[i] for i in a}
             yield self._differ(found, both)
 
     def _batched(self) -> Findings:
         self.situation, trial = "given two gradients at once", self.trial
-        outputs, other = trial.forward(leaves := trial.leaves()), trial.gradients(self.other_δs)
+        other, outputs = trial.gradients(self.other_δs), trial.forward(leaves := trial.leaves())
         mapped = torch.func.vmap(partial(trial.differentiate, outputs, leaves))
         found = mapped(_stacked([self.δs, self.other_δs]))
         yield self._differ(found, {i: torch.stack([self.plain[i], other[i]]) for i in other})
 
     def _batched_jvp(self) -> Findings:
         self.situation, i = "given two tangents at once", self.trial.asked[0]
-        tangents = partial(self._tangents, self.trial.leaves())
-        vs = [self._direction(i, seed) for seed in (7, 8)]
-        loop = _stacked(tangents({i: v}) for v in vs)
-        found = self.trial.run("jvp", torch.func.vmap(tangents), {i: torch.stack(vs)})
+        leaves, vs = self.trial.leaves(), [self._direction(i, seed) for seed in (7, 8)]
+        loop = _stacked(self._tangents(leaves, {i: v}) for v in vs)
+
+        def f(x: Tensor) -> list[Tensor]:
+            return self.trial.forward([*leaves[:i], x, *leaves[i + 1 :]])
+
+        jvp = torch.func.vmap(lambda v: torch.func.jvp(f, (leaves[i],), (v,))[1], randomness="same")
+        found = self.trial.run("forward", jvp, torch.stack(vs))
         yield from map(partial(self._gap, "tangent"), found, loop)
 
     def _again(self) -> Findings:
@@ -187,6 +201,10 @@ class Uses:
             ]
             duals = map(forward_ad.unpack_dual, self.trial.forward(inputs))
             return [torch.zeros_like(y) if tangent is None else tangent for y, tangent in duals]
+
+    def _smaller(self, positions: list[int]) -> list[Any]:
+        xs = {i: flat(self.trial.arguments[i]) for i in positions}
+        return self.trial.leaves({i: x * (1 - signed(len(x), 8).abs() / 8) for i, x in xs.items()})
 
     def _direction(self, position: int, seed: int) -> Tensor:
         x = flat(like := self.trial.arguments[position])
@@ -253,15 +271,3 @@ def _stacked(samples: Iterable[Sequence[Tensor]]) -> list[Tensor]:
 
 def _permuted(δ: Tensor, order: list[int]) -> Tensor:
     return torch.empty_permuted(δ.shape, order, dtype=δ.dtype, device=δ.device).copy_(δ)
-
-
-class _Unused(Function):
-    """Sends no gradient back, as an output does that nobody used."""
-
-    @staticmethod
-    def forward(ctx: Any, y: Tensor) -> Tensor:
-        return y.clone()
-
-    @staticmethod
-    def backward(ctx: Any, δ: Tensor) -> None:
-        return None

@@ -1,11 +1,16 @@
 """`lenet.gradcheck(f, *args)` on each kind of f and of argument, and what its report says."""
 
+import random
+from dataclasses import dataclass
+
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn, randn
 
 import lenet
+from lenet import gradcheck
 from tests.checking.functions import failures, function, results
 
 Sine = function(torch.sin, lambda ctx, δ, x: δ * x.cos())
@@ -149,6 +154,7 @@ def test_a_detached_input_fails(f):
     ("arguments", "message"),
     [
         ((nn.ReLU, randn(3)), "an instance of a Module"),
+        ((nn.LazyLinear(2), randn(3)), "call it once first"),
         ((torch.sin, 0.5), "nothing to differentiate"),
         ((torch.mul, (randn(3), randn(3))), "give the arguments one by one"),
         ((torch.mm, randn(3), randn(3)), "mm.forward raised RuntimeError"),
@@ -163,3 +169,54 @@ def test_a_call_that_cannot_be_checked_is_refused(arguments, message):
 def test_it_works_where_autograd_is_off(mode):
     with mode():
         assert [bool(lenet.gradcheck(f, randn(3))) for f in (Sine, Doubled)] == [True, False]
+
+
+@dataclass
+class Pair:
+    first: object
+    second: object
+
+
+def test_tensors_inside_an_object_are_checked_in_an_output_and_named_in_an_argument():
+    for f in (Sine, Doubled):
+        report = gradcheck(lambda x, f=f: (x.exp(), Pair(1, Pair([f.apply(x)], None))), randn(3))
+        assert report.passed == (f is Sine)
+    report = gradcheck(lambda x, pair: x * pair.first, randn(3), Pair(randn(3), "text"))
+    assert (report.passed, results(report)["pair"]) == (True, "-")
+
+
+class Recomputed(torch.autograd.Function):
+    """A checkpoint that takes the layer's parameters as its own inputs."""
+
+    @staticmethod
+    def forward(ctx, layer, x, *parameters):
+        ctx.layer, ctx.x, ctx.parameters = layer, x, parameters
+        return layer(x)
+
+    @staticmethod
+    def backward(ctx, δ):
+        with torch.enable_grad():
+            y = ctx.layer(x := ctx.x.detach().requires_grad_())
+        return None, *torch.autograd.grad(y, [x, *ctx.parameters], δ)
+
+
+def test_a_backward_that_runs_the_module_again_finds_the_parameters_of_its_forward():
+    class Block(nn.Sequential):
+        def forward(self, x):
+            return Recomputed.apply(self[0], x, *self.parameters())
+
+    assert "passes, in float64" in gradcheck(Block(nn.Linear(2, 2)), randn(3, 2)).text
+
+
+@pytest.mark.parametrize(
+    "draw", [lambda: randn(5), lambda: torch.from_numpy(np.random.rand(5)), random.random]
+)
+def test_a_backward_must_use_the_random_numbers_that_forward_drew(draw):
+    kept = function(None, None)
+    kept.forward = staticmethod(lambda ctx, x: x * vars(ctx).setdefault("noise", draw()))
+    kept.backward = staticmethod(lambda ctx, δ: δ * ctx.noise)
+    states = random.getstate(), np.random.get_state()[1].tolist()
+    assert gradcheck(kept, randn(5))
+    redrawn = function(lambda x: x * draw(), lambda ctx, δ, x: δ * draw())
+    assert "another gradient each time" in repr(gradcheck(redrawn, randn(5)))
+    assert states == (random.getstate(), np.random.get_state()[1].tolist())

@@ -174,7 +174,9 @@ def test_a_gradient_of_zero_may_come_out_as_rounding(check):
 def test_every_output_counts(check):
     forward = "x.sin(), x.argmax(), x.square().sum(), 'text'"
     assert check(forward, "δ * x.cos() + more[1] * 2 * x")[0] == 0
-    assert check(forward, "δ * x.cos()")[0] == 1
+    status, out, _ = check(forward, "δ * x.cos()")
+    assert (status, "ignores the gradient of output 2" in out) == (1, True)
+    assert "ignores" not in check(forward, "δ * x.sin()")[1]
 
 
 def test_a_function_with_setup_context_and_a_module_beside_it(check_file, tmp_path):

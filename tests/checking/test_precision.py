@@ -92,6 +92,8 @@ Shifted = function(lambda x: x + 1, lambda ctx, δ, x: δ)
         (Reversed, lambda x: 1.5 * x.detach() - 0.5 * x, []),
         (Reversed, lambda x: -0.5 * x, []),
         (Reversed, lambda x: -x, ["input0"]),
+        (Rounded, lambda x: x + (x.floor() + 0.3 - x).detach(), ["forward"]),
+        (function(torch.neg, lambda ctx, δ, x: δ), lambda x: x, ["forward"]),
         (Shifted, lambda x: x, ["forward"]),
         (Halved, lambda x: x, ["forward"]),
     ],
@@ -191,9 +193,30 @@ def test_in_a_large_input_a_small_entry_does_not_hide_behind_the_others():
 
 def test_clipping_is_seen_under_a_single_output():
     layer = function(torch.sum, lambda ctx, δ, x: δ.clamp(-1, 1).expand_as(x))
-    assert not gradcheck(layer, randn(3))
+    assert "backward clips" in repr(gradcheck(layer, randn(3)))
 
 
 def test_a_mean_over_many_entries_is_resolved_in_float32():
     layer = function(lambda x: 3 + x.sin().mean(), lambda c, δ, x: δ * x.cos() / len(x), float32)
     assert 0 < gradcheck(layer, randn(100_000)).resolution < 0.01
+
+
+def test_half_precision_inside_is_not_taken_for_a_flat_function():
+    def layer(dtype, factor):
+        return function(lambda x: x.to(dtype).sin().double(), lambda c, δ, x: factor * δ * x.cos())
+
+    assert "passes, in float16" in gradcheck(layer(torch.float16, 1), randn(12)).text
+    assert not gradcheck(layer(torch.bfloat16, 0), randn(12))
+    assert "forward is flat" in gradcheck(Rounded, 40 * randn(12)).text
+
+
+def test_a_quick_curve_is_not_taken_for_rounding():
+    assert "passes, in float64" in gradcheck(torch.sin, torch.tensor([9e3, -2e4, 1.3e4])).text
+
+
+def test_a_function_cannot_be_its_own_reference():
+    assert failures(gradcheck(Halved, randn(3), reference=Halved.apply)) == ["Layer"]
+    report = gradcheck(
+        lambda x: 2 * Halved.apply(x), randn(3), reference=lambda x: Halved.apply(x) * 2
+    )
+    assert "not checked: the reference applies it too" in report.text

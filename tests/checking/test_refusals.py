@@ -26,7 +26,7 @@ def assert_refused(result, message):
         (["2 * x", "δ", "randn(3), 1"], "Layer.forward raised TypeError"),
         (["x @ x", "δ"], "Layer.forward raised RuntimeError.*line 9 of mine.py"),
         (["2 * x", "δ @ δ"], "Layer.backward raised RuntimeError.*line 14 of mine.py"),
-        (["x * __import__('random').random()", "δ"], "another output each time"),
+        (["x * __import__('random').SystemRandom().random()", "δ"], "another output each time"),
         (["x.argmax()", "None"], "nothing to differentiate"),
         (["x.log()", "δ / x"], "NaN or infinity; move the example"),
         (["2 * x", "δ, δ"], r"returns 2 values.*\(x\)"),

@@ -149,3 +149,24 @@ def test_code_that_differentiates_its_own_input_is_not_blamed_when_that_is_froze
         return torch.autograd.grad((x * w).sin().sum(), x, create_graph=True)
 
     assert gradcheck(slope, randn(2), randn(2))
+
+
+@pytest.mark.parametrize(("read", "failed"), [(lambda t: 1, []), (float, ["batched jvp"])])
+def test_a_jvp_beside_a_generated_rule(read, failed):
+    def jvp(ctx, dx):
+        return dx.cumsum(-1) + 0 * read(dx.sum())
+
+    layer = type("Layer", (Sums,), {"generate_vmap_rule": True, "jvp": staticmethod(jvp)})
+    assert failures(gradcheck(layer, randn(3, 2).T)) == failed
+
+
+def test_what_backward_needs_may_not_be_kept_where_the_next_call_overwrites_it():
+    last = {}
+    layer = function(lambda x: last.update(x=x) or x.sin(), lambda ctx, δ, x: δ * last["x"].cos())
+    assert failures(gradcheck(layer, randn(3))) == ["two calls"]
+
+
+def test_an_error_of_torchs_is_cut_to_its_first_sentence():
+    report = gradcheck(torch.nn.Embedding(3, 2, sparse=True), torch.tensor([1]))
+    assert report
+    assert len(report.text) < 600

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 import lenet
+from benchmarks.twin import stock_twin
 from lenet import exercises, models, nn
 from lenet import functional as LF
-from lenet.checking import stock
 from lenet.data.dataset import Samples
 from lenet.data.retina import present
 from lenet.explorer.description import LOSSES, describe
@@ -54,7 +54,7 @@ def test_every_number_is_torchs_under_the_runs_own_loss(build, loss, saved, pict
     layers = description["layers"]
     assert (description["wrong"], shown["error"]) == ([], "")
 
-    twins = [stock.twin(layer) for layer in subject.network]
+    twins = [stock_twin(layer) for layer in subject.network]
     outputs = [present(picture[None], subject.network.retina).requires_grad_()]
     for twin in twins:
         outputs.append(twin(outputs[-1]))

@@ -7,9 +7,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from benchmarks.twin import stock_twin
 from lenet import nn
 from lenet.checking.cases import TABLE
-from lenet.checking.stock import twin
 from tests.functional.parity import both_passes, every_network
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
@@ -108,7 +108,9 @@ def test_a_layer_is_rebuilt_from_its_attributes(kind, arguments, shape):
 @every(LIKE_TORCHS + OURS_ALONE)
 def test_a_stock_twin_behaves_like_its_layer(kind, arguments, shape):
     layer = kind(**arguments)
-    assert_close(behaviour(twin(layer), shape), behaviour(layer, shape), rtol=1e-11, atol=1e-11)
+    assert_close(
+        behaviour(stock_twin(layer), shape), behaviour(layer, shape), rtol=1e-11, atol=1e-11
+    )
 
 
 @every(LIKE_TORCHS + OURS_ALONE)

@@ -5,11 +5,11 @@ import torch
 from torch.func import grad, jacrev, vmap
 from torch.testing import assert_close
 
+from benchmarks.twin import stock_twin
 from lenet import functional as LF
 from lenet import nn
 from lenet.checking.cases import CASES
 from lenet.checking.measure import differentiable
-from lenet.checking.stock import twin
 from lenet.functional import convolution
 from lenet.models import LeNet1
 from tests.functional.parity import (
@@ -130,7 +130,7 @@ def test_a_new_batch_size_compiles_only_once_more(compile_whole):
 
 def test_a_compiled_network_draws_masks_and_updates_running_statistics(compile_whole):
     model = torch.nn.Sequential(nn.BatchNorm1d(3), nn.Dropout())
-    stock, x = twin(model), torch.randn(8, 3)
+    stock, x = stock_twin(model), torch.randn(8, 3)
     outputs = []
     for network in (compile_whole(model), stock):
         torch.manual_seed(0)

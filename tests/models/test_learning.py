@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
+from benchmarks.twin import stock_twin
 from lenet import functional as LF
 from lenet.checking import stock
 from lenet.models import MLP, BoostedLeNet4, LeNet5, Perceptron, SmallAlexNet
@@ -27,8 +28,8 @@ class Sum(torch.nn.ModuleList):
 
 def twin_of(model):
     if isinstance(model, BoostedLeNet4):
-        return Sum(stock.twin(net) for net in model.voters())
-    return stock.twin(model)
+        return Sum(stock_twin(net) for net in model.voters())
+    return stock_twin(model)
 
 
 @every_device

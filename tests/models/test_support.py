@@ -11,8 +11,8 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
 import lenet
+from benchmarks.twin import stock_twin
 from lenet import functional as LF
-from lenet.checking import stock
 from lenet.functional import convolution
 from lenet.models import LeNet5
 from lenet.training.team import import_before_the_group
@@ -53,7 +53,7 @@ def test_second_derivatives(model, x):
         return torch.autograd.grad(sum(g.square().sum() for g in first), [*net.parameters()])
 
     model.double()
-    assert_close(hessian_times_gradient(model), hessian_times_gradient(stock.twin(model)))
+    assert_close(hessian_times_gradient(model), hessian_times_gradient(stock_twin(model)))
 
 
 def test_the_kernels_refuse_second_derivatives(model, x):
@@ -70,7 +70,7 @@ def test_per_sample_gradients(prepare, model, x):
 
     found = vmap(grad(loss), (None, 0, 0))(dict(net.named_parameters()), x, LABELS)
     for n in range(len(x)):
-        expected = gradients(stock.twin(model), x[n, None], LABELS[n, None])
+        expected = gradients(stock_twin(model), x[n, None], LABELS[n, None])
         assert_same((g[n] for g in found.values()), expected)
 
 
@@ -100,7 +100,7 @@ def check_compiled(net, x, backend, monkeypatch):
     """With db planted at twice its value, to show that the graph holds our backward."""
     expected = {
         name: 2 * g if name in ("c1.0.bias", "c3.0.bias", "c5.0.bias") else g
-        for (name, _), g in zip(net.named_parameters(), gradients(stock.twin(net), x), strict=True)
+        for (name, _), g in zip(net.named_parameters(), gradients(stock_twin(net), x), strict=True)
     }
     monkeypatch.setattr(convolution, "bias_gradient", lambda δ: 2 * δ.sum((0, 2, 3)))
     torch.compiler.reset()
@@ -144,7 +144,7 @@ def test_ddp_reduces_every_gradient(prepare, model, x, one_rank):
         reduced.set_result(bucket.buffer() / 2)
         return reduced
 
-    expected = [g / 2 for g in gradients(stock.twin(model), x)]
+    expected = [g / 2 for g in gradients(stock_twin(model), x)]
     parallel = DistributedDataParallel(prepare(model))
     parallel.register_comm_hook(None, as_if_a_second_rank_had_zeros)
     for _ in range(2):  # it is the second step that complains of a gradient never reduced
