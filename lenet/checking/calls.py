@@ -114,14 +114,14 @@ class _Holder(Module):
         return code()
 
 
-def contents(value: Any) -> list[Any]:
-    """What is in its lists and dicts, and in the attributes of a dataclass or any other object."""
+def tensors_in(value: Any) -> list[Tensor]:
+    """In its lists and dicts, and in the attributes of a dataclass or any other object."""
     found, seen = pytree.tree_leaves(value), set()
     for x in found:  # which grows
         if not (isinstance(x, Tensor | type | ModuleType) or id(x) in seen):
             seen.add(id(x))
             found += pytree.tree_leaves(object.__getstate__(x))
-    return found
+    return [x for x in found if isinstance(x, Tensor)]
 
 
 def name_of(f: Any) -> str:

@@ -9,10 +9,10 @@ from unittest import mock
 from lenet.checking.calls import (
     applied_functions,
     call_of,
-    contents,
     is_float,
     is_function,
     name_of,
+    tensors_in,
 )
 from lenet.checking.differences import Differences, drops_to_float32, rounded_to
 from lenet.checking.loading import examples_of, isolated
@@ -133,7 +133,7 @@ def _left_out(trial: Trial) -> Iterator[Row]:
         reason = f"{trial.name} holds it; give it as an argument, or give its Module"
         yield Row(f"? {tuple(x.shape)}", SKIPPED, f"not checked: {reason}")
     for name, value in zip(trial.names, trial.arguments, strict=True):
-        if any(map(is_float, contents(value)[1:])) and not is_float(value):
+        if any(map(is_float, tensors_in(value))) and not is_float(value):
             reason = f"it has tensors inside a {type(value).__name__}; give them as arguments"
             yield Row(name, SKIPPED, f"not checked: {reason}")
     for k in trial.detached:

@@ -51,8 +51,8 @@ def shared_functions(reference: Reference) -> list[Row]:
     """A Function that both sides apply agrees with itself, right or wrong."""
     trial, finding = reference.trial, "not checked: the reference applies it too"
     shared = trial.functions() & reference.trials[0].functions()
-    rows = [Row(f.__name__, FAILED if f is trial.call.f else SKIPPED, finding) for f in shared]
-    return sorted(rows, key=lambda row: row.label)
+    result = FAILED if trial.call.f in (*shared, reference.trials[0].call.f) else SKIPPED
+    return [Row(name, result, finding) for name in sorted(f.__name__ for f in shared)]
 
 
 def same_output(reference: Reference) -> list[Row]:
@@ -77,7 +77,8 @@ def same_output(reference: Reference) -> list[Row]:
 
 def _paired(f: Any, call: Call, args: Sequence[Any], kwargs: Any) -> Call:
     """f on the arguments of `call`, which may include a Module's parameters. Another Module gets
-    their values, by name or else in order; a function may use the parameters themselves."""
+    their values, by name or else in order, and the buffers of the same name and shape; a function
+    may use the parameters themselves."""
     if call.module is None or not isinstance(f, Module):
         return replace(call_of(f, args, kwargs, call.module), asked=call.asked)
     ours, theirs = dict(call.module.named_parameters()), dict(f.named_parameters())
@@ -89,9 +90,11 @@ def _paired(f: Any, call: Call, args: Sequence[Any], kwargs: Any) -> Call:
         )
     order = [*range(call.given), *(call.given + partners.index(name) for name in theirs)]
     other, count = call_of(f, args, kwargs), len(order)
+    alike = {(name, x.shape): x for name, x in call.module.named_buffers()}
+    buffers = [alike.get((name, x.shape), x) for name, x in f.named_buffers()]
     return replace(
         other,
         code=lambda *arguments: other.code(*(arguments[i] for i in order), *arguments[count:]),
-        arguments=[*call.arguments[:count], *other.arguments[count:]],
+        arguments=[*call.arguments[:count], *buffers],
         asked=call.asked,
     )

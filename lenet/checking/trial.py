@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from lenet import user_code
-from lenet.checking.calls import Call, contents, file_of, is_float, name_of
+from lenet.checking.calls import Call, file_of, is_float, name_of, tensors_in
 from lenet.checking.vectors import FLOAT32, FLOAT64, SEED, coarsest, flat, shaped, signed, size_of
 from lenet.errors import LenetError
 
@@ -49,7 +49,11 @@ class Trial:
         ]
         floats = [k for k, y in enumerate(outputs) if is_float(y) and y.numel()]
         self.live = [k for k in floats if outputs[k].requires_grad][: 1 if first_output else None]
-        self.detached = [k for k in floats if not outputs[k].requires_grad]
+        self.detached = [  # as is all that a Function returns inside a list
+            k
+            for k, y in enumerate(outputs)
+            if any(is_float(x) and x.numel() and not x.requires_grad for x in tensors_in(y))
+        ]
         if not self.live:
             raise LenetError(
                 f"{self.name}.forward returns nothing to differentiate; return a floating-point "
@@ -191,7 +195,7 @@ class Trial:
         outputs = self.run("forward", self.call.code, *copies)
         if self.call.direct:  # its backward gets one δ for each entry of the tuple
             return outputs if isinstance(outputs, tuple) else (outputs,)
-        return contents(outputs)
+        return tensors_in(outputs)
 
     def _returned(self, outputs: Sequence[Any], δs: list[Tensor]) -> dict[int, Any]:
         given = [torch.zeros_like(y) if torch.is_tensor(y) else None for y in outputs]

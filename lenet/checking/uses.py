@@ -21,6 +21,7 @@ from lenet.errors import LenetError
 
 Findings = Iterator[str]  # for each situation in turn, what goes wrong in it, or nothing
 
+EMPTY = "part of a tensor from torch.empty is read before it is written; start from zeros"
 FROZEN = "entry i of ctx.needs_input_grad is for argument i; save what each gradient needs"
 LAYOUT = "autograd promises no layout: use reshape for view, and contiguous() before a kernel"
 UNUSED = "an unused output's gradient is 0, or None after set_materialize_grads(False): allow both"
@@ -66,6 +67,7 @@ class Uses:
         has_rule = generated or rule not in (None, Function.vmap)
         with warnings.catch_warnings(action="ignore"):  # that vmap falls back to a loop
             return [
+                self._row("empty tensors", self._empty(), EMPTY),
                 self._row("frozen inputs", self._frozen(), FROZEN),
                 self._row("layouts", self._layouts(), LAYOUT),
                 self._row("unused outputs", self._unused(), UNUSED),
@@ -90,6 +92,16 @@ class Uses:
         return (
             Row(label, result, f"{self.situation}, {finding}", cause) if finding else Row(label, OK)
         )
+
+    def _empty(self) -> Findings:
+        """Fresh memory is often 0 by luck. In its deterministic mode, torch fills it with NaN."""
+        self.situation, mode = "with NaN in fresh memory", torch.get_deterministic_debug_mode()
+        torch.set_deterministic_debug_mode(mode or "warn")
+        try:
+            found = self.trial.gradients(self.δs)
+        finally:
+            torch.set_deterministic_debug_mode(mode)
+        yield self._differ(found, self.plain)
 
     def _frozen(self) -> Findings:
         asked, names = set(self.trial.asked), self.trial.names

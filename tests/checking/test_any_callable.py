@@ -220,3 +220,8 @@ def test_a_backward_must_use_the_random_numbers_that_forward_drew(draw):
     redrawn = function(lambda x: x * draw(), lambda ctx, δ, x: δ * draw())
     assert "another gradient each time" in repr(gradcheck(redrawn, randn(5)))
     assert states == (random.getstate(), np.random.get_state()[1].tolist())
+
+
+def test_a_list_that_a_function_returns_is_named_as_unchecked():
+    layer = function(lambda x: (2 * x, [3 * x]), lambda ctx, δ, nothing, x: 2 * δ)
+    assert results(gradcheck(layer, randn(3)))["output 1"] == "-"

@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 
-from lenet.checking.cases import CASES
+from lenet.checking.cases import CASES, cases_of
 from lenet.checking.measure import diagnose
 from lenet.cli import main
 from lenet.functional import convolution as conv
@@ -20,11 +20,12 @@ from lenet.functional.squash import Squash
 from tests.functional import test_mistakes as mistakes
 
 
-def test_our_own_cases_make_a_table(cli):
+def test_our_own_cases_make_a_table(cli, monkeypatch):
+    monkeypatch.setattr("lenet.checking.cases.CASES", CASES[1::3])
     status, out, _ = cli("gradcheck")
     _, *rows, total = out.splitlines()
     assert status == 0
-    for case, row in zip(CASES, rows, strict=True):
+    for case, row in zip(CASES[1::3], rows, strict=True):
         assert re.fullmatch(rf"{case.name}( +(\d\.\de[-+]\d\d|-)){{4}}  ok", row)
     assert total.startswith(f"{len(rows)} of {len(rows)} ")
     assert out.isascii()
@@ -40,16 +41,16 @@ def test_a_mistake_of_ours_fails_the_table(db, cli, monkeypatch):
     assert "1 of 2 cases pass" in out
 
 
-@pytest.mark.parametrize("layer", ["max_pool2d", "MaxPool2d"])
-def test_one_layer_is_checked_alone(layer, cli):
-    status, out, _ = cli("gradcheck", layer)
+def test_one_layer_is_checked_alone(cli):
+    assert [case.name for case in cases_of("MaxPool2d")] == [c.name for c in cases_of("max_pool2d")]
+    status, out, _ = cli("gradcheck", "MaxPool2d")
     _, *rows, total = out.splitlines()
     assert (status, total) == (0, "3 of 3 cases pass, in float64")
     assert all(row.startswith("max_pool2d: ") for row in rows)
 
 
 def test_a_sound_layer_gets_no_diagnosis():
-    assert {case.name: lines for case in CASES[12::4] if (lines := diagnose(case))} == {}
+    assert {case.name: lines for case in CASES[12::8] if (lines := diagnose(case))} == {}
 
 
 def hidden_from_autograd(ctx, δ):

@@ -220,3 +220,9 @@ def test_a_function_cannot_be_its_own_reference():
         lambda x: 2 * Halved.apply(x), randn(3), reference=lambda x: Halved.apply(x) * 2
     )
     assert "not checked: the reference applies it too" in report.text
+
+
+def test_a_modules_reference_gets_its_buffers():
+    norm = nn.BatchNorm1d(2)
+    norm(3 * randn(4, 2))
+    assert gradcheck(norm.eval(), randn(4, 2), reference=nn.BatchNorm1d(2).eval())

@@ -170,3 +170,12 @@ def test_an_error_of_torchs_is_cut_to_its_first_sentence():
     report = gradcheck(torch.nn.Embedding(3, 2, sparse=True), torch.tensor([1]))
     assert report
     assert len(report.text) < 600
+
+
+def test_memory_that_is_zero_only_by_luck():
+    def backward(ctx, δ, x):
+        fresh = torch.empty_like(x)
+        return δ + fresh.where(fresh.isnan(), 0)
+
+    assert failures(gradcheck(function(torch.clone, backward), randn(3))) == ["empty tensors"]
+    assert not torch.are_deterministic_algorithms_enabled()
