@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -45,8 +45,8 @@ def trace(network: Network, x: Tensor) -> tuple[list[Call], Tensor]:
             hooks.enter_context(Module.register_forward_hook(layer, tracer.leave))
         with tracer:
             y = model(x)
-    if not tracer.read(y):
-        tracer.add("output", "Output", [], y)
+    if not tracer.read(y):  # it was made out of our sight, as in TorchScript or NumPy
+        tracer.add("forward", _class_of(model), tracer.read(x), y)
     return tracer.calls[: tracer.calls.index(tracer.makers[y]) + 1], y
 
 
@@ -74,19 +74,19 @@ class _Tracer(TorchFunctionMode):
             with torch._C.DisableTorchFunction():
                 if isinstance(y, Tensor) and _is_view(y, self.given):
                     y = y.view_as(y)  # or all who read the input would seem to read an Identity
-                self.add(path, getattr(layer, "original_name", type(layer).__name__), self.given, y)
+                self.add(path, _class_of(layer), self.given, y)
             self.layer = None
         return y
 
     def __torch_function__(
-        self, function: Callable[..., Any], _: object, args: Any = (), kwargs: Any = None
+        self, function: Any, _: object, args: Any = (), kwargs: Any = None
     ) -> Any:
         given = [] if self.layer is not None else self.read((args, kwargs))
         y = function(*args, **(kwargs or {}))
         in_a_function = self.nodes and not torch._C._is_fwd_grad_enabled()  # `read` finds it whole
         if given and not in_a_function:
-            named: Any = getattr(function, "__self__", None) or function  # a property, such as .T
-            kind = getattr(named, "__name__", "function").strip("_")
+            kind = getattr(function, "__name__", "function").strip("_")
+            kind = function.__self__.__name__ if kind == "get" else kind  # a property, such as .T
             self.add(self.here(kind), kind, given, args[0] if kind == "setitem" else y)
         return y
 
@@ -125,6 +125,10 @@ class _Tracer(TorchFunctionMode):
             if y.grad_fn:
                 self.nodes[y.grad_fn] = call
                 y.register_hook(partial(setattr, call, "δ"))
+
+
+def _class_of(module: Module) -> str:
+    return getattr(module, "original_name", type(module).__name__)  # a ScriptModule keeps it there
 
 
 def _is_view(y: Tensor, given: list[tuple[Tensor, int]]) -> bool:

@@ -7,6 +7,7 @@ import time
 import urllib.request
 from urllib.parse import quote
 
+import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -133,6 +134,17 @@ def test_the_graph_has_layers_operations_shortcuts_and_shapes(train):
         ("head/1_Linear", "Linear", ["head/0_Flatten"], [-1, 10]),
         ("scores", "Output", ["head/1_Linear"], [-1, 10]),
     ]
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_is_one_node_between_the_input_and_the_scores(train, capsys):
+    run = train(torch.jit.script(Residual()), limit=20)
+    nodes = EventAccumulator(str(run.folder)).Reload().Graph().node
+    assert [(n.op, n.input) for n in nodes[1:]] == [
+        ("Residual", ["input"]),
+        ("Output", ["forward"]),
+    ]
+    assert "lacks" not in capsys.readouterr().err
 
 
 def test_a_graph_that_cannot_be_drawn_does_not_end_the_run(train, monkeypatch, capsys):
