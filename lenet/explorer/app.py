@@ -4,6 +4,7 @@ import math
 import mimetypes
 import uuid
 from functools import cache, lru_cache
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from lenet.explorer.samples import mark_test_set
 from lenet.explorer.subject import Subject
 from lenet.explorer.wire import pack
 from lenet.explorer.worked import LIMITS, worked
+from lenet.models import Retina
 from lenet.pictures.files import values_of
 from lenet.pictures.normalise import normalised
 
@@ -55,7 +57,7 @@ def create_app(subject: Subject) -> Flask:
     def both_passes(picture: Tensor, label: int | None = None, **known: Any) -> Response:
         last = len(network.classes) - 1
         target = _whole("target", 0, last) if "target" in request.args else label
-        known |= {"picture": visible(picture), "label": label}
+        known |= {"picture": _for_the_pad(picture, network.retina), "label": label}
         return _packed(passes(subject, picture, target) | known)
 
     @app.after_request
@@ -88,7 +90,8 @@ def create_app(subject: Subject) -> Flask:
         if network.extent:
             picture = drawn(torch.from_numpy(normalised(ink, extent_to_draw(network))), network)
         else:  # its place and size may be what the network has learnt
-            picture = from_ink(torch.from_numpy(255 * ink)[None], network.retina)
+            tones = ink if _has_paper(network.retina) else 1 - ink  # else as on the pad
+            picture = from_ink(torch.from_numpy(255 * tones)[None], network.retina)
         return both_passes(scaled(picture, size_of(network)), blank=not ink.any())
 
     @app.post("/api/picture")
@@ -106,6 +109,17 @@ def create_app(subject: Subject) -> Flask:
         return worked(**{name: _whole(name, *limits) for name, limits in LIMITS.items()})
 
     return app
+
+
+def _has_paper(retina: Retina) -> bool:
+    """Whether the training pictures have a plain background, which photographs do not."""
+    return math.isclose(fmean(retina.padding), retina.levels[0])
+
+
+def _for_the_pad(picture: Tensor, retina: Retina) -> Tensor:
+    """RGB bytes. Light ink on dark paper, as in MNIST, is turned over to look like a drawing."""
+    is_negative = len(picture) == 1 and _has_paper(retina) and retina.levels[0] < retina.levels[1]
+    return (255 - visible(picture) if is_negative else visible(picture)).expand(3, -1, -1)
 
 
 def _packed(answer: Json) -> Response:

@@ -42,9 +42,9 @@ class Column(NamedTuple):
 
     @property
     def convolution(self) -> Call | None:
-        """The call that makes z, if it has a kernel for each pair of maps that it connects."""
+        """The call that makes z, if z has the shape of the maps on show."""
         for call in self.calls:
-            shows = call.y.shape == self.output.y.shape and getattr(call.layer, "groups", 1) == 1
+            shows = call.y.shape == self.output.y.shape
             if "convolution" in _known(call) and call.sources and shows:
                 return call
         return None

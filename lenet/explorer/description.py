@@ -55,9 +55,15 @@ def describe(subject: Subject) -> dict[str, Any]:
 
 def as_grid(convolution: Any, kernels: Tensor) -> Tensor:
     """A convolution's weight, or the gradient of it, as (out, in, rows, columns)."""
+    return full_grid(kernels.flatten(0, -3), _table_of(convolution))
+
+
+def _table_of(convolution: Any) -> Tensor:
+    """(out, in): whether each map reads each of those before."""
     if isinstance(convolution, nn.SparseConv2d):
-        return full_grid(kernels, convolution.table)
-    return kernels
+        return convolution.table
+    groups, (outputs, inputs) = getattr(convolution, "groups", 1), convolution.weight.shape[:2]
+    return torch.block_diag(*torch.ones(groups, outputs // groups, inputs)).bool()
 
 
 def _describe_column(column: Column) -> dict[str, Any]:
@@ -67,7 +73,6 @@ def _describe_column(column: Column) -> dict[str, Any]:
         return about
     convolution: Any = column.convolution.layer
     w = as_grid(convolution, convolution.weight)
-    table = getattr(convolution, "table", torch.ones(w.shape[:2]))
-    reads = [row.nonzero()[:, 0].tolist() for row in table]
+    reads = [row.nonzero()[:, 0].tolist() for row in _table_of(convolution)]
     given = drawn(column.convolution.sources[0].y).shape
     return about | {"w": w, "given": given, "reads": reads, "activation": column.activation}

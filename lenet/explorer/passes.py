@@ -35,7 +35,8 @@ def passes(subject: Subject, picture: Tensor, target: int | None = None) -> dict
     convolutions: list[Any] = [column.convolution for column in columns if column.convolution]
     weights = [call.layer.weight for call in convolutions]
     try:  # not loss.backward(): requests run side by side, and would add up in the weights' .grad
-        found, error = torch.autograd.grad(loss, [x, *weights], allow_unused=True)[1:], ""
+        leaves = [*weights, x, *network.parameters()]
+        found, error = torch.autograd.grad(loss, leaves, allow_unused=True), ""
     except Exception as raised:
         stop = next((column.name for column in columns if column.output.δ is not None), "the loss")
         found, error = (), f"δ stops at {stop}: {cause_of(raised)}"

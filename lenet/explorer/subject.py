@@ -4,11 +4,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lenet.errors import LenetError
-from lenet.explorer.columns import columns_of
 from lenet.models import BoostedLeNet4, Network, Swept, checkpoint
 from lenet.models.blueprint import OWN
 from lenet.models.objective import Objective
-from lenet.models.tracing import trace
 from lenet.models.wrapper import name_of, record_of, take_record
 from lenet.training.recipe import Recipe
 from lenet.training.recipes import reader
@@ -49,12 +47,6 @@ def open_subject(
         take_record(network.net1, record_of(network))
         network = network.net1
     network.float().requires_grad_()  # the page shows the gradients of frozen layers too
-    calls, _ = trace(network, network.example(1).requires_grad_())
-    if not any(column.convolution for column in columns_of(network, calls)):
-        raise LenetError(
-            f"{run} holds a {name_of(network)}, which has no trained convolution to show; "
-            "give the run of a LeNet, or none"
-        )
     if training and not training["recipe"]["loss"].startswith(OWN):
         recipe = Recipe.from_dict(training["recipe"])
     else:  # weights alone, as the bundled ones are, or a loss that only the user has

@@ -17,7 +17,7 @@ LIMITS = {"size": (1, 7), "kernel": (1, 5), "stride": (1, 4), "padding": (0, 2),
 SECOND_LOOKS = (7, 5, 3, 1), (6, 2, 4, 2), (5, 3, 2, 0), (4, 2, 1, 2), (5, 3, 1, 0)
 MOST_ENTRIES = 1000  # of a grid that a wrong pass has made
 RESULTS = ("z", "dx", "dw", "db")
-STAGES = {"unskipped": "δ′", "padded": "padded δ′", "rotated": "kernel", "full": "correlation"}
+STAGES = {"unskipped": "δ′", "padded": "padded δ′", "rotated": "the kernel", "full": "the result"}
 
 Grids = dict[str, Any]
 
@@ -175,7 +175,7 @@ def _same(found: Any, right: Tensor | None) -> bool:
 
 
 def _difference(name: str, found: Any, right: Tensor) -> str:
-    what, whose = (name, "torch's") if name in RESULTS else (f"the {STAGES[name]}", "the rule's")
+    what, whose = (name, "torch's") if name in RESULTS else (STAGES[name], "the rule's")
     if not isinstance(found, Tensor):
         return f"{what} is missing" if found is None else f"{what} is no tensor"
     if found.shape == right.shape:

@@ -2,9 +2,11 @@ import io
 import socket
 import sys
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageOps
+from torch.testing import assert_close
 from werkzeug.serving import BaseWSGIServer
 
 import lenet
@@ -46,7 +48,7 @@ def test_a_stroke_from_edge_to_edge_of_the_pad_is_ink(client, unpack):
     pad[:, 10:16] = 255
     found = unpack(client.post("/api/drawing", data=pad.numpy().tobytes()))
     assert (found["ranking"][0], found["blank"]) == (1, False)
-    assert found["picture"][0].any(1).sum() == round(28 * lenet.load().extent)
+    assert (found["picture"][0] < 255).any(1).sum() == round(28 * lenet.load().extent)
 
 
 @pytest.mark.parametrize("size", [0, 99, 281**2])
@@ -63,7 +65,7 @@ def test_the_mistakes_are_the_networks(client, mnist, unpack):
     assert [i for i in test_set["mistakes"] if i < 2000] == wrong.tolist()
     found = unpack(client.get(f"/api/sample?index={wrong[0]}"))
     assert found["target"] == found["label"] == first.labels[wrong[0]] != found["ranking"][0]
-    assert torch.equal(found["picture"].byte(), first.pictures[wrong[0]])
+    assert torch.equal(255 - found["picture"][:1].byte(), first.pictures[wrong[0]])
 
 
 def test_data_with_other_classes_is_not_browsed(saved):
@@ -81,14 +83,56 @@ def test_other_data_is_matched_to_the_network_as_in_eval(tmp_path, mnist, unpack
     client = create_app(open_subject(None, data=str(tmp_path))).test_client()
     found = unpack(client.get("/api/sample?index=0"))
     assert found["label"] == some.labels[0]
-    assert not found["picture"][0, :3].any()  # the margin that the file lacks
+    assert (found["picture"][0, :3] == 255).all()  # the margin that the file lacks
     assert len(client.get("/api/test-set").json["mistakes"]) < 10
 
 
-def test_data_that_has_moved_can_be_named(saved, tmp_path):
-    run = saved(models.LeNet5(), data=str(tmp_path / "gone"))
-    client = create_app(open_subject(run, data="mnist")).test_client()
-    assert client.get("/api/test-set").json["size"] == 10_000
+class Small(torch.nn.Sequential):
+    def __init__(self, channels=1):
+        super().__init__(torch.nn.Conv2d(channels, 2, 7, 7), torch.nn.Flatten())
+        self.append(torch.nn.Linear(32, 10))
+
+
+class SmallInColour(Small):
+    def __init__(self):
+        super().__init__(3)
+
+
+def noise(x, channels):
+    return torch.randint(256, (len(x), channels, 28, 28), dtype=torch.uint8)
+
+
+# The data made of MNIST's pictures, their network, and whether the pad shows their negative.
+KINDS = {
+    "dark ink": (lambda x: 255 - x, Small, False),
+    "floats": (lambda x: (x - 33.0) / 78, Small, True),
+    "grey photos": (lambda x: noise(x, 1), Small, False),
+    "colour": (lambda x: noise(x, 3), SmallInColour, False),
+}
+
+
+@pytest.mark.parametrize(("change", "build", "is_negative"), KINDS.values(), ids=KINDS)
+def test_a_sample_gets_the_runs_own_answer(mnist, tmp_path, unpack, change, build, is_negative):
+    x, y = change(mnist.test.pictures[:120]).numpy(), mnist.test.labels[:120].numpy()
+    np.savez(tmp_path / "a.npz", x_train=x[20:], y_train=y[20:], x_test=x[:20], y_test=y[:20])
+    model, folder = build(), tmp_path / "run"
+    run = lenet.train(model, tmp_path / "a.npz", out=folder, epochs=1, device="cpu", plain=True)
+    moved = (tmp_path / "a.npz").rename(tmp_path / "b.npz")
+    subject = open_subject(folder, str(moved), f"{__file__}:{build.__name__}")
+    client, first = create_app(subject).test_client(), torch.from_numpy(x[0])
+    assert len(client.get("/api/test-set").json["mistakes"]) == round(
+        20 * run.metrics["test_error"]
+    )
+
+    found = unpack(client.get("/api/sample?index=0"))
+    scores = model(first[None] if first.is_floating_point() else first[None] / 255)
+    assert_close(found["layers"][-1]["a"], scores[0])
+    likeness = torch.corrcoef(torch.stack([found["picture"][0], first[0]]).flatten(1))[0, 1]
+    assert likeness.item() == pytest.approx(-1 if is_negative else 1, abs=1e-3)
+
+    pad = torch.zeros(84, 84, dtype=torch.uint8).index_fill(1, torch.arange(36, 48), 255)
+    drawing = unpack(client.post("/api/drawing", data=pad.numpy().tobytes()))["picture"]
+    assert drawing[0, 14, 14] < drawing[0, 14, 0]  # dark on light, as it was drawn
 
 
 @pytest.mark.parametrize(
@@ -181,13 +225,6 @@ def test_a_port_in_use_gets_one_line(cli):
 def test_a_missing_flask_gets_one_line(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "flask", None)
     assert "pip install flask" in refusal(cli("explore"))
-
-
-@pytest.mark.parametrize("network", [models.MLP, models.Perceptron])
-def test_a_network_with_no_convolution_gets_one_line(cli, saved, network):
-    assert f"{network.__name__}, which has no trained convolution" in refusal(
-        cli("explore", saved(network()))
-    )
 
 
 def test_a_network_that_reads_lines_gets_one_line(cli, saved):

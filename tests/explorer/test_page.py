@@ -355,7 +355,7 @@ def test_the_page_follows_a_restart_on_someones_own_network(visit, app, tmp_path
     network.classes, network.extent = ("cat", "dog"), None
     network.retina = models.Retina((16, 24), (16, 24), 0.0, 1.0, channels=3)
     recipe = replace(default, loss="softmax_cross_entropy")
-    running.append(create_app(Subject(network, False, recipe, "mine", data=str(tmp_path / "no"))))
+    running.append(create_app(Subject(network, False, recipe, "mine", data="gone.npz")))
     expect(page.locator("#title")).to_have_text("Colour")
     expect(page.locator("#tally")).to_contain_text("--data")
 
@@ -381,8 +381,9 @@ def test_the_page_follows_a_restart_on_someones_own_network(visit, app, tmp_path
     [
         lambda: models.LeCun89([f"{MARKUP}{i}" for i in range(62)]),
         lambda: models.BoostedLeNet4([f"{MARKUP}{i}" for i in range(2)]),
+        lambda: models.Perceptron([f"{MARKUP}{i}" for i in range(3)]),
     ],
-    ids=["LeCun89 with 62 classes", "boosted with 2"],
+    ids=["LeCun89 with 62 classes", "boosted with 2", "no convolution"],
 )
 def test_other_networks_work_on_a_phone_with_their_data_gone(visit, saved, tmp_path, build):
     network = build()
@@ -410,5 +411,6 @@ def test_other_networks_work_on_a_phone_with_their_data_gone(visit, saved, tmp_p
     page.select_option("#target", str(len(network.classes) - 1))
     assert text(page, "#backward .marked b") == network.classes[-1]
     assert ("net 1" in text(page, "#note")) == isinstance(network, models.BoostedLeNet4)
+    assert page.is_hidden("#kernels") == isinstance(network, models.Perceptron)
     assert page.locator("img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 360

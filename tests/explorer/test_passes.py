@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-import lenet
 from benchmarks.twin import stock_twin
 from lenet import exercises, models, nn
 from lenet import functional as LF
@@ -38,6 +37,7 @@ NETWORKS = {
     "LeNet1": (models.LeNet1, "squared_error"),
     "LeNet4": (models.LeNet4, "margin"),
     "LeCun89": (models.LeCun89, "squared_error"),
+    "MLP": (models.MLP, "sigmoid_cross_entropy"),
     "BoostedLeNet4": (models.BoostedLeNet4, "squared_error"),
 }
 
@@ -131,7 +131,7 @@ def test_a_gradient_that_was_never_computed_is_not_shown_as_zero(monkeypatch, pi
 
 def test_the_doubts_are_those_of_predict(mnist):
     subject = open_subject(None)
-    pairs = mnist.test.pictures[:40].view(2, 20, 28, 28)
+    pairs = mnist.test.pictures[:40].view(2, 20, 1, 28, 28)
     pictures = torch.cat([pairs[0, :3], pairs.amax(0)])  # digits, and two in one place
     subject.network.thresholds["gap"] = 60
     reasons = [
@@ -183,15 +183,21 @@ class Own(torch.nn.Module):
         return self.head(F.max_pool2d(y.relu_(), 2).flatten(1)).log_softmax(1)
 
 
+def subject_of(model):
+    network = Wrapper(model)
+    network.retina = models.Retina(28, 28, 0.0, 1.0)
+    network(network.example(1))  # which sizes any lazy layer
+    recipe = replace(default, loss="softmax_cross_entropy", temperature=1)
+    return Subject(network, False, recipe, "mine")
+
+
 def outline(subject):
     layers = describe(subject)["layers"]
     return [(layer["name"], layer["kind"], layer["sources"]) for layer in layers[1:]]
 
 
-def test_an_own_class_is_shown_with_what_its_forward_does(mnist, tmp_path, picture):
-    model = Own()
-    lenet.train(model, mnist, out=tmp_path, limit=64, epochs=1, device="cpu")
-    subject = open_subject(tmp_path, model=f"{__file__}:Own")
+def test_an_own_class_is_shown_with_what_its_forward_does(picture):
+    subject = subject_of(model := Own())
     assert outline(subject) == [
         ("stem", "convolution, ReLU", [0]),
         ("block", "convolution", [1]),
@@ -213,6 +219,20 @@ def test_an_own_class_is_shown_with_what_its_forward_does(mnist, tmp_path, pictu
     assert_close([layer["a"] for layer in shown], [a[0] for a in outputs])
     assert_close([layer["δ"] for layer in shown], [δ[0] for δ in δs])
     assert_close((shown[3]["x"], shown[3]["dw"]), (stem[0], dw))
+
+
+def test_a_grouped_convolution_reads_its_own_group(picture):
+    layers = torch.nn.Conv2d(1, 4, 7, 7), torch.nn.Conv2d(4, 6, 3, groups=2)
+    subject = subject_of(torch.nn.Sequential(*layers, torch.nn.Flatten(), torch.nn.Linear(24, 10)))
+    about, shown = describe(subject)["layers"][2], passes(subject, picture)["layers"][2]
+    assert about["reads"] == 3 * [[0, 1]] + 3 * [[2, 3]]
+    assert_close(F.conv2d(shown["x"], about["w"], layers[1].bias), shown["z"])
+    assert_close(shown["dw"][5, 3], F.conv2d(shown["x"][3:], shown["δz"][None, 5:])[0])
+
+
+def test_δ_reaches_the_classifier_of_fixed_features(saved, picture):
+    shown = passes(open_subject(saved(models.Neocognitron(), loss="margin")), picture)
+    assert [bool(layer["δ"].isnan().all()) for layer in shown["layers"]] == 5 * [True] + [False]
 
 
 class Anything(torch.nn.Module):
@@ -244,6 +264,10 @@ MIDDLES = {
         lambda m, x: torch.cat([x, m.script(x)], 1),
         [("script", "Sequential", [1]), ("cat", "cat", [1, 2])],
     ),
+    "functions of torch's C++": (
+        lambda m, x: F.gelu(F.avg_pool2d(x, 2)),
+        [("avg_pool2d", "avg_pool2d, gelu", [1])],
+    ),
     "three axes, and two results": (lambda m, x: x.max(1).values.mT, [("max", "max", [1])]),
 }
 
@@ -251,8 +275,6 @@ MIDDLES = {
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 @pytest.mark.parametrize(("middle", "columns"), MIDDLES.values(), ids=MIDDLES)
 def test_each_column_reads_what_its_code_reads(picture, middle, columns):
-    network = Wrapper(Anything(middle))
-    network(network.example(1))
-    subject = Subject(network, False, replace(default, loss="softmax_cross_entropy"), "mine")
+    subject = subject_of(Anything(middle))
     assert outline(subject)[1:] == [*columns, ("head", "linear", [len(columns) + 1])]
     assert all(layer["δ"].abs().sum() > 0 for layer in passes(subject, picture)["layers"])

@@ -14,8 +14,6 @@ export async function startNetwork() {
   const network = await ask("network");
   let [offered, asked, shown] = [null, null, null]; // sources of pictures
   let passes = null;
-  const convolutions = network.layers.filter((layer) => layer.w);
-  let picked = { depth: network.layers.indexOf(convolutions[1] ?? convolutions[0]), map: 0 };
 
   const actions = { pickMap, pickTarget };
   const [forward, backward] = ["forward", "backward"].map((id) => createBand(id, network, actions));
@@ -50,7 +48,6 @@ export async function startNetwork() {
   }
 
   function pickMap(depth, map) {
-    picked = { depth, map };
     const layer = network.layers[depth];
     const [before, maps] = [network.layers[layer.sources[0]], layer.reads[map]];
     const all = maps.length === layer.given[0];
@@ -58,7 +55,7 @@ export async function startNetwork() {
     const read = all ? `all of ${before.name}` : some;
     const what = layer.sources[0] === 0 ? "the input" : read;
     $("#reads").textContent = `${layer.name} map ${map} reads ${what}. Pick another.`;
-    for (const panel of [forward, backward, inside, kernels]) panel.pick(picked, passes);
+    for (const panel of [forward, backward, inside, kernels]) panel.pick({ depth, map }, passes);
     probe.show();
   }
 
@@ -71,7 +68,9 @@ export async function startNetwork() {
   introduce(network);
   scrollTogether();
   $("#target").onchange = ({ target }) => pickTarget(target.value);
-  pickMap(picked.depth, picked.map);
+  const convolutions = network.layers.filter((layer) => layer.w);
+  if (convolutions.length) pickMap(network.layers.indexOf(convolutions[1] ?? convolutions[0]), 0);
+  else $("#inside").hidden = $("#kernels").hidden = true;
   connectSources(network, (source) => {
     offered = source;
     if (source.isLabelled) $("#target").value = "";

@@ -62,11 +62,11 @@ export function createPad(onDraw) {
     (event.shiftKey ? drawTo : moveTo)(point);
   });
 
-  /** Shows a picture that came from elsewhere: (channels, rows, columns). */
+  /** Shows a picture that came from elsewhere: RGB bytes, (3, rows, columns). */
   function show(picture) {
-    const [channels, rows, columns] = picture.shape;
-    const { canvas: small, paint } = createTile([rows, columns], null, channels === 3 ? 3 : 1);
-    paint(picture, valueScale(picture, channels === 3 ? [0, 255] : undefined), 0);
+    const [, rows, columns] = picture.shape;
+    const { canvas: small, paint } = createTile([rows, columns], null, 3);
+    paint(picture, valueScale(picture, [0, 255]), 0);
     const [width, height] = [columns, rows].map((n) => (n * side) / Math.max(rows, columns));
     clear();
     context.imageSmoothingEnabled = false;
