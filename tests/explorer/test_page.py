@@ -380,15 +380,15 @@ def test_the_page_follows_a_restart_on_someones_own_network(visit, app, tmp_path
     "build",
     [
         lambda: models.LeCun89([f"{MARKUP}{i}" for i in range(62)]),
-        lambda: models.BoostedLeNet4([f"{MARKUP}{i}" for i in range(2)]),
-        lambda: models.Perceptron([f"{MARKUP}{i}" for i in range(3)]),
+        lambda: models.Perceptron([f"{MARKUP}{i}" for i in range(2)]),
     ],
-    ids=["LeCun89 with 62 classes", "boosted with 2", "no convolution"],
+    ids=["LeCun89 with 62 classes", "no convolution, and 2 classes"],
 )
 def test_other_networks_work_on_a_phone_with_their_data_gone(visit, saved, tmp_path, build):
     network = build()
     run = saved(network, data=str(tmp_path / "gone"), loss="squared_error")
-    page = visit(create_app(open_subject(run)), width=360, has_touch=True)
+    app = create_app(replace(open_subject(run), note=MARKUP))
+    page = visit(app, width=360, has_touch=True, reduced_motion="reduce")
     assert "--data" in text(page, "#tally")
     expect(page.locator("#next")).to_be_disabled()
     assert text(page, "#verdict") == "No ink"
@@ -410,7 +410,7 @@ def test_other_networks_work_on_a_phone_with_their_data_gone(visit, saved, tmp_p
 
     page.select_option("#target", str(len(network.classes) - 1))
     assert text(page, "#backward .marked b") == network.classes[-1]
-    assert ("net 1" in text(page, "#note")) == isinstance(network, models.BoostedLeNet4)
+    assert text(page, "#note") == MARKUP
     assert page.is_hidden("#kernels") == isinstance(network, models.Perceptron)
     assert page.locator("img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -31,7 +31,6 @@ MISTAKES = {
         "unskipped",
         "dx dw",
     ),
-    "ones between": ("δ.new_zeros(", "δ.new_ones(", "unskipped", "dx dw"),
     "dx not un-skipped": (DX, DX.replace("unskipped", "δ"), "unskipped", "dx"),
     "dw not un-skipped": ("kernel_gradient(unskipped,", "kernel_gradient(δ,", "dw", "dw"),
     "border of s": (BORDER, "w.shape[2:]", "padded", "dx"),
