@@ -21,19 +21,18 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from lenet import exercises
-    from lenet.exercises.sheets import with_needs
-    from lenet.exercises.steps import chosen
+    from lenet.exercises.steps import chosen, with_needs
 
     folder, steps, add = arguments.folder, arguments.steps, arguments.add or ()
     if arguments.train:
         if arguments.solved or steps or add or arguments.gradescope:
             raise LenetError("--train runs a finished folder; give it no other option")
         return train(folder)
-    course = with_needs(chosen(steps, add))
+    course = with_needs(asked := chosen(steps, add))
     written = len(exercises.write(folder, arguments.solved, steps, add))
     kept = f", and kept the {len(course) - written} that were there" * (written < len(course))
     print(f"Wrote {written} of {len(course)} steps to {folder}{kept}.")
-    if needed := [step.file for step in course if step not in chosen(steps, add)]:
+    if needed := [step.file for step in course if step not in asked]:
         print(f"Among them are {', '.join(needed)}, which a chosen step imports.")
     print(f"Start with {folder / course[0].file}.")
     print(f"To mark them: {command('lenet', 'gradcheck', str(folder))}")

@@ -25,11 +25,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lenet.exercises.steps import is_step
+    from lenet.exercises.steps import held
 
     target = arguments.target
     options = [name for name in ("json", "steps", "add") if getattr(arguments, name)]
-    if target and (Path(target).is_dir() or is_step(Path(target))):
+    if target and (Path(target).is_dir() or held(Path(target))):
         passed = check_exercises(target, arguments.steps, arguments.add, arguments.json)
     elif options:
         remedy = "give the folder that `lenet exercises` wrote"
@@ -45,11 +45,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 def check_exercises(target: str, steps: str | None, add: list[str] | None, as_json: bool) -> bool:
     from lenet.exercises import mark
-    from lenet.exercises.steps import chosen, holds_steps
+    from lenet.exercises.steps import chosen, held
 
     if as_json and Path(target).is_dir():
         add = add or []  # or a student could make up steps, and earn points for them
-        if not holds_steps(Path(target)):
+        if not held(Path(target)):
             # With no results at all, Gradescope would tell the student that the marker is broken.
             course = chosen(steps, add)
             output = (

@@ -22,9 +22,7 @@ class Answer:
         for other in (file.with_name(STEPS[number - 1].file) for number in step.needs):
             if not other.is_file():
                 raise LenetError(f"it uses {other.name}, which is missing; put that beside it")
-            sys.modules.pop(
-                other.stem, None
-            )  # which may be another folder's, or from before an edit
+            sys.modules.pop(other.stem, None)  # it may be another folder's, or an older edit
         self.names = call(file.name, str(file), run_file, file)
 
     def __getitem__(self, name: str) -> Any:

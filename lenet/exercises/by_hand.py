@@ -57,13 +57,13 @@ class ByHand(TorchDispatchMode):
         return "autograd" if nested or switched_on or forward_ad._current_level >= 0 else ""
 
     def _lenet(self) -> str:
-        """The outermost function of our answers on the stack that is no tool of the step."""
+        """The outermost module of our answers on the stack, but for the tools of the step."""
         found = ""
         frame: FrameType | None = sys._getframe(1)
         while frame is not None and frame is not self.caller:
-            if str(frame.f_globals.get("__name__")).startswith(PACKAGES):
-                name = frame.f_code.co_qualname.partition(".")[0]
-                found = found if name in self.tools else f"lenet's own {name}"
+            if (module := str(frame.f_globals.get("__name__"))).startswith(PACKAGES):
+                is_tool = frame.f_code.co_qualname.partition(".")[0] in self.tools
+                found = found if is_tool else f"the finished code of {module}"
             frame = frame.f_back
         return found
 

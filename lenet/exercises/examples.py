@@ -76,11 +76,12 @@ def two_layers(n: int, inputs: int, hidden: int, outputs: int, λ: float) -> Any
 
 
 def small_lenet5() -> Any:
-    """Of few maps and small kernels, or steps that are written with loops would take minutes."""
+    """Of few maps and small kernels, or steps that are written with loops would take minutes.
+    C5 has its real 120 maps, since an answer may give that number when it undoes the flatten."""
 
     def layer(*w: int, outputs: int = 0) -> tuple[Tensor, Tensor]:
-        weights, bias = numbers(*w, unit=0.7 / prod(w)), numbers(outputs or w[0], unit=0.05)
-        return weights.detach(), bias.detach()
+        weights, bias = numbers(*w).detach(), numbers(outputs or w[0]).detach()
+        return weights / weights.norm() * w[0] ** 0.5 / 2, bias / len(bias) / 5
 
     table = torch.tensor([[1, 0], [1, 1], [0, 1]]).bool()
     θ = {
@@ -88,8 +89,8 @@ def small_lenet5() -> Any:
         "S2": layer(2),
         "C3": (*layer(4, 2, 2, outputs=3), kernel_numbers(table), ONE, NONE),
         "S4": layer(3),
-        "C5": (*layer(4, 3, 2, 2), ONE, NONE),
-        "F6": layer(5, 4),
+        "C5": (*layer(120, 3, 2, 2), ONE, NONE),
+        "F6": layer(5, 120),
         "RBF": (numbers(3, 5).detach().sign(),),
     }
     return numbers(2, 1, 12, 12, unit=1 / 128).detach(), labels(2, 0), θ
@@ -151,7 +152,9 @@ EXAMPLES: dict[str, list[tuple[Any, ...]]] = {
         (numbers(2, 3, 5, 7), (2, 3), (2, 3), NONE),
         (numbers(2, 2, 5, 6), (3, 3), (2, 2), (1, 1)),
     ],
-    "subsampling": [subsampling(1, 1, 2, 4), subsampling(2, 2, 2, 2), subsampling(2, 3, 5, 7)],
+    "subsampling": [
+        subsampling(*x) for x in [(1, 1, 2, 4), (2, 2, 2, 2), (1, 1, 3, 5), (2, 3, 5, 7)]
+    ],
     "sparse_convolution": [
         sparse((1, 2, 1, 1), (1, 1), [0, 1], [1, 1]),
         sparse((1, 2, 3, 3), (2, 2), [1, 1], [1, 0]),
@@ -210,6 +213,7 @@ GRAPHS = [
     "c mul a b, d mul c b, E add d c",
     "c mul a b, d mul c a, e mul d b, f add c e, E mul f d",
     "c weigh a b, E add c b",
+    "c mul a b, d weigh a c, E add d b",
 ]
 
 # A call runs the first step that covers it. A step that is not listed covers every call.

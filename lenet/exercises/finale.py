@@ -19,7 +19,7 @@ from lenet.errors import LenetError
 from lenet.exercises.answers import Answer
 from lenet.exercises.examples import NONE, ONE
 from lenet.exercises.marks import OK, listed, mark
-from lenet.exercises.steps import STEPS
+from lenet.exercises.steps import LAYERS, STEPS
 from lenet.functional.sparse_convolution import kernel_numbers
 from lenet.models import LeNet5
 from lenet.user_code import call
@@ -43,7 +43,7 @@ class Flatten(torch.autograd.Function):
 def train(folder: str | os.PathLike[str], seed: int = 0) -> float:
     """One pass over MNIST, with torch's autograd switched off. Returns the test error."""
     folder = Path(folder)
-    marks = mark(folder, steps=[*NETWORK.needs, UPDATE.number, NETWORK.number, ENGINE.number])
+    marks = mark(folder, steps=[*LAYERS, UPDATE.number, NETWORK.number, ENGINE.number])
     if unfinished := [each.file for each in marks.steps if each.state != OK]:
         check = command("lenet", "gradcheck", str(folder))
         raise LenetError(f"{listed(unfinished)} must pass first; {check} says what is left to do")

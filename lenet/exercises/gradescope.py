@@ -6,14 +6,14 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from lenet.errors import LenetError
-from lenet.exercises.sheets import sheet
+from lenet.exercises.sheets import sheets_of
 from lenet.exercises.steps import Added, Additions, Numbers, Step, chosen
 
 SETUP = """\
 #!/usr/bin/env bash
 # The image's Python may be older than lenet needs, so it only installs uv, which fetches another.
 set -euo pipefail
-cd "$(dirname "$0")"
+cd "${AUTOGRADER:-/autograder}/source"
 python3 -m pip install --target tools uv
 tools/bin/uv venv --python 3.12 venv
 tools/bin/uv pip install --python venv --compile-bytecode --torch-backend cpu torch numpy scipy
@@ -32,13 +32,13 @@ def autograder(file: str | os.PathLike[str], steps: Numbers = None, add: Additio
     course, package = chosen(steps, add), Path(__file__).parents[1]
     if os.path.lexists(file):
         raise LenetError(f"{file} exists; remove it, or give another name")
-    blanks = {step: sheet(step, solved=False) for step in course if isinstance(step, Added)}
     numbers = ",".join(str(step.number) for step in course if isinstance(step, Step))
-    options = ["--steps", numbers or "none"]
-    options += [f"--add={step.file}:{step.function}" for step in blanks]
+    added: list[Step | Added] = [step for step in course if isinstance(step, Added)]
+    options = ["--steps", numbers or "none", *(f"--add={s.file}:{s.function}" for s in added)]
     scripts = {"setup.sh": SETUP, "run_autograder": RUN.format(options=shlex.join(options))}
+    files = scripts | sheets_of(added, solved=False)
     with ZipFile(file, "x", ZIP_DEFLATED) as archive:
-        for name, text in (scripts | {step.file: text for step, text in blanks.items()}).items():
+        for name, text in files.items():
             entry = ZipInfo(name)
             entry.external_attr = 0o100755 << 16  # a file that may be run
             archive.writestr(entry, text)

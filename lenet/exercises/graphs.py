@@ -1,7 +1,7 @@
 """Marking the engine on a graph of a few numbers, whose operations note what is done with them."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import torch
@@ -57,30 +57,34 @@ class Walk:
 
         return Function
 
-    def take(self, calls: list[list[str]], Node: Any, record: Any, backward: Any) -> None:
+    def take(self, calls: list[list[str]], Node: Any, run: Callable[..., Any]) -> None:
+        """`run` calls the engine's function of that name."""
         results = {call[0] for call in calls}
         leaves = [x for x in LEAVES if x not in results and any(x in call for call in calls)]
         nodes = {name: Node(torch.tensor(LEAVES[name])) for name in leaves}
         for result, operation, *inputs in calls:
             given = [torch.tensor(float(x)) if x.isdigit() else nodes[x] for x in inputs]
-            nodes[result] = record(self.function(result, operation, *inputs), *given)
+            nodes[result] = run("record", self.function(result, operation, *inputs), *given)
             if not isinstance(nodes[result], Node):
                 raise LenetError("record returns no Node; return Node(output, inputs, back)")
-        backward(nodes[result])
+        if not isinstance(listed := run("sort", nodes["E"]), Iterable):
+            raise LenetError("sort returns no list; return the Nodes in one")
+        names = [name for node in listed for name in nodes if nodes[name] is node]
+        if fault := _missorted(calls, names, list(nodes)):
+            raise LenetError(f"sort gives [{', '.join(names)}], which {fault}")
+        run("backward", nodes["E"])
         self.grads = {f"{name}.grad": nodes[name].grad for name in leaves}
 
 
 def failure(theirs: Answer, graph: str) -> Failure | None:
     calls, right, walk = [call.split() for call in graph.split(",")], Walk(), Walk()
-    right.take(calls, engine.Node, engine.record, engine.backward)
+    right.take(calls, engine.Node, lambda name, *inputs: getattr(engine, name)(*inputs))
     try:
-        walk.take(
-            calls, theirs["Node"], partial(theirs.call, "record"), partial(theirs.call, "backward")
-        )
+        walk.take(calls, theirs["Node"], theirs.call)
     except LenetError as error:
         if isinstance(error, Borrowed) or is_blank(error):
             raise
-        finding, wrong, cause = str(error), [], _too_early(calls, walk)
+        finding, wrong, cause = str(error), [], _too_early(calls, walk.order)
     else:
         wrong = [name for name, grad in right.grads.items() if not agrees(walk.grads[name], grad)]
         if not wrong and len(walk.order) == len(set(walk.order)):
@@ -90,35 +94,42 @@ def failure(theirs: Answer, graph: str) -> Failure | None:
 
     shown: dict[str, Any] = {name[0]: LEAVES[name[0]] for name in right.grads}
     shown |= {result: Text(OPERATIONS[op][0].format(*inputs)) for result, op, *inputs in calls}
-    shown["your order"] = Text(", ".join(walk.order) or "no back was called")
+    shown["your backs"] = Text(", ".join(walk.order) or "none is called")
     for name in wrong:
         shown |= {f"your {name}": walk.grads[name], f"right {name}": right.grads[name]}
     return Failure(finding, dict.fromkeys(wrong or ["this"], cause), shown)
 
 
-def _too_early(calls: list[list[str]], walk: Walk) -> str:
-    for turn, name in enumerate(walk.order):
+def _missorted(calls: list[list[str]], listed: list[str], names: list[str]) -> str:
+    for name in names:
+        if name not in listed:
+            return f"lacks {name}; list leaves too, and let record keep the Nodes as the inputs"
+        if listed.count(name) > 1:
+            return f"has {name} twice; keep a set of the Nodes that have been visited"
+    for user, _, *inputs in calls:
+        if late := set(inputs) & set(listed[listed.index(user) :]):
+            return f"has {user} before its input {min(late)}; visit the inputs, and then list it"
+    return ""
+
+
+def _too_early(calls: list[list[str]], order: list[str]) -> str:
+    for turn, name in enumerate(order):
         for user, _, *inputs in calls:
-            if name in inputs and user not in walk.order[:turn]:
-                return (
-                    f"{name} has its turn before {user}, which uses it, so its gradient is not "
-                    "complete: sort lists a Node after all its inputs, and backward reverses that"
-                )
+            if name in inputs and user not in order[:turn]:
+                return f"{name} has its turn before {user}, which uses it: walk the list backwards"
     return ""
 
 
 def _cause(calls: list[list[str]], walk: Walk, right: Walk) -> str:
-    """Each of these is something that the engine was seen to do."""
+    """Each of these is something that `backward` was seen to do."""
     if twice := [name for name in walk.order if walk.order.count(name) > 1]:
-        return (
-            f"the back of {twice[0]} is called more than once: list each Node once, and call its "
-            "back when its gradient is complete"
-        )
-    if early := _too_early(calls, walk):
+        return f"the back of {twice[0]} is called more than once: wait until its grad is complete"
+    if early := _too_early(calls, walk.order):
         return early
     if never := [name for name in right.order if name not in walk.order]:
         return (
-            f"the back of {never[0]} is never called: every Node that E was made from needs a turn"
+            f"the back of {never[0]} is never called: give the loss a grad of 1, and walk the "
+            "whole list backwards, so that each Node has a grad by its turn"
         )
     if walk.received["E"] != 1:
         return "the loss does not start with a gradient of 1"
@@ -133,7 +144,7 @@ def _cause(calls: list[list[str]], walk: Walk, right: Walk) -> str:
         if not parts or agrees(total, sum(parts[1:], parts[0])):
             continue
         if total is None:
-            return f"{name} gets no gradient: record must keep the Nodes, and backward add to them"
+            return f"{name} gets no gradient: store what a back returns in the grad of each input"
         if any(agrees(total, part) for part in parts):
             return f"{name} is used twice, but keeps only one of its gradients: add them up"
         if any(agrees(total, dx) for to, dx, _ in walk.sent if to.isdigit()):

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lenet.checking import gradcheck
 from lenet.checking.calls import call_of
 from lenet.checking.causes import is_gradient
 from lenet.checking.differences import Differences, drops_to_float32
@@ -39,8 +38,7 @@ from lenet.exercises.marks import (
     listed,
 )
 from lenet.exercises.sheets import tools_of
-from lenet.exercises.steps import STEPS, Added, Step
-from lenet.wording import command
+from lenet.exercises.steps import Added, Step
 
 MOST_PRINTED = 1000  # characters
 
@@ -73,20 +71,10 @@ def mark_step(step: Step | Added, folder: Path) -> Mark:
         except LenetError as error:
             if is_blank(error):
                 gap = str(error).partition(" ")[0]  # the function that raised
-                is_later = isinstance(step, Step) and gap in step.blanks.split()[1:]
+                is_later = gap in step.blanks.split()[1:]
                 return Mark(step.file, BLANK, f"{gap} is still to be written" * is_later)
             return Mark(step.file, FAILED, str(error))
     return Mark(step.file, OK)
-
-
-def verified(step: Added) -> Any:
-    """The teacher's Function, once it has passed the gradient check."""
-    with in_float64(), importing_from(step.origin.parent):
-        report = gradcheck(function := function_in(step.origin, step.function))
-    if not report:
-        check = command("lenet", "gradcheck", f"{step.origin}:{step.function}")
-        raise LenetError(f"{step.function} fails its own gradient check; {check} says why")
-    return function
 
 
 def finished(function: Any, *arguments: Any) -> Any:
@@ -106,8 +94,7 @@ def _examples(step: Step | Added, file: Path, printed: Printed) -> Iterator[Fail
         theirs = function_in(file, step.function)
         yield from (_by_ours(step, theirs, arguments, printed) for arguments in EXAMPLES[step.name])
     else:
-        needed = {STEPS[n - 1]: partial(mark_step, STEPS[n - 1], file.parent) for n in step.needs}
-        yield from networks.examples(step, file, needed)
+        yield from networks.examples(step, file)
 
 
 def _by_ours(step: Step, theirs: Any, arguments: Any, printed: Printed) -> Failure | None:

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from lenet.errors import LenetError
-from lenet.exercises.steps import Added, Additions, Numbers, Step, added, added_at, steps_at
+from lenet.exercises.steps import Added, Additions, Numbers, Step, steps_at
 
 OK, BLANK, FAILED = "ok", "blank", "FAILED"
 SECONDS = 10  # for one step; a right answer takes a small part of one
@@ -90,20 +90,17 @@ def mark(
     `steps` and `add` are as for `write`. With neither, the folder says which steps there are, and
     an added one is marked by the forward pass and the example in the student's own file.
     """
-    target = Path(target)
-    folder, numbered = steps_at(target, steps)
-    extras = added_at(target) if steps is None and add is None else added(add or ())
-    if target.is_file():
-        extras = [step for step in extras if step.file == target.name] or added_at(target)
-    course: list[Step | Added] = [*numbered, *extras]
-    if not course:
-        raise LenetError("no step is chosen; give some steps, or add a Function")
-    marks: list[Mark] = []
-    while len(marks) < len(course):
-        marks += _until_one_ends_the_process(folder.resolve(), course[len(marks) :], seconds)
+    marks = marks_of(*steps_at(Path(target), steps, add), seconds)
     if failures := [mark for mark in marks if mark.state == FAILED]:
         LOG.warning("%s", Marks(failures))
     return Marks(marks)
+
+
+def marks_of(folder: Path, steps: Sequence[Step | Added], seconds: float) -> list[Mark]:
+    marks: list[Mark] = []
+    while len(marks) < len(steps):
+        marks += _until_one_ends_the_process(folder.resolve(), steps[len(marks) :], seconds)
+    return marks
 
 
 def is_blank(error: LenetError) -> bool:

@@ -1,8 +1,9 @@
 """Marking the steps that are plain functions: the numerical gradient, the networks, the engine."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from copy import deepcopy
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -11,45 +12,34 @@ from torch import Tensor
 
 from lenet.backprop import lenet5, numerical, two_layers
 from lenet.checking import mistakes
-from lenet.checking.calls import call_of
 from lenet.checking.causes import shape_cause
-from lenet.checking.differences import Differences
-from lenet.checking.trial import Trial
 from lenet.checking.vectors import flat
 from lenet.errors import LenetError
 from lenet.exercises import graphs
 from lenet.exercises.answers import Answer, agrees
 from lenet.exercises.by_hand import Borrowed, refuse_differences
 from lenet.exercises.examples import GRAPHS, LENET5, NUMERICAL, TWO_LAYERS, UPDATES
-from lenet.exercises.marks import BLANK, OK, Failure, Mark, Text, are_wrong, is_blank, listed
-from lenet.exercises.steps import Step
-
-Needed = dict[Step, Callable[[], Mark]]  # the steps that one imports, and how to mark each
+from lenet.exercises.marks import Failure, Text, are_wrong, is_blank, listed
+from lenet.exercises.steps import LAYERS, STEPS, Step
 
 
-def examples(step: Step, file: Path, needed: Needed) -> Iterator[Failure | None]:
+def examples(step: Step, file: Path) -> Iterator[Failure | None]:
     """For each example in turn, its failure or None."""
-    match step.name:
-        case "numerical_gradient":
-            theirs = Answer(step, file)
-            yield from (_numerical(theirs, *example) for example in NUMERICAL)
-        case "two_layers":
-            theirs = Answer(step, file)
-            yield from (_two_layers(theirs, *example) for example in TWO_LAYERS)
-            yield from (_update(theirs, *example) for example in UPDATES)
-        case "lenet5":
-            yield _lenet5(Answer(step, file), needed)
-        case "engine":
-            theirs = Answer(step, file)
-            yield from (graphs.failure(theirs, graph) for graph in GRAPHS)
+    theirs = Answer(step, file)
+    parts: dict[str, list[tuple[Any, Any]]] = {
+        "numerical_gradient": [(_numerical, NUMERICAL)],
+        "two_layers": [(_two_layers, TWO_LAYERS), (_update, UPDATES)],
+        "lenet5": [(_lenet5, [LENET5])],
+        "engine": [(graphs.failure, zip(GRAPHS))],
+    }
+    return (check(theirs, *example) for check, given in parts[step.name] for example in given)
 
 
 def _numerical(theirs: Answer, formula: str, f: Any, x: Tensor, h: float) -> Failure | None:
     found = theirs.call("numerical_gradient", f, moved := x.clone(), h)
     if not moved.allclose(x, rtol=0, atol=1e-9):
         raise LenetError("numerical_gradient leaves x changed; put each entry back, or move a copy")
-    truth = Differences(Trial(call_of(f, [x])), torch.ones(1, 1)).truth(0, flat(x)[None])
-    right = truth.value.view(x.shape)
+    right = torch.autograd.functional.jacobian(f, x)
     cause = partial(mistakes.returning, numerical.numerical_gradient, f=f, x=x, h=h)
     shown = {"f(x)": Text(formula), "x": x, "h": h}
     return _compared({"gradient": found}, {"gradient": right}, cause, shown)
@@ -107,19 +97,17 @@ def _compared(
     return Failure(are_wrong(list(causes)), causes, shown) if causes else None
 
 
-def _lenet5(theirs: Answer, needed: Needed) -> Failure | None:
+def _lenet5(theirs: Answer, *example: Any) -> Failure | None:
     """The δ that each `back` is given shows how far the chain was right."""
-    true_loss, back = lenet5.forward(*LENET5)
+    true_loss, back = lenet5.forward(*example)
     true = lenet5.backward(_noting(back, right := {}))
-    loss, back = theirs.call("forward", *deepcopy(LENET5))
+    loss, back = theirs.call("forward", *deepcopy(example))
     if not agrees(loss, true_loss) or back.keys() != right.keys():
         raise LenetError("forward has been changed, here or in a step that it uses; put it back")
     try:
         found, stop = theirs.call("backward", _noting(back, calls := {})), None
-    except Borrowed:
-        raise
     except LenetError as error:
-        if is_blank(error) and not calls:
+        if isinstance(error, Borrowed) or (is_blank(error) and not calls):
             raise
         found, stop = None, error
     pairs = found if isinstance(found, dict) else {}
@@ -127,21 +115,22 @@ def _lenet5(theirs: Answer, needed: Needed) -> Failure | None:
     if not wrong:
         return None
 
-    for name, (δ, *gradients) in right.items():
-        given, *returned = calls.get(name, [None])
-        so_far = f"the first wrong layer is {name}"
-        if name not in calls and not (stop and list(right).index(name) >= len(calls)):
-            cause = "its slope is left out" if "squash" in name else "it is left out"
-            return Failure(so_far, {name: f"{cause}: back[{name!r}] is never called"}, {})
-        if name in calls and not agrees(given, δ):
-            shown = {"your delta": given, "right delta": δ}
-            return Failure(
-                f"{so_far}, whose delta is wrong", {name: _misfed(given, δ, right)}, shown
-            )
-        if name in calls and not _all_agree(returned, gradients):
-            return _blame(name, needed) or Failure(
-                f"{so_far}: {stop or 'its back is wrong'}", {}, {}
-            )
+    for name, called in zip_longest(right, calls):
+        if not called and stop:
+            break
+        (δ, *gradients), (given, *returned) = right[name], calls.get(name, [None])
+        if called != name:
+            instead = f"back[{called!r}] is called in its turn" if called else "the chain ends"
+            cause = f"it is left out, or comes too late: {instead}"
+        elif not agrees(given, δ):
+            cause = f"its delta is wrong{_misfed(given, δ, right)}"
+        elif not _all_agree(returned, gradients):
+            state = "gives wrong gradients" if returned else f"stops there: {stop}"
+            state = "is still blank" if stop and is_blank(stop) else state
+            cause = f"its delta is right, but {_file_of(name)} {state}; finish that step first"
+        else:
+            continue
+        return Failure(f"the first wrong layer is {name}", {name: cause}, {})
     if stop:
         raise stop
     if not isinstance(found, dict):
@@ -168,27 +157,22 @@ def _noting(back: dict[str, Any], calls: dict[str, list[Any]]) -> dict[str, Any]
 
 def _misfed(given: Any, δ: Tensor, right: dict[str, list[Tensor]]) -> str:
     if isinstance(given, tuple | list):
-        return "it is given a tuple: a `back` returns one, of which dx is the first entry"
+        return ": a `back` returns a tuple, of which dx is the first entry"
     if not (δ.dim() and isinstance(given, Tensor)):
-        return f"it is given {_kind(given)}" if δ.dim() else "the gradient of E at E is 1"
+        return f": it is {_kind(given)}" if δ.dim() else ": the gradient of E at E is 1"
     if agrees(given.flatten(), δ.flatten()):
-        return f"its delta must have the shape of its output, {tuple(δ.shape)}: undo the flatten"
+        return f": it must have the shape of the output, {tuple(δ.shape)}, so undo the flatten"
     for name, (other, *_) in right.items():
         if agrees(given.flatten(), other.flatten()):
-            return f"it is given the delta of {name}: each takes the dx of the Function after it"
+            return f": it is that of {name}, but each takes the dx of the Function after it"
     return ""
 
 
-def _blame(name: str, needed: Needed) -> Failure | None:
-    """A layer was given the right δ and went wrong, so its own step is at fault."""
+def _file_of(name: str) -> str:
+    """Of the step whose Function this part of LeNet-5 runs."""
     others = {"loss": lenet5.RBFMAPLoss, "RBF": lenet5.RBF}
-    function = (lenet5.LAYERS | others).get(name, lenet5.Squash)
-    (mark,) = (mark() for step, mark in needed.items() if step.function == function.__name__)
-    if mark.state == OK:
-        return None
-    state = "is still blank" if mark.state == BLANK else f"fails too, where {mark.finding}"
-    cause = f"its delta is right, but {mark.file} {state}; finish that step first"
-    return Failure(f"the first wrong layer is {name}", {name: cause}, {})
+    files = {STEPS[number - 1].function: STEPS[number - 1].file for number in LAYERS}
+    return files[(lenet5.LAYERS | others).get(name, lenet5.Squash).__name__]
 
 
 def _all_agree(found: Any, true: Any) -> bool:

@@ -4,13 +4,15 @@ import ast
 import os
 import re
 import textwrap
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lenet.errors import LenetError
-from lenet.exercises.source import Excerpt, Module, module, module_at
-from lenet.exercises.steps import STEPS, Added, Additions, Numbers, Step, chosen
+from lenet.exercises.marks import OK, marks_of
+from lenet.exercises.source import METHODS, Excerpt, Module, module
+from lenet.exercises.steps import STEPS, Added, Additions, Numbers, Step, chosen, with_needs
 
 README = """\
 # Backpropagation by hand
@@ -49,7 +51,7 @@ def write(
     `steps` chooses a part of the course, such as "1-4,7". Each "FILE.py:Class" in `add` is a step.
     """
     folder, course = Path(folder), with_needs(chosen(steps, add))
-    sheets = {folder / step.file: sheet(step, solved) for step in course}
+    sheets = {folder / name: text for name, text in sheets_of(course, solved).items()}
     for path, text in sheets.items():
         if solved and path.exists() and path.read_text("utf-8", errors="replace") != text:
             raise LenetError(f"{path} may hold someone's work; write the answers to a new folder")
@@ -64,10 +66,23 @@ def write(
     return [path for path in missing if path in sheets]
 
 
-def with_needs(steps: list[Step | Added]) -> list[Step | Added]:
-    needs = {number for step in steps if isinstance(step, Step) for number in step.needs}
-    ours = [step for step in STEPS if step in steps or step.number in needs]
-    return [*ours, *(step for step in steps if isinstance(step, Added))]
+def sheets_of(course: list[Step | Added], solved: bool) -> dict[str, str]:
+    """By file name. An added step is refused unless the teacher's own answer passes once it is cut
+    out: on its own, as a student marks it, and then against the teacher's file."""
+    added = [step for step in course if isinstance(step, Added)]
+    with TemporaryDirectory() as folder:
+        alone = [replace(step, origin=Path(folder, step.file)) for step in added]
+        for step, cut in zip(added, alone, strict=True):
+            cut.origin.write_text(sheet(step, solved=True), "utf-8")
+        marks = marks_of(Path(folder), [*alone, *added], seconds=60)
+    for step, mark in zip(added * 2, marks, strict=True):
+        if mark.state != OK:
+            raise LenetError(
+                f"{step.function} fails once it is cut out of {step.origin.name} "
+                f"({mark.finding or 'its backward is blank'}); it must pass lenet gradcheck, and "
+                "need only what a def, a class, an = or an import gives at the top level"
+            )
+    return {step.file: sheet(step, solved) for step in course}
 
 
 def sheet(step: Step | Added, solved: bool) -> str:
@@ -102,49 +117,29 @@ def _excerpt(step: Step, solved: bool) -> Excerpt:
         excerpt.define(name, f'{name} = import_module("{stem}").{name}')
     for tool in step.tools:
         origin, _, name = tool.rpartition(".")
-        excerpt.need(module(f"{step.package}.{origin}"), name)
+        excerpt.need(module(f"lenet.functional.{origin}") if origin else home, name)
     if step.function:
         excerpt.imports["import torch.nn.functional as F"] = set()  # for the student
-        gradients = [f"d{name}" for name in _inputs(home, step.function)]
-        returned = (name if name in step.blanks.split() else "None" for name in gradients)
-        excerpt.function(home, step.function, ", ".join(returned))
+        excerpt.function(home, step.function, step.blanks.split())
     else:
         for name in step.blanks.split():
-            excerpt.begun.add(name)
-            excerpt.define(
-                name, (excerpt.copy if solved else excerpt.blank)(home, home.nodes[name])
-            )
+            cut = excerpt.copy if solved else excerpt.blank
+            excerpt.define(name, cut(home, home.nodes[name]))
     return excerpt
 
 
 def _added_sheet(step: Added, solved: bool) -> str:
-    """It is refused unless the teacher's own answer is right, and the file works on its own."""
-    from lenet.exercises.marking import mark_step, verified  # only now is torch needed
-
-    hint = getattr(verified(step), "hint", "")
-    excerpt, home = Excerpt(solved), module_at(step.origin)
-    remedy = "define it with a class statement, and what it needs at the top level of that file"
-    if not {"forward", "backward"} <= home.members(step.function).keys():
-        raise LenetError(f"{step.function} cannot be cut out of {step.origin}; {remedy}")
-    inputs = ", ".join(_inputs(home, step.function))
-    excerpt.function(home, step.function, f"a gradient or None for each of {inputs}")
-    paragraphs = [
-        f"{step.title}. Write its backward pass; it is marked on the inputs that `example` gives.",
-        textwrap.fill(f"Hint: {hint}", 100).replace("\\", "\\\\").replace('"""', "'''")
-        * bool(hint),
-    ]
-    text = _file(paragraphs, excerpt)
-    with TemporaryDirectory() as folder:
-        Path(folder, step.file).write_text(text, "utf-8")
-        if finding := mark_step(step, Path(folder)).finding:
-            raise LenetError(f"{step.function} fails once it is cut out ({finding}); {remedy}")
-    return text
-
-
-def _inputs(home: Module, function: str) -> list[str]:
-    members = home.members(function)
-    names = [argument.arg for argument in members["forward"][1].args.args]
-    return names if "setup_context" in members else names[1:]  # less ctx
+    home, members = Module(step.origin), set(METHODS)
+    while True:  # a member that is kept may mention others
+        (excerpt := Excerpt(solved, members)).function(home, step.function)
+        if excerpt.mentioned == members:
+            break
+        members = excerpt.mentioned
+    _, hint = home.members(step.function).get("hint", (home, ast.Pass()))
+    words = " ".join(str(part.value) for part in ast.walk(hint) if isinstance(part, ast.Constant))
+    words = " ".join(words.replace("\\", "\\\\").replace('"""', "'''").split())
+    task = f"{step.title}. Write its backward pass; it is marked on what `example` gives."
+    return _file([task, textwrap.fill(f"Hint: {words}", 100) * bool(words)], excerpt)
 
 
 def _file(paragraphs: list[str], excerpt: Excerpt) -> str:

@@ -2,22 +2,32 @@
 
 import ast
 import re
-import tokenize
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Collection, Iterator
+from copy import copy
 from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from lenet.errors import LenetError
+from lenet.user_code import call
+
+ROOT = Path(__file__).parents[2]
 PACKAGES = ("lenet.functional", "lenet.backprop")  # which hold the answers
 # An `if` with this comment only saves time or serves a rare case, so a student is spared it.
 ASIDE = re.compile(r"^( +)if .*:  # a (?:shortcut|special case)\b.*\n(?:\1 .*\n)+", re.MULTILINE)
 GIVEN = "  # given"  # marks a line of an answer that the blank keeps
+METHODS = frozenset({"example", "forward", "setup_context", "backward"})
 
 
 class Module:
-    def __init__(self, file: Path, text: str) -> None:
-        self.file, self.text, self.tree = file, text, ast.parse(text)
+    """One of ours, or a teacher's, whose comments and docstrings may give the answer away."""
+
+    def __init__(self, file: Path) -> None:
+        self.file, self.is_ours = file, file.is_relative_to(ROOT / "lenet")
+        self.text = ASIDE.sub("", file.read_text("utf-8")) if self.is_ours else _code_in(file)
+        self.tree = ast.parse(self.text)
         self.nodes = {name: node for node in self.tree.body for name in _bound_by(node)}
 
     def lines(self, node: ast.stmt) -> str:
@@ -26,27 +36,27 @@ class Module:
         return "\n".join(self.text.split("\n")[first - 1 : node.end_lineno])
 
     def imported(self, name: str) -> "Module | None":
-        """The module, if its code is to be copied: one of ours, or one beside this file."""
-        if name.startswith(PACKAGES):
-            return module(name)
-        beside = self.file.with_name(f"{name}.py")
-        return module_at(beside) if beside.is_file() else None
+        """The module, if its code is to be copied: one of ours, or one of the teacher's."""
+        folders = self.file.parents
+        top = next(k for k, folder in enumerate(folders) if not (folder / "__init__.py").exists())
+        roots = [ROOT] * name.startswith(PACKAGES) or folders[: top + 1] * (not self.is_ours)
+        files = (_file_of(name, root) for root in roots)
+        return next((Module(file) for file in files if file.is_file()), None)
 
     def find(self, name: str) -> tuple["Module", Any]:
         """Where a name is defined, or else the import of it from a library."""
         match node := self.nodes.get(name):
-            case ast.ImportFrom(str(origin), names):
-                (alias,) = (alias for alias in names if (alias.asname or alias.name) == name)
-                if not alias.asname and (other := self.imported(origin)) and name in other.nodes:
+            case ast.ImportFrom(str(origin)) if not _alias(node, name).asname:
+                if (other := self.imported(origin)) and name in other.nodes:
                     return other.find(name)
         return self, node
 
     def module_called(self, name: str) -> "Module | None":
-        match self.nodes.get(name):
-            case ast.ImportFrom(origin, [alias]) if origin in PACKAGES:
-                return module(f"{origin}.{alias.name}")
-            case ast.Import([alias]):
-                return self.imported(alias.name)
+        match node := self.nodes.get(name):
+            case ast.ImportFrom(origin):
+                return self.imported(f"{origin or ''}.{_alias(node, name).name}")
+            case ast.Import():
+                return self.imported(_alias(node, name).name)
         return None
 
     def members(self, name: str) -> dict[str, tuple["Module", Any]]:
@@ -61,24 +71,19 @@ class Module:
 
 @cache
 def module(name: str) -> Module:
-    path = Path(__file__).parents[2].joinpath(*name.split("."))
-    file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-    return Module(file, ASIDE.sub("", file.read_text("utf-8")))
-
-
-def module_at(file: Path) -> Module:
-    with tokenize.open(file) as source:
-        return Module(file, source.read())
+    return Module(_file_of(name, ROOT))
 
 
 class Excerpt:
     """The imports and definitions that some code needs, each before its first use.
 
-    Unless it is `solved`, no Function in it keeps its backward, nor what only that needs.
+    Unless it is `solved`, no Function in it keeps its backward, nor what only that needs. Of a
+    Function or a teacher's class, it keeps only the `members` with these names.
     """
 
-    def __init__(self, solved: bool) -> None:
-        self.solved = solved
+    def __init__(self, solved: bool, members: Collection[str] = METHODS) -> None:
+        self.solved, self.members = solved, members
+        self.mentioned = set(members)  # and every other name that the code puts after a dot
         self.imports: dict[str, set[str]] = {}  # the start of a line → the names that end it
         self.definitions: dict[str, str] = {}
         self.begun: set[str] = set()  # a definition may mention its own name
@@ -92,10 +97,9 @@ class Excerpt:
         match node:
             case _ if node is None or name in self.begun:  # None for a builtin
                 pass
-            case ast.ImportFrom(origin, names):
-                wanted = (alias for alias in names if (alias.asname or alias.name) == name)
+            case ast.ImportFrom(origin):
                 line = self.imports.setdefault(f"from {origin} import ", set())
-                line.update(map(ast.unparse, wanted))
+                line.add(ast.unparse(_alias(node, name)))
             case ast.Import():
                 self.imports[ast.unparse(node)] = set()
             case ast.ClassDef() if "backward" in home.members(name):
@@ -104,9 +108,20 @@ class Excerpt:
                 self.begun.update(_bound_by(node))
                 self.definitions[name] = self.copy(home, node)
 
+    def keeps(self, member: ast.stmt) -> bool:
+        is_field = isinstance(member, ast.AnnAssign) and member.value is None
+        return is_field or any(
+            name in self.members or name[:2] == "__" for name in _bound_by(member)
+        )
+
     def copy(self, home: Module, node: ast.stmt) -> str:
         """The node's text, to be placed after the definitions."""
         text = home.lines(node).replace(GIVEN, "")
+        if isinstance(node, ast.ClassDef) and not home.is_ours:
+            node = copy(node)
+            node.body = [*filter(self.keeps, node.body)] or [ast.Pass()]
+            text = textwrap.indent(ast.unparse(node), " " * node.col_offset)
+        self.mentioned.update(re.findall(r"\.(\w+)", text))
         for name in _free_names(node):
             if other := home.module_called(name):
                 for attribute in re.findall(rf"\b{name}\.(\w+)", ast.unparse(node)):
@@ -116,23 +131,30 @@ class Excerpt:
                 self.need(home, name)
         return text
 
-    def function(self, home: Module, name: str, returned: str = "") -> None:
-        """A `torch.autograd.Function`, with only the members that a student needs."""
+    def function(self, home: Module, name: str, gradients: Collection[str] = ()) -> None:
+        """A `torch.autograd.Function`. `gradients` are those that its blank asks for, if known."""
+        members = home.members(name)
+        defined = {key for key, (_, node) in members.items() if isinstance(node, ast.FunctionDef)}
+        if not {"forward", "backward"} <= defined:
+            raise LenetError(
+                f"{home.file} has no class {name} with a def forward and a def backward; "
+                "write one at its top level"
+            )
+        inputs = members["forward"][1].args.args["setup_context" not in members :]  # less ctx
+        returned = [f"d{x.arg}" if f"d{x.arg}" in gradients else "None" for x in inputs]
+        ending = ", ".join(returned) if gradients else "a gradient or None for each input"
         self.begun.add(name)
         self.imports["import torch"] = set()
-        members, texts = home.members(name), {}
-        wanted = ["example", "forward", "setup_context", "backward"]
-        for member in wanted:  # which grows
-            if member in members and member not in texts:
-                blank = member == "backward" and not self.solved
-                where, node = members[member]
-                text = self.blank(where, node, returned) if blank else self.copy(where, node)
-                texts[member] = _indented(text, node.col_offset)
-                wanted += re.findall(rf"\b(?:{name}|cls)\.(\w+)", text)
-        body = "\n\n".join(texts[member] for member in members if member in texts)
-        self.definitions[name] = f"class {name}(torch.autograd.Function):\n{body}"
+        texts = [
+            self.blank(where, node, f", and return {ending}")
+            if member == "backward" and not self.solved
+            else self.copy(where, node)
+            for member, (where, node) in members.items()
+            if self.keeps(node)
+        ]
+        self.definitions[name] = f"class {name}(torch.autograd.Function):\n" + "\n\n".join(texts)
 
-    def blank(self, home: Module, node: ast.FunctionDef, returned: str = "") -> str:
+    def blank(self, home: Module, node: ast.FunctionDef, ending: str = "") -> str:
         """A Function's backward, or a function of ours and its docstring, less the work."""
         margin, indent = " " * node.col_offset, " " * (node.col_offset + 4)
         for name in _free_names(node.args) + _free_names(node.returns or node.args):
@@ -146,7 +168,6 @@ class Excerpt:
                 lines.append(self.copy(home, part))
             elif re.fullmatch(r"[^=\n]* = \w+\.saved_tensors", ast.unparse(part)):
                 lines.append(indent + str(ast.get_source_segment(home.text, part)))
-        ending = f", and return {returned}" if returned else ""
         lines.append(f"{indent}# Replace the next line with your code{ending}.")
         return "\n".join([*lines, f"{indent}raise NotImplementedError"])
 
@@ -164,9 +185,25 @@ def _is_code(text: str) -> bool:
     return text.startswith(("def ", "class ", "@"))
 
 
-def _indented(text: str, margin: int) -> str:
-    """A member of a class at four spaces, since inherited ones may come from files that differ."""
-    return re.sub(rf"(?m)^[ \t]{{{margin}}}", "    ", text)
+def _file_of(module: str, root: Path) -> Path:
+    path = root.joinpath(*module.split("."))
+    return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+
+
+def _code_in(file: Path) -> str:
+    """With no comment, and no string that stands as a statement."""
+    tree = call(file.name, str(file), ast.parse, file.read_bytes(), file.name)
+    for node in ast.walk(tree):
+        if isinstance(body := getattr(node, "body", None), list):
+            prose = [part for part in body if isinstance(part, ast.Expr)]
+            prose = [part for part in prose if isinstance(part.value, ast.Constant)]
+            body[:] = [part for part in body if part not in prose] or [ast.Pass()]
+    return ast.unparse(tree)
+
+
+def _alias(node: Any, name: str) -> Any:
+    """The part of an import that binds this name."""
+    return dict(zip(_bound_by(node), node.names, strict=True))[name]
 
 
 def _free_names(node: ast.AST) -> list[str]:

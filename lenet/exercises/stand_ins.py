@@ -20,7 +20,7 @@ from lenet.exercises.examples import COVERS, ours
 from lenet.exercises.marking import finished, mark_step
 from lenet.exercises.marks import BLANK, FAILED, is_blank
 from lenet.exercises.sheets import tools_of
-from lenet.exercises.steps import Numbers, Step, steps_at
+from lenet.exercises.steps import Added, Numbers, Step, steps_at
 from lenet.kernels import obstacles
 from lenet.user_code import call
 from lenet.wording import command
@@ -54,8 +54,9 @@ def using(folder: str | os.PathLike[str], steps: Numbers = None) -> Iterator[Non
 class Student(backends.Backend):
     name = "exercises"
 
-    def __init__(self, folder: Path, steps: tuple[Step, ...]) -> None:
-        self.folder, self.steps = folder, tuple(step for step in steps if step.function)
+    def __init__(self, folder: Path, steps: Iterable[Step | Added]) -> None:
+        self.folder = folder
+        self.steps = [step for step in steps if isinstance(step, Step) and step.function]
         self.words = f"the Functions in {folder}"
         self.advice = f"{command('lenet', 'gradcheck', str(folder))} says more"
         self.functions: dict[Step, Any] = {}  # those that have been needed

@@ -16,12 +16,11 @@ Additions = str | Iterable[str]  # each is FILE.py:Class
 class Step:
     name: str
     title: str
-    source: str  # MODULE.Class under lenet.functional, or MODULE[.Class] under lenet.backprop
+    source: str  # MODULE.Class under lenet.functional, or backprop.MODULE[.Class]
     blanks: str  # of a class, the gradients that the student must return; of a module, functions
     section: str  # of docs/backprop.md
     hint: str
-    tools: tuple[str, ...] = ()  # MODULE.name: what the file gives, besides what forward needs
-    package: str = "lenet.functional"
+    tools: tuple[str, ...] = ()  # [MODULE.]name: what the file gives, besides what forward needs
     needs: tuple[int, ...] = ()  # the steps whose Functions its file imports
 
     @property
@@ -35,11 +34,13 @@ class Step:
     @property
     def function(self) -> str:
         """The class, or "" if the step is a module of plain functions."""
-        return self.source.rpartition(".")[2] if "." in self.source else ""
+        name = self.source.rpartition(".")[2]
+        return name if name[0].isupper() else ""
 
     @property
     def module(self) -> str:
-        return f"{self.package}.{self.source.removesuffix(f'.{self.function}')}"
+        package = "lenet" if self.source.startswith("backprop.") else "lenet.functional"
+        return f"{package}.{self.source.removesuffix(f'.{self.function}')}"
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Added:
 
     origin: Path  # the file whose forward and example it is marked by
     function: str
+    blanks = ""
+    needs = ()
 
     @property
     def file(self) -> str:
@@ -61,7 +64,7 @@ class Added:
 CONVOLUTION = "convolution.Conv2d"
 CORRELATING = ("convolution.pad", "convolution.rot180", "convolution.correlate")
 ONE_HOT = ("losses._labels.one_hot",)
-BACKPROP = "lenet.backprop"
+LAYERS = (1, 4, 6, 11, 12, 13, 18)  # the steps of which LeNet-5 and its loss are made
 
 STEPS = (
     Step(
@@ -244,17 +247,16 @@ STEPS = (
         "Walk forward's loop from the last position to the first, with df for every state. The "
         "derivative of logadd by one term is exp(total − term); make it 0 where the total is ∞. "
         "`graph.classes` says which y each state used. You may ignore δ_f, which is 0 here.",
-        ("forward_penalty.to_sources",),
+        ("at_sources", "to_sources"),
     ),
     Step(
         "numerical_gradient",
         "A numerical gradient",
-        "numerical",
+        "backprop.numerical",
         "numerical_gradient",
         "a-numerical-gradient",
         "Move an entry by h both ways, and divide the change in f by the distance between the two "
         "points. x may have any shape, and must be as it was when you return.",
-        package=BACKPROP,
     ),
     Step(
         "dropout",
@@ -275,55 +277,51 @@ STEPS = (
         "batch_axes(x). Start with db and dw. Then follow an entry of x along its three routes to "
         "the outputs: directly, through μ and through σ. x is (N, maps) or (N, maps, rows, "
         "columns), and each map's dx sums to 0.",
-        ("batch_norm.batch_axes", "batch_norm.count"),
+        ("batch_axes", "count"),
     ),
     Step(
         "two_layers",
         "A network of two layers",
-        "two_layers",
+        "backprop.two_layers",
         "backward update",
         "two-layers",
         "This is your first chain. Step 16 gives δ2, the gradient at z2. Step 1 takes that back "
         "to a, and step 2 from there to z1. Each parameter is in the loss once more, through its "
         "square. You can check yourself with step 20 and `loss`.",
-        ("two_layers.loss",),
-        BACKPROP,
+        ("loss",),
     ),
     Step(
         "skip_connection",
         "A value that is used twice",
-        "skip.Skip",
+        "backprop.skip.Skip",
         "dx dw1 dw2",
         "a-value-that-is-used-twice",
         "A sum hands its δ to both terms. So a reaches y by two routes, and a gradient comes back "
         "along each. Collect the whole of da before you go on to the first layer.",
-        package=BACKPROP,
     ),
     Step(
         "lenet5",
         "LeNet-5's whole backward pass",
-        "lenet5",
+        "backprop.lenet5",
         "backward",
         "a-chain-of-any-length",
         "The Functions are your own, and there is nothing left to derive. Read `forward` from the "
         'bottom up. back["loss"] takes the gradient of E at E, which is torch.tensor(1.0). Every '
         "`back` returns a tuple, with dx first. One line of `forward` is no Function: undo that "
         "one too.",
-        ("lenet5.forward",),
-        BACKPROP,
-        needs=(1, 4, 6, 11, 12, 13, 18),
+        ("forward",),
+        LAYERS,
     ),
     Step(
         "engine",
         "An engine for any graph",
-        "engine",
+        "backprop.engine",
         "record sort backward",
         "any-graph",
         "`run` does most of `record`. To sort, visit a Node's inputs before you list it. Then walk "
         "the list backwards, as in step 25, and add up what comes back, as in step 24. A `back` "
         "returns one gradient for every input, constants too, and any of them may be None.",
-        ("calls.run",),
-        BACKPROP,
+        ("run",),
     ),
 )
 
@@ -333,7 +331,7 @@ def numbered(numbers: Numbers) -> list[Step]:
     if numbers is None:
         return list(STEPS)
     text = str(numbers) if isinstance(numbers, str | int) else ",".join(map(str, numbers)) or "none"
-    chosen: set[Step] = set()
+    steps: set[Step] = set()
     for part in text.split(",") if text != "none" else ():
         ends = re.fullmatch(r" *(\d{1,3})(?: *- *(\d{1,3}))? *", part)
         first, last = (int(ends[1]), int(ends[2] or ends[1])) if ends else (0, 0)
@@ -341,61 +339,57 @@ def numbered(numbers: Numbers) -> list[Step]:
             raise LenetError(
                 f"{part.strip()!r} names no steps; give numbers from 1 to {len(STEPS)}, as in 1-4,7"
             )
-        chosen.update(STEPS[first - 1 : last])
-    return [step for step in STEPS if step in chosen]
+        steps.update(STEPS[first - 1 : last])
+    return [step for step in STEPS if step in steps]
 
 
-def added(additions: Additions) -> list[Added]:
-    steps: dict[str, Added] = {}
+def chosen(numbers: Numbers, additions: Additions) -> list[Step | Added]:
+    added: dict[str, Added] = {}
     for text in [additions] if isinstance(additions, str) else additions:
         file, _, name = text.rpartition(":")
         if not (file and name.isidentifier()):
             raise LenetError(f"{text} names no Function; write it as FILE.py:Class")
         step = Added(existing(Path(file), name).resolve(), name)
-        if steps.setdefault(name, step) != step:
+        if added.setdefault(name, step) != step:
             raise LenetError(f"two added Functions are called {name}; rename one")
-    return list(steps.values())
-
-
-def chosen(numbers: Numbers, additions: Additions) -> list[Step | Added]:
-    if steps := [*numbered(numbers), *added(additions)]:
+    if steps := [*numbered(numbers), *added.values()]:
         return steps
     raise LenetError("no step is chosen; give some steps, or add a Function")
 
 
-def added_at(target: Path) -> list[Added]:
-    """The added steps that a folder holds, or that a file is. Each is its own origin."""
-    files = sorted(target.glob("*.py")) if target.is_dir() else [target]
-    steps = [Added(file.resolve(), file.stem.removeprefix("extra_")) for file in files]
-    return [
-        step
-        for step, file in zip(steps, files, strict=True)
-        if step.file == file.name and file.is_file() and b"autograd.Function" in file.read_bytes()
-    ]
+def with_needs(steps: list[Step | Added]) -> list[Step | Added]:
+    needs = {number for step in steps for number in step.needs}
+    ours = [step for step in STEPS if step in steps or step.number in needs]
+    return [*ours, *(step for step in steps if isinstance(step, Added))]
 
 
-def is_step(file: Path) -> bool:
-    return any(step.file == file.name for step in STEPS) or bool(added_at(file))
+def held(target: Path) -> list[Step | Added]:
+    """The steps in a folder, or the one that a file is. An added one is its own origin."""
+    steps: list[Step | Added] = []
+    for file in filter(Path.is_file, sorted(target.glob("*.py")) or [target]):
+        steps += [step for step in STEPS if step.file == file.name]
+        if file.match("extra_*.py") and b"autograd.Function" in file.read_bytes():
+            steps.append(Added(file.resolve(), file.stem.removeprefix("extra_")))
+    return steps
 
 
-def holds_steps(folder: Path) -> bool:
-    return any(map(is_step, folder.glob("*.py")))
-
-
-def steps_at(target: Path, numbers: Numbers = None) -> tuple[Path, tuple[Step, ...]]:
-    """The folder, and the steps with these numbers. By default they are those that it holds or
-    that its README lists, so that a lost file is missed. `target` may be one step's file."""
-    if is_step(target) and target.is_file():
-        return target.parent, tuple(step for step in STEPS if step.file == target.name)
-    if not holds_steps(target):
+def steps_at(
+    target: Path, numbers: Numbers = None, additions: Additions | None = None
+) -> tuple[Path, list[Step | Added]]:
+    """The folder, and its steps. With no `numbers`, those are the ones that it holds or that its
+    README lists, so that a lost file is missed. `target` may be one step's file."""
+    if not (present := held(target)):
         raise LenetError(
             f"{target} holds no exercises, such as {STEPS[0].file}; give the folder that "
             "`lenet exercises` wrote"
         )
-    if numbers is not None:
-        return target, tuple(numbered(numbers))
-    readme = target / "README.md"
-    listed = readme.read_text("utf-8", errors="replace") if readme.is_file() else ""
-    return target, tuple(
-        step for step in STEPS if (target / step.file).is_file() or f"| `{step.file}` |" in listed
-    )
+    if target.is_file():
+        given = chosen(None, additions or ())
+        return target.parent, [step for step in given if step.file == target.name] or present
+    if numbers is None:
+        readme = target / "README.md"
+        text = readme.read_text("utf-8", errors="replace") if readme.is_file() else ""
+        numbers = [step.number for step in STEPS if step in present or f"| `{step.file}` |" in text]
+        if additions is None:
+            return target, [*numbered(numbers), *(s for s in present if isinstance(s, Added))]
+    return target, chosen(numbers, additions or ())

@@ -109,7 +109,7 @@ return d1 @ w1, d1.T @ x, d2.T @ a
     "lenet5": """
 d, found = back["RBF"](back["loss"](1.0)[0])[0], {}
 for name in ["F6", "C5", "S4", "C3", "S2", "C1"]:
-    d = d.reshape(len(d), -1, 1, 1) if name == "C5" else d
+    d = d.reshape(-1, 120, 1, 1) if name == "C5" else d
     d = back[name + " squash"](d)[0]
     d, *rest = back[name](d)
     found[name] = rest[:2]

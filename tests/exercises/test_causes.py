@@ -109,7 +109,8 @@ PLANTED = [
     (
         STRIDE,
         PLACE,
-        f"{PLACE}\nH, W = d.shape[2:]\n{BETWEEN}\nd = F.pad(d, (0, (H - 1) % down, 0, (W - 1) % across))",
+        f"{PLACE}\nH, W = d.shape[2:]\n{BETWEEN}\n"
+        "d = F.pad(d, (0, (H - 1) % down, 0, (W - 1) % across))",
         "dx",
         "remainders are swapped",
     ),
@@ -216,6 +217,7 @@ PLANTED = [
     (NUMERICAL, "entries[i] += h  # back", "", "gradient", "left where it was moved"),
     ("dropout", " / (1 - ctx.p)", "", "dx", "1 / (1 - p) is missing"),
     ("dropout", "(1 - ctx.p)", "ctx.p", "dx", "is divided by p"),
+    ("dropout", "/ (1 - ctx.p)", "* (1 - ctx.p)", "dx", "is multiplied by 1 - p"),
     ("dropout", " * m", "", "dx", "mask is not applied"),
     ("dropout", "* m", "* ~m", "dx", "mask is inverted"),
     ("batch_norm", "dx = (du -", "dx = du / s  #", "dx", "taken for constants"),
@@ -225,6 +227,9 @@ PLANTED = [
     ("batch_norm", "/ n) / s", "/ (n - 1)) / s", "dx", "the unbiased one"),
     ("batch_norm", "v + ctx.ε", "v", "dx", "epsilon is left out"),
     ("batch_norm", " * per_map(w, x)", "", "dx", "the factor w is missing"),
+    ("batch_norm", "/ n) / s", "/ n)", "dx", "1 / sigma is missing"),
+    ("batch_norm", ".sqrt()", "", "dw", "taken for sigma"),
+    ("batch_norm", "δ.sum(axes)", "δ.sum(0)", "db", "only the samples are summed"),
     ("batch_norm", "(δ * u)", "(δ * x)", "dw", "uses x itself"),
     (TWO, "h - y", "y - h", "dw2", "sign of delta2"),
     (TWO, "(h - y)", "(h - y) * h * (1 - h)", "dw2", "applied again"),
@@ -255,6 +260,7 @@ PLANTED = [
     (SKIP, "@ w2)", "@ w2) / 2", "dx", "routes are averaged"),
     (SKIP, "δ + d2 @ w2", "δ * (d2 @ w2)", "dx", "routes are multiplied"),
     (SKIP, "(δ + d2 @ w2)", "δ + d2 @ w2", "dw1", "added too late"),
+    (SKIP, "@ w2", "@ w2.T", "dx", "back through w2.T"),
     (SKIP, " * a * (1 - a)", "", "dw1", "is taken for delta1"),
 ]
 

@@ -44,11 +44,11 @@ IMPORTS = "from lenet import functional as LF\nfrom lenet.functional import conv
             "return F.max_unpool2d(δ, winners, 2, output_size=ctx.map_size), None, None, None",
             "kernel max_unpool2d",
         ),
-        (MANY, "return ours.Conv2d.backward(ctx, δ)", "lenet's own Conv2d"),
+        (MANY, "return ours.Conv2d.backward(ctx, δ)", "lenet.functional.convolution"),
         (
             MANY,
             changed(ANSWERS[MANY], DX, "ours.input_gradient(δ, w, (0, 0))"),
-            "lenet's own input_gradient",
+            "lenet.functional.convolution",
         ),
     ],
 )
@@ -75,7 +75,7 @@ Sigmoid.setup_context = staticmethod(setup_context)
 
 def test_our_function_under_the_students_name_earns_nothing(tmp_path):
     step = hand_in(tmp_path, "linear", top="from lenet.functional.linear import Linear")
-    assert "lenet's own Linear" in mark_step(step, tmp_path).finding
+    assert "finished code of lenet.functional.linear" in mark_step(step, tmp_path).finding
 
 
 def test_a_steps_tools_may_be_imported_and_a_module_beside_it(tmp_path):
@@ -111,7 +111,7 @@ def test_what_a_failing_step_prints_is_shown_once_and_cut_short(tmp_path, capsys
 
 
 def test_each_disaster_fails_its_own_step_and_the_json_stays_whole(cli, tmp_path):
-    steps = len(write(tmp_path, solved=True, steps="1-19"))  # as 0.2.0 wrote it
+    steps = len(write(tmp_path, solved=True, steps="1-19"))
     (tmp_path / "extra_Free.py").write_text("class Free(torch.autograd.Function): ...")
     noise = "import os, sys\nprint('{')\nos.write(1, b'[')\nos.write(2, b'[')\nos.chdir('..')"
     hand_in(tmp_path, "linear", top=noise)
@@ -151,8 +151,8 @@ def test_a_submission_in_a_folder_of_its_own_still_gets_results(cli, tmp_path):
 
 
 def test_an_endless_loop_is_stopped_even_if_it_catches_everything(tmp_path, caplog):
-    body = "while True:\n    try: 10**10**10\n    except BaseException: pass"
-    file = tmp_path / hand_in(tmp_path, "sigmoid", body).file
+    loop = "while True:\n    try: 10**10**10\n    except BaseException: pass"
+    file = tmp_path / hand_in(tmp_path, "sigmoid", top=loop).file
     marks = mark(file, seconds=1.5)
     assert not marks
     assert "endless loop" in caplog.text  # where pytest shows it
@@ -198,7 +198,8 @@ import numpy as np
         ("sigmoid", "z = a.logit()\nreturn δ * ((z + H).sigmoid() - (z - H).sigmoid()) / (2 * H)"),
         (
             "rbf",
-            "return estimate(lambda x: RBF.forward(x, w), x, δ, H), -(2 * δ[:, :, None] * (x[:, None] - w)).sum(0)",
+            "return estimate(lambda x: RBF.forward(x, w), x, δ, H), "
+            "-(2 * δ[:, :, None] * (x[:, None] - w)).sum(0)",
         ),
         (
             "softmax_cross_entropy",
@@ -206,7 +207,8 @@ import numpy as np
         ),
         (
             "two_layers",
-            "return [estimate(lambda q: loss(x, y, [q if t is p else t for t in θ], λ), p, 1, H) for p in θ]",
+            "return [estimate(lambda q: loss(x, y, [q if t is p else t for t in θ], λ), p, 1, H) "
+            "for p in θ]",
         ),
     ],
     ids=lambda value: value if value in STEP else "",

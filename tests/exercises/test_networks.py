@@ -42,7 +42,8 @@ def marked(folder, name):
 
 def test_the_two_layers_and_the_skip_have_autograds_gradients():
     x, y, θ, λ = TWO_LAYERS[-1]
-    true = torch.func.grad(two_layers.loss, 2)(x, y, tuple(θ), λ)
+    leaves = [parameter.clone().requires_grad_() for parameter in θ]
+    true = torch.autograd.grad(two_layers.loss(x, y, leaves, λ), leaves)
     torch.testing.assert_close(two_layers.backward(x, y, θ, λ), true)
     assert gradcheck(Skip, *EXAMPLES["skip_connection"][-1])
 
@@ -74,21 +75,22 @@ SQUASH = 'd = back[name + " squash"](d)[0]'
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        (SQUASH, "", "layer is F6 squash\n.*its slope is left out"),
+        (SQUASH, "", "layer is F6 squash\n.*left out.*F6.. is called in its turn"),
         (SQUASH, f"if name[0] != 'S':\n        {SQUASH}", "layer is S4 squash\n.*left out"),
-        (SQUASH, SQUASH.replace("d =", "_ ="), "layer is F6, .*\n.*the delta of F6 squash"),
-        (SQUASH, SQUASH.replace("[0]", ""), "layer is F6, .*\n.*given a tuple"),
-        ("d.reshape(len(d), -1, 1, 1)", "d", "layer is C5 squash, .*\n.*undo the flatten"),
-        ("(1.0)", "(0.5)", "layer is loss, .*\n.*E at E is 1"),
-        ("(1.0)[0])[0]", "(1.0)[0])[1]", "layer is F6 squash, whose delta is wrong\nThe smallest"),
-        ('"S4", "C3", "S2", "C1"', '"S4", "C3", "S2"', "layer is C1 squash\n.*left out"),
+        (SQUASH, SQUASH.replace("d =", "_ ="), "layer is F6\n.*it is that of F6 squash"),
+        (SQUASH, SQUASH.replace("[0]", ""), "layer is F6\n.*returns a tuple"),
+        ("d.reshape(-1, 120, 1, 1)", "d", "layer is C5 squash\n.*undo the flatten"),
+        ("(1.0)", "(0.5)", "layer is loss\n.*E at E is 1"),
+        ("(1.0)[0])[0]", "(1.0)[0])[1]", "layer is F6 squash\n.*its delta is wrong$"),
+        ('"C1"]', '"C1"][::-1]', "layer is F6 squash\n.*too late.*C1 squash.. is called"),
+        ('"S4", "C3", "S2", "C1"', '"S4", "C3", "S2"', "layer is C1 squash\n.*the chain ends"),
         ("rest[:2]", "rest[1::-1]", "every delta is right, but the gradients of F6"),
         ("return found", "", "backward returns None"),
         ('back["RBF"]', 'back["rbf"]', r"KeyError.*line \d+ of 25_lenet5.py"),
         (
             "return found",
             "import lenet.backprop.lenet5 as l\nreturn l.backward(back)",
-            "lenet's own",
+            "finished code",
         ),
     ],
 )
@@ -100,9 +102,13 @@ def test_a_wrong_chain_is_named_at_its_first_wrong_layer(old, new, words, course
 @pytest.mark.parametrize(
     ("name", "body", "words"),
     [
-        (MANY, changed(ANSWERS[MANY], "rot180(w)", "w"), "is C5\n.*06_conv.* dx is wrong"),
+        (
+            MANY,
+            changed(ANSWERS[MANY], "rot180(w)", "w"),
+            "is C5\n.*06_conv.* gives wrong",
+        ),
         ("subsampling", "raise NotImplementedError", "is S4\n.*11_subsampling.py is still blank"),
-        ("squash", "return δ @ a", "is F6 squash\n.*04_squash.py fails too"),
+        ("squash", "return δ @ a", "is F6 squash\n.*04_squash.py stops there.*RuntimeError"),
         (MANY, LOOPS, "^ok"),
     ],
 )
@@ -111,12 +117,9 @@ def test_a_right_chain_names_the_step_that_lets_it_down(name, body, words, cours
     assert re.search(words, found := marked(course, "lenet5")), found
 
 
-BY_PATHS = """
-return Node(*run(function, *(getattr(x, "value", x) for x in inputs))[:1], inputs,
-    run(function, *(getattr(x, "value", x) for x in inputs))[1])
----
-pass
----
+BY_PATHS = (
+    ANSWERS["engine"].rpartition("---")[0]
+    + """---
 def send(node, d):
     if isinstance(node, Node) and d is not None:
         node.grad = d if node.grad is None else node.grad + d
@@ -124,6 +127,7 @@ def send(node, d):
             send(x, dx)
 send(loss, torch.tensor(1.0))
 """
+)
 ADD = "x.grad = x.grad + dx"
 
 
@@ -132,15 +136,18 @@ ADD = "x.grad = x.grad + dx"
     [
         (ADD, "x.grad = dx", "a is used twice, but keeps only one"),
         (ADD, "x.grad = x.grad.add_(dx) if torch.is_tensor(x.grad) else dx", "added to in place"),
-        (" if node not in order", "", "called more than once"),
+        (" if node not in order", "", r"sort gives \[a, a, E\], which has a twice"),
+        ("[last]", "[last] * bool(last.inputs)", "lacks a; list leaves too"),
+        ("order = []", "return", "sort returns no list"),
         (ANSWERS["engine"], BY_PATHS, "exponential time.*\n.*called more than once"),
         ("nodes[::-1]", "nodes", "c has its turn before E"),
-        ("order + [last]", "[last] + order", "c has its turn before E"),
+        ("order + [last]", "[last] + order", "has E before its input a"),
         ("nodes[::-1]", "nodes[:-2:-1]", "the back of c is never called"),
         ("torch.tensor(1.0)", "loss.value", "start with a gradient of 1"),
         ("y, inputs,", "y, [x for x in inputs if isinstance(x, Node)],", "a constant's gradient"),
         (" and dx is not None", "", "TypeError(?s:.*)gradient for b is None"),
-        ("y, inputs,", "y, [getattr(x, 'value', x) for x in inputs],", "a gets no gradient"),
+        ("y, inputs,", "y, [getattr(x, 'value', x) for x in inputs],", "record keep the Nodes"),
+        (ADD, "x.grad = None", "a gets no gradient"),
         ("return Node(y, inputs, back)", "return y", "record returns no Node"),
     ],
 )

@@ -9,16 +9,16 @@ from zipfile import ZipFile
 
 import pytest
 
-from lenet.exercises import write
+from lenet.exercises import sheets, write
 from lenet.exercises.marking import mark_step
-from lenet.exercises.steps import STEPS, added, added_at, steps_at
+from lenet.exercises.steps import STEPS, chosen, held, steps_at
 from tests.exercises.students import changed, filled, hand_in
 
 TEACHERS = '''
 """SECRET: the derivation."""
 import torch as th
 from torch.autograd import Function
-from helpers import centred, secret_projection
+from tools.helpers import Maths, centred
 
 EPS = 1e-5
 y = "SECRET, under the name of a local variable"
@@ -37,7 +37,8 @@ class Norm(Base):
 
     @staticmethod
     def scale(x):
-        return (centred(x).square().mean(-1, True) + EPS).rsqrt()
+        """SECRET"""
+        return (Maths.variance(x) + EPS).rsqrt()  # SECRET
 
     @staticmethod
     def forward(ctx, x, w):
@@ -53,15 +54,27 @@ class Norm(Base):
 
     @staticmethod
     def secret(g, x, y):
-        return secret_projection(g, y) * Norm.scale(x)
+        return Maths.secret_projection(g, y) * Norm.scale(x)
 '''
 HELPERS = """
+def mean(x):
+    return x.mean(-1, True)
+
+
 def centred(x):
-    return x - x.mean(-1, True)
+    return x - mean(x)
 
 
-def secret_projection(g, y):
-    return centred(g) - y * (g * y).mean(-1, True)
+class Maths:
+    square = staticmethod(lambda x: x * x)
+
+    @classmethod
+    def variance(cls, x):
+        return mean(cls.square(centred(x)))
+
+    @staticmethod
+    def secret_projection(g, y):
+        return centred(g) - y * mean(g * y)
 """
 ANSWER = """
 d = g * w
@@ -71,12 +84,17 @@ return (centred(d) - y * (d * y).mean(-1, True)) * Norm.scale(x), (g * y).sum(0)
 
 @pytest.fixture
 def norm(tmp_path, monkeypatch):
+    def marks_of(folder, steps, seconds):  # in this process, which is quicker
+        return [mark_step(step, folder) for step in steps]
+
+    monkeypatch.setattr(sheets, "marks_of", marks_of)
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "teacher").mkdir()
+    (tmp_path / "teacher" / "tools").mkdir(parents=True)
     (tmp_path / "teacher" / "layers.py").write_text(TEACHERS)
-    (tmp_path / "teacher" / "helpers.py").write_text(HELPERS)
+    (tmp_path / "teacher" / "tools" / "helpers.py").write_text(HELPERS)
     yield "teacher/layers.py:Norm"
-    sys.modules.pop("helpers", None)
+    for name in ("tools", "tools.helpers"):
+        sys.modules.pop(name, None)
 
 
 def numbers_at(folder, steps=None):
@@ -93,11 +111,14 @@ def test_a_folder_is_marked_on_the_steps_that_it_was_written_with(tmp_path):
 
 
 def test_a_step_from_a_teachers_function_keeps_the_answer_out(norm, tmp_path):
-    (file,) = write(tmp_path / "course", steps=[], add=[norm])
-    blank = file.read_text("utf-8")
+    (teachers,) = chosen([], [norm])
+    (file := tmp_path / teachers.file).write_text(
+        blank := sheets.sheet(teachers, solved=False), "utf-8"
+    )
+    assert re.findall(".*import.*", blank) == ["import torch", "import torch as th"]
     assert ("secret" in blank.lower(), "The mean moves too." in blank) == (False, True)
 
-    for step in (*added(norm), *added_at(file.parent)):  # as the teacher marks, and as the student
+    for step in (*held(file.parent), teachers):  # as the student marks, and as the teacher
         file.write_text(filled(blank, ANSWER), "utf-8")
         assert mark_step(step, file.parent).state == "ok"
         file.write_text(filled(blank, changed(ANSWER, "sum(0)", "mean(0)")), "utf-8")
@@ -107,9 +128,7 @@ def test_a_step_from_a_teachers_function_keeps_the_answer_out(norm, tmp_path):
         assert mark_step(step, file.parent).state == "blank"
 
     file.write_text(filled(changed(blank, "return y * w", "return 0 * y"), "return 0 * x, 0 * w"))
-    assert "forward has been changed" in mark_step(*added(norm), file.parent).finding
-    (solved,) = write(tmp_path / "answers", solved=True, steps="none", add=norm)
-    assert mark_step(*added(norm), solved.parent).state == "ok"
+    assert "forward has been changed" in mark_step(teachers, file.parent).finding
 
 
 @pytest.mark.parametrize(
@@ -121,9 +140,16 @@ def test_a_step_from_a_teachers_function_keeps_the_answer_out(norm, tmp_path):
         (["--steps", "none"], None, "no step is chosen"),
         (["--add", "teacher/layers.py"], None, "write it as FILE.py:Class"),
         (["--add", "layers.py:Norm"], None, "there is no file layers.py"),
-        (["--add", "teacher/layers.py:Nor"], None, "has no torch.autograd.Function Nor"),
-        ([], ("sum(0)", "mean(0)"), "Norm fails its own gradient check"),
+        (["--add", "teacher/layers.py:Nor"], None, "has no class Nor with a def forward"),
+        ([], ("sum(0)", "mean(0)"), r"Norm fails .*dw\[\d\] is"),
+        (
+            [],
+            ("    hint =", "    backward = print\nclass Rest(Base):\n    hint ="),
+            "no class Norm with .* a def backward",
+        ),
+        ([], ("EPS = 1e-5", "EPS = "), "layers.py raised SyntaxError"),
         ([], ("def example", "def sample"), "Norm has no example"),
+        ([], ("    y = centred", "    import tools.helpers\n        y = centred"), "No module"),
         ([], ("EPS = 1e-5", "if True: EPS = 1e-5"), "fails once it is cut out.*NameError"),
         (["--train", "--solved"], None, "give it no other option"),
     ],
@@ -143,6 +169,8 @@ def test_the_autograder_marks_the_chosen_steps_and_holds_no_answer(norm, cli, tm
     options = ["--steps", "1-2", "--add", norm, "--gradescope", "autograder.zip"]
     assert cli("exercises", "submission", *options)[0] == 0
     assert "autograder.zip exists" in cli("exercises", "submission", *options)[2]
+    written = {path.name for path in (tmp_path / "submission").rglob("*")}
+    assert written == {"01_linear.py", "02_sigmoid.py", "README.md", "extra_Norm.py"}
     with ZipFile("autograder.zip") as archive:
         assert not any(b"SECRET" in archive.read(name) for name in archive.namelist())
         archive.extractall("source")
@@ -155,7 +183,10 @@ def test_the_autograder_marks_the_chosen_steps_and_holds_no_answer(norm, cli, tm
         hand_in(tmp_path / "submission", name)
     file = tmp_path / "submission" / "extra_Norm.py"
     file.write_text(filled(file.read_text("utf-8"), ANSWER), "utf-8")
-    environment = os.environ | {"AUTOGRADER": str(tmp_path)}
+    (tmp_path / "absent").mkdir()  # setup.sh installs only what the marker imports
+    for name in ("numba", "PIL", "matplotlib", "pyarrow", "torchvision", "platformdirs", "regex"):
+        (tmp_path / "absent" / f"{name}.py").write_text("raise ImportError")
+    environment = os.environ | {"AUTOGRADER": str(tmp_path), "PYTHONPATH": str(tmp_path / "absent")}
     subprocess.run(["bash", "source/run_autograder"], env=environment, check=True)
     results = json.loads((tmp_path / "results" / "results.json").read_text())
     assert [test["score"] for test in results["tests"]] == [1, 0, 1]

@@ -275,6 +275,24 @@ MISTAKES: list[tuple[Any, ...]] = [
     ),
     (
         (BatchNorm,),
+        "dx",
+        "the factor 1 / sigma is missing: every route starts with u = (x - mu) / sigma",
+        lambda c: c.right * per_map((c.v + c.ε).sqrt(), c.x),
+    ),
+    (
+        (BatchNorm,),
+        "dw",
+        "the variance is taken for sigma: forward divides by sqrt(v + epsilon)",
+        lambda c: c.right / (c.v + c.ε).sqrt(),
+    ),
+    (
+        (BatchNorm,),
+        "db",
+        "only the samples are summed: a map's rows and columns share its w and b too",
+        lambda c: c.δ.sum(0),
+    ),
+    (
+        (BatchNorm,),
         "dw",
         "dw uses x itself: w multiplies the normalised u",
         lambda c: by_output(c.δ * c.x).sum(1),
@@ -284,6 +302,12 @@ MISTAKES: list[tuple[Any, ...]] = [
         "dx",
         "the factor 1 / (1 - p) is missing: forward scales up what it keeps",
         lambda c: c.δ * c.m,
+    ),
+    (
+        (Dropout,),
+        "dx",
+        "delta is multiplied by 1 - p: backward uses forward's own factor, and not its inverse",
+        lambda c: c.δ * c.m * (1 - c.p),
     ),
     (
         (Dropout,),

@@ -9,7 +9,7 @@ from lenet.backprop import two_layers
 from lenet.backprop.numerical import numerical_gradient
 from lenet.backprop.skip import Skip, activations
 
-NUMERICAL, TWO_LAYERS, UPDATE = (numerical_gradient,), (two_layers.backward,), (two_layers.update,)
+TWO_LAYERS = (two_layers.backward,)
 FIRST, SECOND = ("dw1", "db1"), ("dw2", "db2")
 
 
@@ -43,13 +43,35 @@ def but_l2(c: Any) -> Tensor:
     return c.right - c.λ * c.parameter
 
 
-def skipping(c: Any, name: str, δ1: Any) -> Tensor:
+def skipping(c: Any, name: str, δ1: Any, transposed: bool = False) -> Tensor:
     """`δ1` takes what comes back along the skip and through the layer, and a's slope."""
     a, h = activations(c.x, c.w1, c.w2)
-    δ = δ1(c.δ, c.δ * slope(h) @ c.w2, slope(a))
+    δ = δ1(c.δ, c.δ * slope(h) @ (c.w2.T if transposed else c.w2), slope(a))
     return δ @ c.w1 if name == "dx" else δ.T @ c.x
 
 
+SIDES = [lambda c: quotients(c, 1, 0), lambda c: quotients(c, 0, 1)]
+NUMERICAL: dict[str, list[Any]] = {
+    "the difference is one-sided, so its error is of the size of h: go from x - h to x + h, and "
+    "it shrinks to that of h**2": [lambda c, side=side: 2 * side(c) for side in SIDES],
+    "the two points are only h apart: from x + h, it takes 2h to reach x - h": SIDES,
+    "the difference is divided by h: the two points are 2h apart": [lambda c: 2 * c.right],
+    "the difference is multiplied by h: / 2 * h needs brackets": [lambda c: c.right * c.h**2],
+    "the sign is wrong: it is f(x + h) - f(x - h)": [lambda c: -c.right],
+    "f is given the same point twice: a tensor needs clone() to be copied, and reshape() or "
+    "flatten() may or may not copy it": [lambda c: 0 * c.x],
+    "all the entries move at once, which gives the sum of their slopes: move one at a time": [
+        lambda c: ((c.f(c.x + c.h) - c.f(c.x - c.h)) / (2 * c.h)).expand_as(c.x)
+    ],
+    "a whole row moves at once: x[i] is one entry only if x has one axis": [rows_at_once],
+    "an entry is left where it was moved to: put it back before the next one's turn": [
+        lambda c, side=side: quotients(c, 1, 1, side) for side in (-1, 1)
+    ],
+}
+UPDATE = {  # what the gradient is multiplied by
+    "the step climbs the loss: the gradient points uphill, so subtract it": lambda c: c.rate,
+    "the rate is left out: the step is the rate times the gradient": lambda c: -1,
+}
 AT_THE_OUTPUT = {
     "the sign of delta2 is wrong: it is h - y, and the update does the subtracting": (
         lambda h, y: y - h
@@ -109,64 +131,9 @@ USED_TWICE = {
 
 MISTAKES: list[tuple[Any, ...]] = [
     *(
-        (
-            NUMERICAL,
-            "gradient",
-            "the difference is one-sided, so its error is of the size of h: go from x - h to "
-            "x + h, and it shrinks to that of h**2",
-            lambda c, ends=ends: 2 * quotients(c, *ends),
-        )
-        for ends in ((1, 0), (0, 1))
-    ),
-    *(
-        (
-            NUMERICAL,
-            "gradient",
-            "the two points are only h apart: from x + h, it takes 2h to reach x - h",
-            lambda c, ends=ends: quotients(c, *ends),
-        )
-        for ends in ((1, 0), (0, 1))
-    ),
-    (
-        NUMERICAL,
-        "gradient",
-        "the difference is divided by h: the two points are 2h apart",
-        lambda c: 2 * c.right,
-    ),
-    (
-        NUMERICAL,
-        "gradient",
-        "the difference is multiplied by h: / 2 * h needs brackets",
-        lambda c: quotients(c, 1, 1) * c.h**2,
-    ),
-    (NUMERICAL, "gradient", "the sign is wrong: it is f(x + h) - f(x - h)", lambda c: -c.right),
-    (
-        NUMERICAL,
-        "gradient",
-        "f is given the same point twice: a tensor needs clone() to be copied, and reshape() or "
-        "flatten() may or may not copy it",
-        lambda c: 0 * c.x,
-    ),
-    (
-        NUMERICAL,
-        "gradient",
-        "all the entries move at once, which gives the sum of their slopes: move one at a time",
-        lambda c: ((c.f(c.x + c.h) - c.f(c.x - c.h)) / (2 * c.h)).expand_as(c.x),
-    ),
-    (
-        NUMERICAL,
-        "gradient",
-        "a whole row moves at once: x[i] is one entry only if x has one axis",
-        rows_at_once,
-    ),
-    *(
-        (
-            NUMERICAL,
-            "gradient",
-            "an entry is left where it was moved to: put it back before the next one's turn",
-            lambda c, side=side: quotients(c, 1, 1, side),
-        )
-        for side in (-1, 1)
+        ((numerical_gradient,), "gradient", cause, way)
+        for cause, ways in NUMERICAL.items()
+        for way in ways
     ),
     *(
         (TWO_LAYERS, name, cause, lambda c, name=name, δ2=δ2: chain(c, name, δ2=δ2))
@@ -192,21 +159,19 @@ MISTAKES: list[tuple[Any, ...]] = [
         )
         for name in ("dw1", "dw2")
     ),
-    (
-        UPDATE,
-        "update",
-        "the step climbs the loss: the gradient points uphill, so subtract it",
-        lambda c: c.parameter + c.rate * c.gradient,
-    ),
-    (
-        UPDATE,
-        "update",
-        "the rate is left out: the step is the rate times the gradient",
-        lambda c: c.parameter - c.gradient,
+    *(
+        ((two_layers.update,), "update", cause, lambda c, by=by: c.parameter + by(c) * c.gradient)
+        for cause, by in UPDATE.items()
     ),
     *(
         ((Skip,), name, cause, lambda c, name=name, δ1=δ1: skipping(c, name, δ1))
         for cause, δ1 in USED_TWICE.items()
         for name in ("dx", "dw1")
+    ),
+    (
+        (Skip,),
+        "dx",
+        "delta2 goes back through w2.T, as in forward: on the way back it is delta2 @ w2",
+        lambda c: skipping(c, "dx", lambda skip, layer, slope: (skip + layer) * slope, True),
     ),
 ]
