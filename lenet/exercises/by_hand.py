@@ -57,15 +57,14 @@ class ByHand(TorchDispatchMode):
         return "autograd" if nested or switched_on or forward_ad._current_level >= 0 else ""
 
     def _lenet(self) -> str:
-        """The outermost module of our answers on the stack, but for the tools of the step."""
-        found = ""
+        """Whether one of our answers is on the stack, other than a tool of the step."""
         frame: FrameType | None = sys._getframe(1)
         while frame is not None and frame is not self.caller:
-            if (module := str(frame.f_globals.get("__name__"))).startswith(PACKAGES):
-                is_tool = frame.f_code.co_qualname.partition(".")[0] in self.tools
-                found = found if is_tool else f"the finished code of {module}"
+            is_ours = str(frame.f_globals.get("__name__")).startswith(PACKAGES)
+            if is_ours and frame.f_code.co_qualname.partition(".")[0] not in self.tools:
+                return "lenet's finished code"
             frame = frame.f_back
-        return found
+        return ""
 
 
 def refuse_differences(

@@ -44,11 +44,11 @@ IMPORTS = "from lenet import functional as LF\nfrom lenet.functional import conv
             "return F.max_unpool2d(δ, winners, 2, output_size=ctx.map_size), None, None, None",
             "kernel max_unpool2d",
         ),
-        (MANY, "return ours.Conv2d.backward(ctx, δ)", "lenet.functional.convolution"),
+        (MANY, "return ours.Conv2d.backward(ctx, δ)", "finished code"),
         (
             MANY,
             changed(ANSWERS[MANY], DX, "ours.input_gradient(δ, w, (0, 0))"),
-            "lenet.functional.convolution",
+            "finished code",
         ),
     ],
 )
@@ -75,7 +75,7 @@ Sigmoid.setup_context = staticmethod(setup_context)
 
 def test_our_function_under_the_students_name_earns_nothing(tmp_path):
     step = hand_in(tmp_path, "linear", top="from lenet.functional.linear import Linear")
-    assert "finished code of lenet.functional.linear" in mark_step(step, tmp_path).finding
+    assert "lenet's finished code" in mark_step(step, tmp_path).finding
 
 
 def test_a_steps_tools_may_be_imported_and_a_module_beside_it(tmp_path):
