@@ -74,7 +74,7 @@ def _two_layers(theirs: Answer, x: Tensor, y: Tensor, θ: list[Tensor], λ: floa
 
 
 def _update(theirs: Answer, parameter: Tensor, gradient: Tensor, rate: float) -> Failure | None:
-    given = {"parameter": parameter, "gradient": gradient, "rate": rate}
+    given: dict[str, Any] = {"parameter": parameter, "gradient": gradient, "rate": rate}
     found = theirs.call("update", parameter.clone(), gradient.clone(), rate)
     right = two_layers.update(parameter, gradient, rate)
     cause = partial(mistakes.returning, two_layers.update, **given)
@@ -99,13 +99,15 @@ def _compared(
 
 def _lenet5(theirs: Answer, *example: Any) -> Failure | None:
     """The δ that each `back` is given shows how far the chain was right."""
+    right: dict[str, list[Any]] = {}
+    calls: dict[str, list[Any]] = {}
     true_loss, back = lenet5.forward(*example)
-    true = lenet5.backward(_noting(back, right := {}))
+    true = lenet5.backward(_noting(back, right))
     loss, back = theirs.call("forward", *deepcopy(example))
     if not agrees(loss, true_loss) or back.keys() != right.keys():
         raise LenetError("forward has been changed, here or in a step that it uses; put it back")
     try:
-        found, stop = theirs.call("backward", _noting(back, calls := {})), None
+        found, stop = theirs.call("backward", _noting(back, calls)), None
     except LenetError as error:
         if isinstance(error, Borrowed) or (is_blank(error) and not calls):
             raise

@@ -37,9 +37,12 @@ class Module:
 
     def imported(self, name: str) -> "Module | None":
         """The module, if its code is to be copied: one of ours, or one of the teacher's."""
-        folders = self.file.parents
-        top = next(k for k, folder in enumerate(folders) if not (folder / "__init__.py").exists())
-        roots = [ROOT] * name.startswith(PACKAGES) or folders[: top + 1] * (not self.is_ours)
+        if self.is_ours or name.startswith(PACKAGES):
+            roots = [ROOT] if name.startswith(PACKAGES) else []
+        else:  # the file's own folder, and those above it as far as its package goes
+            roots = [self.file.parent]
+            while (roots[-1] / "__init__.py").exists():
+                roots.append(roots[-1].parent)
         files = (_file_of(name, root) for root in roots)
         return next((Module(file) for file in files if file.is_file()), None)
 
@@ -154,7 +157,7 @@ class Excerpt:
         ]
         self.definitions[name] = f"class {name}(torch.autograd.Function):\n" + "\n\n".join(texts)
 
-    def blank(self, home: Module, node: ast.FunctionDef, ending: str = "") -> str:
+    def blank(self, home: Module, node: Any, ending: str = "") -> str:
         """A Function's backward, or a function of ours and its docstring, less the work."""
         margin, indent = " " * node.col_offset, " " * (node.col_offset + 4)
         for name in _free_names(node.args) + _free_names(node.returns or node.args):

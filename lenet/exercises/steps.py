@@ -352,9 +352,10 @@ def chosen(numbers: Numbers, additions: Additions) -> list[Step | Added]:
         step = Added(existing(Path(file), name).resolve(), name)
         if added.setdefault(name, step) != step:
             raise LenetError(f"two added Functions are called {name}; rename one")
-    if steps := [*numbered(numbers), *added.values()]:
-        return steps
-    raise LenetError("no step is chosen; give some steps, or add a Function")
+    steps: list[Step | Added] = [*numbered(numbers), *added.values()]
+    if not steps:
+        raise LenetError("no step is chosen; give some steps, or add a Function")
+    return steps
 
 
 def with_needs(steps: list[Step | Added]) -> list[Step | Added]:

@@ -9,6 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import torch
+import torch.fx.experimental.symbolic_shapes  # or autograd would, in the first step's time
 
 from lenet.exercises.marking import mark_step
 

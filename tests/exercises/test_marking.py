@@ -114,7 +114,8 @@ def test_each_disaster_fails_its_own_step_and_the_json_stays_whole(cli, tmp_path
     steps = len(write(tmp_path, solved=True, steps="1-19"))
     (tmp_path / "extra_Free.py").write_text("class Free(torch.autograd.Function): ...")
     noise = "import os, sys\nprint('{')\nos.write(1, b'[')\nos.write(2, b'[')\nos.chdir('..')"
-    hand_in(tmp_path, "linear", top=noise)
+    untimed = "assert 'sympy' in sys.modules"  # a slow machine can take 10 s to import it
+    hand_in(tmp_path, "linear", top=f"{noise}\n{untimed}")
     hand_in(tmp_path, "sigmoid", "return δ *")
     hand_in(tmp_path, "relu", top="import sys\ntorch.set_grad_enabled(False)\nsys.exit(0)")
     hand_in(tmp_path, "squash", "return input()")
