@@ -13,6 +13,7 @@ from lenet.exercises import sheets, write
 from lenet.exercises.marking import mark_step
 from lenet.exercises.steps import STEPS, chosen, held, steps_at
 from tests.exercises.students import changed, filled, hand_in
+from tests.test_docs import ROOT, blocks
 
 TEACHERS = '''
 """SECRET: the derivation."""
@@ -190,3 +191,11 @@ def test_the_autograder_marks_the_chosen_steps_and_holds_no_answer(norm, cli, tm
     subprocess.run(["bash", "source/run_autograder"], env=environment, check=True)
     results = json.loads((tmp_path / "results" / "results.json").read_text())
     assert [test["score"] for test in results["tests"]] == [1, 0, 1]
+
+
+def test_the_manuals_function_becomes_a_step(tmp_path):
+    source = blocks(ROOT / "docs" / "exercises.md", "python")[0]["code"]
+    (tmp_path / "layers.py").write_text(source, "utf-8")
+    (file,) = write(tmp_path / "course", steps="none", add=f"{tmp_path}/layers.py:Normalise")
+    blank = file.read_text("utf-8")
+    assert ("Hint: Only the part" in blank, "δ * y" in blank) == (True, False)
