@@ -121,13 +121,14 @@ class Uses:
     def _unused(self) -> Findings:
         trial, every = self.trial, range(len(self.δs))
         sets = {f"output {trial.live[k]}": [k] for k in every if len(every) > 1}
+
+        def drop(y: Any) -> Any:
+            return torch._C._functions.UndefinedGrad()(y)  # sends no gradient back
+
         for words, unused in (sets | {"every output": list(every)}).items():
             self.situation = f"with {words} unused"
             outputs = trial.forward(leaves := trial.leaves())
-            for k in unused:
-                outputs[k] = torch._C._functions.UndefinedGrad()(
-                    outputs[k]
-                )  # as torch's check does
+            outputs = [drop(y) if k in unused else y for k, y in enumerate(outputs)]
             found = trial.differentiate(outputs, leaves, self.δs)
             if len(unused) < len(every):
                 expected = trial.gradients([δ * (k not in unused) for k, δ in enumerate(self.δs)])
