@@ -11,19 +11,9 @@ from lenet.cli._flags import add_data, add_device, add_model, positive, whole
 from lenet.cli.exercises import add_layers, layers_of
 from lenet.training.recipes import RECIPES
 from lenet.training.settings import KINDS
-from lenet.wording import command
+from lenet.wording import FLAGS, command
 
-OVERRIDES = (
-    "label_column",
-    "epochs",
-    "batch_size",
-    "lr",
-    "seed",
-    "limit",
-    "validation",
-    "init",
-    "pictures",
-)
+OVERRIDES = [name for name in FLAGS if name in KINDS and name not in ("model", "data")]
 
 
 def declare(parser: argparse.ArgumentParser) -> None:

@@ -6,8 +6,9 @@ of the run itself is adapted.
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from statistics import median_low
 
 import numpy as np
@@ -18,7 +19,8 @@ from tqdm import tqdm
 
 from lenet.data.dataset import Dataset, Samples, digest
 from lenet.data.limits import check_size, room
-from lenet.data.retina import centred, from_ink, in_channels, resized
+from lenet.data.retina import as_ink, centred, from_ink, in_channels, resized
+from lenet.data.splits import ids_of
 from lenet.models import Network, Retina
 from lenet.pictures.files import open_picture
 
@@ -35,64 +37,88 @@ INK = "the character was found, centred and scaled as in training"
 SIZE = "the size was changed to that of the training pictures"
 
 Shape = tuple[int, ...]  # channels, rows and columns
+Changes = tuple[str, ...]  # of one picture, in those words
 
 
 def prepared(samples: Samples, network: Network) -> tuple[Samples, list[str]]:
     """The samples as `present` takes them, and what was adapted."""
     pictures, changes = prepared_one_by_one(samples, network)
-    counts = Counter(change for own in changes for change in own)
-    total = len(samples)
+    counts, total = Counter(chain(*changes)), len(samples)
     return pictures, [f"In {n:,} of {total:,} pictures, {change}" for change, n in counts.items()]
 
 
-def prepared_one_by_one(samples: Samples, network: Network) -> tuple[Samples, list[list[str]]]:
+def prepared_one_by_one(samples: Samples, network: Network) -> tuple[Samples, list[Changes]]:
     """The same, with what was adapted in each sample."""
-    retina, size = network.retina, size_of(network)
-    changes: list[list[str]] = [[] for _ in range(len(samples))]
-    fits = samples.files is None and samples.pictures.shape[1:] == size and len(samples)
-    has_type = samples.pictures.dtype == torch.uint8 or not retina.bytes
-    if fits and has_type and retina.keeps != "nothing":
-        strange = _in_other_units(samples.pictures, retina)
-        if network.extent and retina.keeps != "size":
-            strange |= in_other_tones(samples.pictures, retina)
-        if not strange.any():
-            return samples, changes
-    floats = torch.promote_types(samples.pictures.dtype, torch.float32)
-    kind = torch.uint8 if retina.bytes else floats
-    check_size("the data set", len(samples) * math.prod(size) * kind.itemsize)
-    pictures, ids = torch.empty(len(samples), *size, dtype=kind), []
-    found = tqdm(samples.as_read(), "Reading", len(samples), leave=False, disable=None, delay=1)
-    for n, values in enumerate(found):
-        ids.append(digest(values))
-        pictures[n], changes[n] = prepared_picture(values, network, samples.files is not None)
-    ids_as_read = torch.tensor(ids, dtype=torch.int64) if samples.ids is None else samples.ids
-    return replace(samples, pictures=pictures, files=None, ids=ids_as_read), changes
+    size, are_files = size_of(network), samples.files is not None
+    check_size("the data set", len(samples) * math.prod(size) * (1 if network.retina.bytes else 4))
+    if not samples:
+        return replace(samples, pictures=torch.empty(0, *size).byte(), files=None), []
+    pictures, changes, ids, is_same = [], [], [], not are_files
+    for given in _decoded(samples, ids) if are_files else samples.pictures.split(BLOCK):
+        block, own = _adapted(given, network, are_files)
+        pictures.append(block)
+        changes += own
+        is_same &= block is given
+    if is_same:
+        return samples, changes
+    known = torch.tensor(ids) if are_files else ids_of(samples)
+    return replace(samples, pictures=torch.cat(pictures), files=None, ids=known), changes
 
 
-def prepared_picture(
-    values: np.ndarray, network: Network, is_file: bool = True
-) -> tuple[Tensor, list[str]]:
+def prepared_picture(values: np.ndarray, network: Network) -> tuple[Tensor, Changes]:
     """(channels, rows, columns) of any size and range → one like the training pictures."""
-    retina, size = network.retina, size_of(network)
-    picture, changes = torch.from_numpy(values)[None], []
-    has_size = values.shape[1:] == size[1:]
+    (picture,), (changes,) = _adapted(torch.from_numpy(values)[None], network, are_files=True)
+    return picture, changes
+
+
+def _adapted(given: Tensor, network: Network, are_files: bool) -> tuple[Tensor, list[Changes]]:
+    """(N, channels, rows, columns) → pictures like the training ones, or `given` if they are."""
+    retina, size, count = network.retina, size_of(network), len(given)
+    has_size = given.shape[2:] == size[1:]
     if network.extent and retina.keeps == "nothing":
         always = bool(network.provenance and network.provenance["format1"])  # as it was trained
-        return ink_of(values, always=always)[None], []
+        return torch.stack([ink_of(v, always=always)[None] for v in given.numpy()]), [()] * count
     if network.extent and not has_size:
-        return drawn(ink_of(values, extent_to_draw(network)), network), [INK]
-    if _in_other_units(picture, retina):
-        picture, changes = _in_units(picture, retina), [UNITS]
-    if network.extent:
-        is_foreign = retina.keeps != "size" and bool(in_other_tones(picture, retina))
-        toned = plain_ink(values) if is_foreign else picture[0, 0]
-        is_loose = is_file and retina.keeps == "form"
-        if toned is None or (is_loose and not in_mnist_form(_bytes(toned)[None])):
-            return drawn(ink_of(values, extent_to_draw(network)), network), [INK]
-        if is_foreign:
-            return from_ink(toned, retina).expand(size), [TONES]
-    picture = _bytes(picture) if retina.bytes else picture
-    return scaled(picture[0], size), changes + [SIZE] * (not has_size)
+        return _redrawn(given, network), [(INK,)] * count
+
+    units = _in_other_units(given, retina)
+    x = given.where(~units[:, None, None, None], _in_units(given, retina)) if units.any() else given
+    tones = torch.zeros(count, dtype=torch.bool)
+    if network.extent and retina.keeps != "size":
+        tones = in_other_tones(x, retina)
+    x, lost = scaled(_bytes(x) if retina.bytes else x, size), tones.clone()
+    if tones.any():
+        ink, has_paper = plain_ink(given[tones])
+        x, lost[tones] = _put(x, tones, from_ink(ink, retina)), ~has_paper
+    if network.extent and retina.keeps == "form" and are_files:
+        lost |= ~in_mnist_form(as_ink(x, retina)[:, 0])
+    if lost.any():
+        x = _put(x, lost, _redrawn(given[lost], network))
+    sized = (SIZE,) * (not has_size)
+    kinds = [sized, (UNITS, *sized), (TONES,), (INK,)]
+    return x, [kinds[n] for n in (units * 1).masked_fill(tones, 2).masked_fill(lost, 3).tolist()]
+
+
+def _put(pictures: Tensor, which: Tensor, others: Tensor) -> Tensor:
+    kind = torch.promote_types(pictures.dtype, others.dtype)
+    return pictures.to(kind).index_put((which,), others.to(kind))
+
+
+def _redrawn(pictures: Tensor, network: Network) -> Tensor:
+    """Each character as in training. An icon on plain paper needs no search, which is slow."""
+    from lenet.pictures.normalise import normalised  # SciPy is slow to import
+
+    extent, is_plain = extent_to_draw(network), torch.zeros(len(pictures), dtype=torch.bool)
+    if max(pictures.shape[2:]) <= ICON and pictures.shape[2:] != (SIDE, SIDE):
+        inks, is_plain = plain_ink(pictures)
+        is_plain &= inks.amax((1, 2, 3)) > 127  # and not just the grain of a blank
+    found = [
+        torch.from_numpy(normalised(inks[n, 0].numpy() / np.float32(255), extent))
+        if is_plain[n]
+        else ink_of(values, extent)
+        for n, values in enumerate(pictures.numpy())
+    ]
+    return drawn(torch.stack(found), network)
 
 
 def size_of(network: Network) -> Shape:
@@ -122,13 +148,14 @@ def _in_other_units(pictures: Tensor, retina: Retina) -> Tensor:
     return far.masked_scatter(far, (values[far] % 1 == 0).all(1))
 
 
-def _in_units(picture: Tensor, retina: Retina) -> Tensor:
+def _in_units(pictures: Tensor, retina: Retina) -> Tensor:
     """Floats run from 0 to 1, as in torch. Nothing says what white is in any other range."""
     if not retina.bytes:
         black, white = byte_range(retina)
-        return black + picture * ((white - black) / 255)
-    low, high = min(0, float(picture.min())), max(1, float(picture.max()))
-    return (picture - low) * (255 / (high - low))
+        return black + pictures * ((white - black) / 255)
+    low = pictures.amin((1, 2, 3), keepdim=True).clamp(max=0)
+    high = pictures.amax((1, 2, 3), keepdim=True).clamp(min=1)
+    return (pictures - low) * (255 / (high - low))
 
 
 def in_other_tones(pictures: Tensor, retina: Retina) -> Tensor:
@@ -165,18 +192,16 @@ def in_mnist_form(pictures: Tensor) -> Tensor:
     return fits
 
 
-def plain_ink(values: np.ndarray) -> Tensor | None:
-    """uint8 (rows, columns), light on black, of a picture whose paper has one tone."""
-    grey = in_channels(torch.from_numpy(values)[None], 1)[0, 0].double()
-    edge = border(grey)
-    ink = grey - (paper := edge.median())
-    ink = ink if ink.max() >= -ink.min() else -ink
-    full = float(ink.max())
-    if ((edge - paper).abs() <= full / 10).double().mean() < 0.5:
-        return None
-    if values.dtype == np.uint8 and (full > 229 or 1 < full < 255 * FAINT):
-        full = 255  # black and white need no stretching, and the grain of a blank must get none
-    return _bytes(ink * (255 / (full or 1)))
+def plain_ink(pictures: Tensor) -> tuple[Tensor, Tensor]:
+    """uint8 (N, 1, rows, columns), light on black, and whether each has paper of one tone."""
+    grey = in_channels(pictures, 1).double()
+    ink = grey - border(grey).median(2).values[..., None, None]
+    least, most = ink.flatten(1).aminmax(dim=1)
+    full, sign = torch.maximum(most, -least), torch.where(most >= -least, 1, -1)
+    has_paper = (border(ink)[:, 0].abs() <= full[:, None] / 10).double().mean(1) >= 0.5
+    if pictures.dtype == torch.uint8:  # neither full contrast nor a blank's grain is stretched
+        full[(full > 229) | ((full > 1) & (full < 255 * FAINT))] = 255
+    return _bytes(ink * (sign * 255 / full.where(full > 0, 1))[:, None, None, None]), has_paper
 
 
 def ink_of(values: np.ndarray, extent: float = SPAN / SIDE, always: bool = False) -> Tensor:
@@ -184,9 +209,10 @@ def ink_of(values: np.ndarray, extent: float = SPAN / SIDE, always: bool = False
 
     A picture that is in MNIST's form already keeps its pixels, unless the search is `always` made.
     """
-    ink = plain_ink(values) if max(values.shape[1:]) <= ICON and not always else None
-    if ink is not None and round(extent * SIDE) == SPAN and in_mnist_form(ink[None]):
-        return ink
+    if values.shape[1:] == (SIDE, SIDE) and round(extent * SIDE) == SPAN and not always:
+        ink, has_paper = plain_ink(torch.from_numpy(values)[None])
+        if has_paper and in_mnist_form(ink[0]):
+            return ink[0, 0]
     from lenet.pictures.normalise import character  # SciPy is slow to import
 
     found = character(open_picture(values), extent)
@@ -199,17 +225,19 @@ def extent_to_draw(network: Network) -> float:
 
 
 def drawn(ink: Tensor, network: Network) -> Tensor:
-    """What `ink_of` gives → a picture with the size and the tones of the training pictures."""
+    """What `ink_of` gives, or a batch of it → the size and the tones of the training pictures."""
     size, zoom = size_of(network), (network.extent or 1) / extent_to_draw(network)
     side = max(1, round(max(size[1:]) * zoom))
-    picture = centred(resized(ink[None, None], (side, side)), size[1:], [0])
-    return from_ink(picture[0], network.retina).expand(size)
+    pictures = centred(resized(ink.view(-1, 1, SIDE, SIDE), (side, side)), size[1:], [0])
+    return from_ink(pictures, network.retina).expand(-1, *size).view(*ink.shape[:-2], *size)
 
 
 def scaled(picture: Tensor, size: Shape) -> Tensor:
-    """(channels, rows, columns) → `size`, stretched if need be."""
-    if picture.shape == size:
+    """(channels, rows, columns), or a batch of them → `size`, stretched if need be."""
+    if picture.shape[-3:] == size:
         return picture
+    if picture.dim() == 4:
+        return torch.stack([scaled(one, size) for one in picture])
     if picture.dtype != torch.uint8:
         return resized(in_channels(picture[None], size[0]), (size[1], size[2]))[0]
     image = open_picture(picture.numpy()).convert("L" if size[0] == 1 else "RGB")
@@ -243,9 +271,13 @@ def stacked(dataset: Dataset, largest: float = LARGEST) -> Dataset:
 def _whole(samples: Samples, size: Shape) -> Samples:
     if samples.pictures.shape[1:] == size:
         return samples
-    pictures, ids = [torch.empty(0, *size, dtype=torch.uint8)], []
-    for file in tqdm(samples.files or (), "Reading", leave=False, disable=None, delay=1):
-        values = file.values()
-        ids.append(digest(values))
-        pictures.append(scaled(torch.from_numpy(values), size)[None])
+    ids: list[int] = []
+    pictures = [torch.empty(0, *size).byte(), *(scaled(x, size) for x in _decoded(samples, ids))]
     return replace(samples, pictures=torch.cat(pictures), ids=torch.tensor(ids, dtype=torch.int64))
+
+
+def _decoded(samples: Samples, ids: list[int]) -> Iterator[Tensor]:
+    """Each file as a batch of one. Its digest goes into `ids`, which saves decoding it again."""
+    for values in tqdm(samples.as_read(), "Reading", len(samples), False, disable=None, delay=1):
+        ids.append(digest(values))
+        yield torch.from_numpy(values)[None]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -134,7 +135,7 @@ def samples_of(part: Part, classes: Sequence[str] = ()) -> Samples:
     """A label that is not among the classes becomes -1."""
     numbers = {name: number for number, name in enumerate(classes)}
     names = part.labels or [""] * len(part)
-    labels = torch.from_numpy(np.array([numbers.get(name, -1) for name in names], np.int64))
+    labels = torch.from_numpy(np.fromiter(map(numbers.get, names, repeat(-1)), np.int64))
     if isinstance(part.pictures, list):
         return Samples(torch.empty(len(part), 0, 0, 0), labels, part.pictures)
     return Samples(torch.from_numpy(part.pictures), labels)

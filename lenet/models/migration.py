@@ -50,15 +50,10 @@ def from_format_2(saved: dict[str, Any]) -> dict[str, Any]:
         if is_own_module and provenance["source"].startswith("<") and levels != (0, 1):
             retina |= {"levels": levels, "padding": levels[:1], "bytes": False}  # a torch Dataset's
     model |= {"retina": retina, "provenance": provenance}
-    return {"format": 3, "model": model, "training": with_states(saved["training"])}
-
-
-def with_states(training: dict[str, Any]) -> dict[str, Any]:
-    """Before format 3, a run had no code of the user's, and SGD ignored its momentum."""
-    if not training or "states" in training:
-        return training
-    ignored = {"momentum": None} if training["recipe"]["optimizer"] == "sgd" else {}
-    return training | {"recipe": training["recipe"] | ignored, "states": {}, "step": 0}
+    if training := saved["training"]:  # it had no code of the user's, and SGD ignored its momentum
+        ignored = {"momentum": None} if training["recipe"]["optimizer"] == "sgd" else {}
+        training = training | {"recipe": training["recipe"] | ignored, "states": {}, "step": 0}
+    return {"format": 3, "model": model, "training": training}
 
 
 def states_before_format_3(

@@ -15,7 +15,6 @@ from PIL import Image, ImageOps
 from PIL.ImageSequence import Iterator as Frames
 
 from lenet.errors import LenetError, printable
-from lenet.pictures.values import narrowed
 
 pillow_heif.register_heif_opener()
 
@@ -132,6 +131,16 @@ def as_array(source: object) -> np.ndarray:
     if isinstance(source, torch.Tensor):  # NumPy takes no gradient, GPU or bfloat16
         return (source.float() if source.dtype == torch.bfloat16 else source).numpy(force=True)
     return np.asarray(source)
+
+
+def narrowed(values: np.ndarray) -> np.ndarray:
+    """The same numbers as uint8, int32, float32 or float64. Only integers become integers."""
+    if values.dtype.kind in "bf":
+        return values.astype(np.float64 if values.itemsize > 4 else np.float32, copy=False)
+    if values.dtype == np.uint8 or (values.min() >= 0 and values.max() <= 255):
+        return values.astype(np.uint8, copy=False)
+    fits = values.min() > -(2**31) and values.max() < 2**31
+    return values.astype(np.int32 if fits else np.float64, copy=False)
 
 
 def _from_array(source: object, name: str) -> np.ndarray:

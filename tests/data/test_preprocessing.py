@@ -18,6 +18,7 @@ import lenet
 from lenet import LenetError
 from lenet.data.dataset import Samples
 from lenet.data.measures import compared
+from lenet.data.preprocessing import prepared_one_by_one
 from lenet.export import metadata
 from lenet.models import LeNet5, Retina
 from lenet.models.wrapper import wrapped
@@ -262,6 +263,21 @@ def test_a_network_of_characters_adapts_other_pictures_and_says_so(mnist, word):
     assert "".join(reading.text for reading in readings) == "7210414959"
     assert all(word in reading.as_dict()["adapted"][0] for reading in readings)
     assert not any(reading.adapted for reading in read_samples(some))
+
+
+@pytest.mark.parametrize("kind", [torch.uint8, torch.float32])
+@pytest.mark.parametrize("side", [28, 18])
+def test_a_picture_is_adapted_alike_whatever_stands_beside_it(mnist, kind, side):
+    network, x = lenet.load(), mnist.test.pictures[:2, :, -side:, :side].to(kind)
+    grain = (200 + torch.randint(3, x.shape)).to(kind)
+    forms = [x, 255 - x, 200 - x // 2, x / 255, grain, torch.randint(256, x.shape)]
+    samples = Samples(torch.cat([form.to(kind) for form in forms]), torch.zeros(12))
+    together, changes = prepared_one_by_one(samples, network)
+    for n in range(12):
+        alone, own = prepared_one_by_one(samples[n : n + 1], network)
+        assert (alone.pictures[0].equal(together.pictures[n]), own) == (True, [changes[n]])
+    assert together.pictures[0].equal(together.pictures[2])
+    assert kind != torch.uint8 or together.pictures[8].max() < 3
 
 
 def test_a_network_that_learnt_dark_ink_is_shown_a_drawing_in_its_own_tones(tmp_path, ink):

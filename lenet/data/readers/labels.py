@@ -45,7 +45,7 @@ def is_one_hot(codes: np.ndarray) -> np.ndarray:
 def class_names(labels: Sequence[str]) -> list[str]:
     """7.0 and 7.000e+00, from a table that was all floats, name the class 7."""
     names = {label: _name(label) for label in set(labels)}
-    return [names[label] for label in labels]
+    return list(map(names.__getitem__, labels))
 
 
 def _name(label: str) -> str:

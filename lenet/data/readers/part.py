@@ -13,7 +13,7 @@ import numpy as np
 
 from lenet.data.dataset import Picture
 from lenet.errors import LenetError
-from lenet.pictures.values import narrowed
+from lenet.pictures.files import narrowed
 
 SMALLEST = 4  # pixels along a side
 

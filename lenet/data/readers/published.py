@@ -94,7 +94,7 @@ def _as_published(part: Part, known: Published) -> Part:
             f"{known.labels[0]} to {known.labels[-1]}; rename it if it is other data"
         )
     classes = tuple(digits) if set(known.classes) == set(digits) else known.classes
-    return replace(part, labels=[names.get(label, label) for label in labels], classes=classes)
+    return replace(part, labels=list(map(names.get, labels, labels)), classes=classes)
 
 
 def read(path: Path, request: Request) -> list[Part]:

@@ -32,7 +32,7 @@ from lenet.data.readers.part import (
     split_of,
 )
 from lenet.errors import LenetError
-from lenet.pictures.values import narrowed
+from lenet.pictures.files import narrowed
 
 PACKED = re.compile(rf"[\s\[]*+(?:[-+.\deE]++[\s,;\[\]]*+){{{SMALLEST**2},}}")
 
