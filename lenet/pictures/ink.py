@@ -29,6 +29,11 @@ class Ink:
     page: np.ndarray  # the contrast all round, at that scale, with the specks still in it
     page_corner: tuple[int, int]  # where that begins in the picture: left and top
 
+    @property
+    def marks(self) -> np.ndarray:
+        """The mask of all that stands out from the paper of `page`, whether it is ink or not."""
+        return self.page > _floor(self.page)
+
     def in_picture(self, box: Box) -> Box:
         left, top, right, bottom = (self.scale * edge for edge in box)
         return self.left + left, self.top + top, self.left + right, self.top + bottom
@@ -117,10 +122,10 @@ def _round_writing_at_the_edge(cover: np.ndarray) -> np.ndarray:
 def _contrast(grey: np.ndarray, sheet: np.ndarray | None, mirrored: bool = False) -> np.ndarray:
     """0 on paper, lit or shaded, ruled or plain, and up to 1 on ink of either polarity."""
     level = flat_level(grey) if sheet is None else None
+    light = sheet is None and ink_is_light(grey)
     if level is not None:
-        light = ((grey - level) ** 3).sum() > 0
         return _unprinted((grey - level if light else level - grey).clip(0))
-    if sheet is None and ink_is_light(grey):
+    if light:
         grey = 1 - grey
     if _noise(grey) > 0.015 and min(grey.shape) > 64:
         grey = ndimage.gaussian_filter(grey, 0.8)
@@ -170,6 +175,10 @@ def _faint(dark: np.ndarray) -> float:
     return max(FAINTEST / 2, 2.5 * _noise(dark))
 
 
+def _floor(dark: np.ndarray) -> float:
+    return max(FAINTEST, 6 * _noise(dark))
+
+
 def _peak(dark: np.ndarray) -> float:
     """The contrast in the middle of a good stroke."""
     top = float(ndimage.uniform_filter(dark, 2).max())
@@ -199,7 +208,7 @@ def _evened(dark: np.ndarray, peak: float, floor: float) -> np.ndarray:
 
 def _cover(dark: np.ndarray, page: np.ndarray) -> np.ndarray:
     """Keep what is clearly ink and the fainter ink that hangs on to it, each at full strength."""
-    floor = max(FAINTEST, 6 * _noise(dark))
+    floor = _floor(dark)
     if dark.max() > floor and max(dark.shape) > 64:
         marks = dark > max(0.6 * floor, 0.2 * _peak(dark))
         dark = np.where(intruders(marks, dark, page), 0, dark)

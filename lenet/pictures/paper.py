@@ -76,6 +76,8 @@ def _two_tone_level(grey: np.ndarray) -> float | None:
 
 def ink_is_light(grey: np.ndarray) -> bool:
     """Strokes are a minority in their neighbourhood, so they skew it. A shadow's edge does not."""
+    if (level := flat_level(grey)) is not None:
+        return bool(((grey - level) ** 3).sum() > 0)
     values = thumbnail(grey, 400)
     skew = 0.0
     for window in (max(values.shape) // 12, max(values.shape) // 3):

@@ -6,6 +6,9 @@ in the strip, and the network learns to pass over them.
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
+
+from lenet.pictures.paper import ink_is_light
 
 HEIGHT = 32
 MIN_WIDTH, MAX_WIDTH = 16, 2048  # a longer line is squeezed, and a shorter one padded
@@ -13,14 +16,18 @@ MAX_ZOOM = 6  # the strip shows at least a sixth of the crop's height
 FAINTEST = 0.08  # ink that darkens the paper less than this is not brought up to white
 
 
-def strip_of(picture: Image.Image) -> np.ndarray:
-    """uint8 (32, width), light ink on black, whichever way round the picture has them."""
+def strip_of(picture: Image.Image, dark_ink: bool = False) -> np.ndarray:
+    """uint8 (32, width), light ink on black, whichever way round the picture has them.
+
+    `dark_ink` saves the time that it takes to find that out.
+    """
     grey = picture.convert("L")
     shrink = max(grey.height / (HEIGHT * MAX_ZOOM), grey.width / (2 * MAX_WIDTH))
     if shrink > 1:
         size = max(1, round(grey.width / shrink)), max(1, round(grey.height / shrink))
         grey = grey.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
-    ink = _ink(np.asarray(grey))
+    values = np.asarray(grey)
+    ink = _ink(values if dark_ink or not ink_is_light(values / np.float32(255)) else 255 - values)
     top, bottom = _band(ink)
     width = min(MAX_WIDTH, max(1, round(grey.width * HEIGHT / (bottom - top))))
     box = 0, top, grey.width, bottom
@@ -33,27 +40,8 @@ def strip_of(picture: Image.Image) -> np.ndarray:
 def _ink(grey: np.ndarray) -> np.ndarray:
     """By what fraction each pixel is darker than the paper around it."""
     window = max(3, len(grey) // 2) | 1  # broader than any stroke
-    light, dark = _spread(grey, window, np.maximum), _spread(grey, window, np.minimum)
-    # Most pixels are paper, so they lie nearer to the paper's level. Light ink is rare, so the
-    # lighter the picture, the more evidence it needs. A tight crop may be half ink, and then only
-    # its corners show a black ground.
-    black_ground = grey[np.ix_([0, -1], [0, -1])].max() < 16
-    evidence = 0.7 if black_ground else 1 + _quantile(grey, 0.5) / 200
-    if (light - grey).sum() > evidence * (grey - dark).sum():
-        grey, light = 255 - grey, 255 - dark
-    light = _spread(light, window, np.minimum)  # a closing, which follows the edge of a shadow
-    return (light - grey) / np.maximum(light, 48, dtype=np.float32)
-
-
-def _spread(grey: np.ndarray, window: int, extreme: np.ufunc) -> np.ndarray:
-    """The maximum or minimum of the square around each pixel, in steps that double the reach."""
-    for _ in range(2):
-        grey, reach = grey.T.copy(), 0
-        while step := min(reach + 1, window // 2 - reach):
-            extreme(grey[step:], grey[:-step].copy(), out=grey[step:])
-            extreme(grey[:-step], grey[step:].copy(), out=grey[:-step])
-            reach += step
-    return grey
+    paper = ndimage.grey_closing(grey, window)  # which follows the edge of a shadow
+    return (paper - grey) / np.maximum(paper, 48, dtype=np.float32)
 
 
 def _band(ink: np.ndarray) -> tuple[float, float]:
