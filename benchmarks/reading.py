@@ -6,16 +6,18 @@
 Each folder needs a labels.csv with the columns file and label. --pictures compares exactly, and
 lists the mistakes. --lines compares as loosely as real sets are labelled: on the digits alone if no
 label has a sign, and otherwise with . and , as one and without a closing point. Everything else is
-made from MNIST's test digits; --count 0 leaves that out.
+made from MNIST's test digits; --count 0 leaves that out. If RapidOCR is installed, its recogniser
+reads the --lines too.
 """
 
 import argparse
 import csv
+import importlib.util
 import io
 import re
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +25,9 @@ from PIL import Image
 
 from lenet import load, read
 from lenet.data.dataset import Samples
-from lenet.data.offcuts import side_by_side
 from lenet.data.sources import open_dataset
 from lenet.data.splits import unseen
+from lenet.data.synthetic.lines import side_by_side
 from lenet.models import Network
 from lenet.pictures.marks import bounds
 from lenet.reading import Reading
@@ -42,9 +44,11 @@ def compose(
         picture[:, bounds(picture > 0)[1]] / 255 for picture in digits.pictures.numpy()[chosen, 0]
     ]
     gaps = [-rng.integers(2) if rng.random() < touching else rng.integers(2, 8) for _ in inks[1:]]
-    line = side_by_side(inks, [int(gap) for gap in gaps], rng.integers(-2, 3, length).tolist()).max(
-        0
-    )
+    drops = rng.integers(-2, 3, length)
+    tops = abs(drops).max() + drops
+    height = 2 * abs(drops).max() + 1
+    inks = [np.pad(ink, [(top, height - top), (0, 0)]) for ink, top in zip(inks, tops, strict=True)]
+    line = side_by_side(inks, [0, *map(int, gaps)])
     page = (255 * (1 - np.pad(line, 8))).astype(np.uint8)
     return Image.fromarray(page), "".join(str(int(label)) for label in digits.labels[chosen])
 
@@ -65,7 +69,7 @@ def report(name: str, right: Sequence[bool], readings: Sequence[Reading]) -> Non
 
 def lines(folder: Path, model: Network | None, every: int) -> None:
     rows = labelled(folder)[::every]
-    signed = not all(row["label"].isdigit() for row in rows)
+    signed, rival = not all(row["label"].isdigit() for row in rows), rapidocr()
 
     def loosely(text: str) -> str:
         kept = re.sub(" " if signed else r"\D", "", text)
@@ -77,6 +81,19 @@ def lines(folder: Path, model: Network | None, every: int) -> None:
             pairs = zip(readings, some, strict=True)
             right = [loosely(reading.text) == loosely(row["label"]) for reading, row in pairs]
             report(f"{'integers' if integers else 'with signs'} in {folder}", right, readings)
+            if rival:
+                right = [loosely(rival(folder / r["file"])) == loosely(r["label"]) for r in some]
+                print(f"  RapidOCR: {np.mean(right):.1%} right")
+
+
+def rapidocr() -> Callable[[Path], str] | None:
+    """Its recogniser alone, since the pictures are cropped already."""
+    if not importlib.util.find_spec("rapidocr"):
+        return None
+    from rapidocr import RapidOCR
+
+    engine = RapidOCR(params={"Global.log_level": "error"})
+    return lambda file: "".join(engine(file, use_det=False, use_cls=False).txts or ())
 
 
 def pictures(folder: Path, model: Network | None) -> None:

@@ -3,6 +3,7 @@
 import math
 from contextlib import AbstractContextManager
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,8 +12,9 @@ from torch.nn import Module
 from lenet.data.retina import brighten, present
 from lenet.data.strips import HEIGHT, Strips
 from lenet.errors import LenetError, one_line
-from lenet.models.decoding import best_texts
+from lenet.models.decoding import Text, likeliest
 from lenet.models.network import Network, evaluating
+from lenet.models.swept import Swept
 from lenet.models.wrapper import name_of
 
 PIXELS_AT_ONCE = 512 * 32**2
@@ -100,22 +102,25 @@ def calibrate(penalties: Tensor) -> dict[str, float]:
 
 
 @torch.no_grad()
-def read_strips(network: Network, strips: Strips) -> tuple[list[list[int]], Tensor]:
-    """Each strip's best text, and its probability on the CPU.
-
-    Only strips of one width share a batch, since padding would change the last positions.
-    """
-    like, widths = network.example(0), strips.widths.cpu()
-    texts: dict[int, list[int]] = {}
-    confidence = torch.empty(len(strips))
+def sweeps_of(network: Swept, strips: Tensor) -> list[tuple[np.ndarray, ...]]:
+    """uint8 (N, 1, 32, width) → each strip's probabilities at each of the network's stretches."""
+    x, sweeps = brighten(strips.to(network.example(0)), network.retina), []
     with evaluating(network):
-        for width in widths.unique().tolist():
-            alike = (widths == width).nonzero()[:, 0]
-            for batch in alike.split(PIXELS_AT_ONCE // (HEIGHT * width) or 1):
-                x = brighten(strips[batch].pictures(width).to(like), network.retina)
-                found, confidence[batch] = best_texts(network(x).cpu())
-                texts.update(zip(batch.tolist(), found, strict=True))
-    return [texts[n] for n in range(len(strips))], confidence
+        for stretch in network.stretches:
+            view = F.interpolate(x, (HEIGHT, round(stretch * x.shape[3])), mode="bilinear")
+            sweeps.append((-network(view).cpu().double()).softmax(2).numpy())
+    return list(zip(*sweeps, strict=True))
+
+
+def read_strips(network: Swept, strips: Strips) -> list[Text]:
+    """Only strips of one width share a batch, since padding would change the last positions."""
+    widths, texts = strips.widths.cpu(), {}
+    for width in widths.unique().tolist():
+        alike = (widths == width).nonzero()[:, 0]
+        for batch in alike.split(PIXELS_AT_ONCE // (HEIGHT * width) or 1):
+            sweeps = sweeps_of(network, strips[batch].pictures(width))
+            texts.update(zip(batch.tolist(), (likeliest(own)[0] for own in sweeps), strict=True))
+    return [texts[n] for n in range(len(strips))]
 
 
 def confidence_to_accept(confidence: Tensor, wrong: Tensor) -> float:

@@ -50,7 +50,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from lenet.models import checkpoint
     from lenet.pictures.listing import pictures_in
-    from lenet.reading.search import Grammar
+    from lenet.reading.grammar import Grammar
 
     tables = [path for path in arguments.files if _has_rows(path)]
     if arguments.kaggle:

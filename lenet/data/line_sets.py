@@ -6,14 +6,17 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import chain
 from statistics import fmean, median
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import Generator
+from PIL import Image
 from torch import Tensor
-from tqdm import tqdm
+from tqdm import tqdm, trange
 
 from lenet.data.dataset import Dataset, Samples, digests, joined
 from lenet.data.measures import compared, tones_of
@@ -26,15 +29,16 @@ from lenet.data.splits import ids_of, split, split_lines, unseen
 from lenet.data.strips import Line, Lines
 from lenet.errors import LenetError
 from lenet.models import LINE_CLASSES, Retina, Swept
+from lenet.models.swept import OTHER
 from lenet.wording import setting
 
 SYNTHETIC = "synthetic-lines"
 TEST_LINES = 2000
-BLOCK = 500  # lines that are made at a time
+BLOCK = 500  # made-up lines that share the first number of their seed
 MEASURED = 40  # pictures that are measured to judge a whole set
 TRAIN, VALIDATION, TEST = range(3)
 
-Maker = Callable[[int, int], tuple[list[np.ndarray], Sequence[Sequence[str]]]]  # count and seed
+Maker = Callable[[Generator], tuple[Image.Image, Sequence[str]]]  # of a line in dark ink
 
 
 def open_lines(data: Any, label_column: str | None, compose: bool | None) -> "LineSet":
@@ -84,6 +88,20 @@ class LineSet(ABC):
         """The samples that are behind these training lines."""
         return self.dataset.train
 
+    def with_non_characters(self, train: Lines, share: float, classes: Sequence[str]) -> Lines:
+        """Followed by `share` as many lines with letters and symbols, which stay to be rejected.
+
+        That is for a network which has learnt the class OTHER, from data that lack it.
+        """
+        if not share or OTHER not in classes or OTHER in self.classes:
+            return train
+        from lenet.data.synthetic.lines import lettered  # SciPy is slow to import
+
+        texts = ([classes[c] for c in text] for text in train.texts())
+        own = zip((strip.T for strip in train.pictures), texts, strict=True)
+        more = made_up(lambda rng: lettered(self.classes, rng), round(share * len(train)), TRAIN)
+        return Lines.of(chain(own, more), classes)
+
 
 class Synthetic(LineSet):
     classes, about = LINE_CLASSES, "lines that are made up, with their paper"
@@ -100,9 +118,9 @@ class Synthetic(LineSet):
         return self._made(TEST_LINES, TEST, classes)
 
     def _made(self, count: int, part: int, classes: Sequence[str]) -> Lines:
-        from lenet.data.lines import synthesise  # SciPy is slow to import
+        from lenet.data.synthetic.lines import any_line  # SciPy is slow to import
 
-        return Lines.of(_in_blocks(synthesise, count, part), classes)
+        return Lines.of(made_up(any_line, count, part), classes)
 
 
 class Composed(LineSet):
@@ -146,9 +164,15 @@ class Composed(LineSet):
         return self._made(new, TEST_LINES, TEST, classes)
 
     def _made(self, samples: Samples, count: int, part: int, classes: Sequence[str]) -> Lines:
-        from lenet.data.lines import compose  # SciPy is slow to import
+        from lenet.data.synthetic.lines import composed  # SciPy is slow to import
 
-        return Lines.of(_in_blocks(partial(compose, samples, self.classes), count, part), classes)
+        pictures, labels = samples.pictures.cpu().numpy(), samples.labels.cpu().numpy()
+
+        def line(rng: Generator) -> tuple[Image.Image, list[str]]:
+            picture, chosen = composed(pictures, rng)
+            return picture, [self.classes[label] for label in labels[chosen]]
+
+        return Lines.of(made_up(line, count, part), classes)
 
 
 class Labelled(LineSet):
@@ -253,10 +277,10 @@ def _strip(values: np.ndarray) -> np.ndarray:
     return strip_of(open_picture(values))
 
 
-def _in_blocks(make: Maker, count: int, part: int) -> Iterator[Line]:
-    """No two splits share a seed."""
-    with tqdm(None, "Making lines", count, leave=False, disable=None, delay=1) as progress:
-        for block, start in enumerate(range(0, count, BLOCK)):
-            strips, texts = make(min(BLOCK, count - start), 3 * block + part)
-            yield from zip(strips, texts, strict=True)
-            progress.update(len(strips))
+def made_up(make: Maker, count: int, part: int) -> Iterator[Line]:
+    """Always the same lines. No two of them share a seed, in any split."""
+    from lenet.pictures.strip import strip_of
+
+    for n in trange(count, desc="Making lines", leave=False, disable=None, delay=1):
+        picture, text = make(np.random.default_rng([3 * (n // BLOCK) + part, n % BLOCK]))
+        yield strip_of(picture, dark_ink=True), text

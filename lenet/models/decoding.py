@@ -1,36 +1,75 @@
-"""From a swept network's penalties to texts."""
+"""From a swept network's outputs to the likeliest texts: the one decoder of training and reading.
 
-import torch
-from torch import Tensor
+The line's graph is never composed with a grammar. As in the paper's section VIII, a beam search
+makes the nodes as it reaches them: each is the beginning of a text, and the grammar is asked
+whether that beginning can still be completed. So no grammar makes the graph large.
+"""
 
-from lenet.functional import forward_penalty
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-# The best single path misses a character whose probability is spread over several positions, and
-# keeps one that is barely there. So the best paths with a dearer and a cheaper blank compete too.
-BLANK_SURCHARGES = (0.0, 1.5, -1.5)
+import numpy as np
+
+BEAM = 12  # beginnings kept at each position, so none with a probability above 1/12 is lost
+FEWEST = 3  # that are kept however unlikely, so that even a plain text has runners-up
+NEGLIGIBLE = 1e-4  # a probability that is not followed, beside that of the best
+
+Spelling = tuple[int, ...]  # class numbers
 
 
-@torch.no_grad()
-def best_texts(penalties: Tensor) -> tuple[list[list[int]], Tensor]:
-    """Each line's best text, as class numbers, and its probability (N,).
+class Text(NamedTuple):
+    spelling: Spelling
+    probability: float
+    places: tuple[float, ...]  # of the characters along the line, from 0 to 1
 
-    penalties are (N, positions, classes + 1), with the blank last.
+
+def likeliest(
+    sweeps: Sequence[np.ndarray], may_fit: Callable[[Spelling], bool] = lambda spelling: True
+) -> list[Text]:
+    """The best first. A text's probability is its mean over the sweeps along one line.
+
+    A sweep has the probabilities (positions, classes + 1), with the blank last.
     """
-    y = penalties.float()
-    lowest, characters = y[..., :-1].min(2)
-    blank = y.shape[2] - 1
-    paths = torch.cat([characters.where(lowest < y[..., -1] + s, blank) for s in BLANK_SURCHARGES])
-    texts = [_spelled(path, blank) for path in paths.tolist()]
-    chances = probabilities(y.repeat(len(BLANK_SURCHARGES), 1, 1), texts)
-    best, winners = chances.view(len(BLANK_SURCHARGES), len(y)).max(0)
-    return [texts[winner * len(y) + n] for n, winner in enumerate(winners.tolist())], best
+    found: dict[Spelling, list[Text]] = defaultdict(list)
+    for sweep in sweeps:
+        for text in _beam_search(sweep, may_fit):
+            found[text.spelling].append(text)
+    means = [
+        own[0]._replace(probability=min(sum(text.probability for text in own) / len(sweeps), 1.0))
+        for own in found.values()
+    ]
+    return sorted(means, key=lambda text: -text.probability)
 
 
-def probabilities(penalties: Tensor, texts: list[list[int]]) -> Tensor:
-    """(N,): exp(−E) of each text, with the E of `string_loss`."""
-    # After the softmax, the forward penalty of all the paths together is 0.
-    return (-forward_penalty(-(-penalties).log_softmax(2), texts)).exp().clamp(max=1)
+def spelled(spelling: Sequence[int], classes: Sequence[str]) -> str:
+    """_ stands for a label's character that is not among the classes."""
+    return "".join(classes[c] if c < len(classes) else "_" for c in spelling)
 
 
-def _spelled(path: list[int], blank: int) -> list[int]:
-    return [c for before, c in zip([blank, *path], path, strict=False) if c not in (before, blank)]
+def _beam_search(sweep: np.ndarray, may_fit: Callable[[Spelling], bool]) -> list[Text]:
+    """Paths that spell the same are added up, as in the forward penalty."""
+    blank = sweep.shape[1] - 1
+    ranked = np.argsort(-sweep[:, :blank], axis=1)[:, :BEAM].tolist()
+    beam: dict[Spelling, list[float]] = {(): [1.0, 0.0]}  # of paths that end in a blank, and not
+    entered: dict[Spelling, tuple[float, float]] = {}  # the likeliest way into each, and its place
+    for position, (p, order) in enumerate(zip(sweep.tolist(), ranked, strict=True)):
+        fewest, place = FEWEST if p[blank] < 0.5 else 0, (position + 0.5) / len(sweep)
+        followed = [c for rank, c in enumerate(order) if rank < fewest or p[c] > NEGLIGIBLE]
+        after: dict[Spelling, list[float]] = defaultdict(lambda: [0.0, 0.0])
+        for spelling, (closed, held) in beam.items():
+            after[spelling][0] += (closed + held) * p[blank]
+            for c in followed:
+                if repeat := spelling[-1:] == (c,):
+                    after[spelling][1] += held * p[c]
+                if may_fit(longer := (*spelling, c)):
+                    step = p[c] * (closed if repeat else closed + held)
+                    after[longer][1] += step
+                    entered[longer] = max(entered.get(longer, (0.0, 0.0)), (step, place))
+        best = sorted(after.items(), key=lambda item: -sum(item[1]))[:BEAM]
+        least = NEGLIGIBLE * sum(best[0][1])
+        beam = dict(best[:FEWEST] + [item for item in best[FEWEST:] if sum(item[1]) > least])
+    return [
+        Text(s, sum(ways), tuple(sorted(entered[s[: n + 1]][1] for n in range(len(s)))))
+        for s, ways in beam.items()
+    ]

@@ -15,19 +15,32 @@ from lenet.models.codes import codes_for
 from lenet.models.lenet5 import C3_READS
 from lenet.models.network import DIGITS, Network, Retina, squashed
 
-OTHER = "?"  # a letter, a word or a scribble
-LINE_CLASSES = (*DIGITS, *".,-/:+=", OTHER)
+OTHER = "?"  # a letter, a word, a symbol or a scribble
+SIGNS = ".,-/:+="
+LINE_CLASSES = (*DIGITS, *SIGNS, OTHER)
+
+
+def is_answer(text: str) -> bool:
+    """However sure a network is of any other text, it is never accepted."""
+    return OTHER not in text and bool(text.strip(SIGNS + " "))
 
 
 class Swept(Network):
     stride = 4  # columns for each position
+    stretches: tuple[float, ...] = (1,)  # a line is read at each of these multiples of its width
     smallest_wins = True
+
+    @property
+    def threshold(self) -> float:
+        """The least confidence that is accepted, also before training has set one."""
+        return self.thresholds.get("confidence", 0.85)
 
 
 class LineReader(Swept):
     """The bundled reader of lines. Each position sees 44 columns: about three characters."""
 
     retina = Retina(plane=32, box=32, background=0.0, ink=1.0)  # padding with zeros adds paper
+    stretches = 1, 0.8, 1.25  # crowded writing is read better wider, and sprawling writing narrower
 
     def __init__(self, classes: Sequence[str] = LINE_CLASSES) -> None:
         super().__init__(classes)

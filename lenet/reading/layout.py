@@ -12,10 +12,12 @@ from scipy import ndimage
 from scipy.sparse.csgraph import connected_components
 
 from lenet.pictures.ink import Ink
-from lenet.pictures.marks import EIGHT_WAYS, Box
+from lenet.pictures.marks import EIGHT_WAYS, Box, stroke_width, thickness
 
 MOST_MARKS = 2000  # with more, the picture is a texture or a scene, not writing
 MOST_TILT = 35  # degrees
+SMALLEST = 6  # pixels in the height of a character
+CUT = 0.35  # of a line's height; a scrap at the edge that is lower belongs to the next field
 VOTERS = 100  # the tallest marks, which settle the tilt
 
 
@@ -38,6 +40,10 @@ class Region:
     def width(self) -> int:
         return self.level_box[2] - self.level_box[0]
 
+    def holds(self, point: complex) -> bool:
+        left, top, right, bottom = self.level_box
+        return left < (point / self.turn).real < right and top < (point / self.turn).imag < bottom
+
     def is_an_edge_of(self, picture: Image.Image) -> bool:
         """Longer and finer than a 1, and alone at the side."""
         aside = abs(self.points.real.mean() / picture.width - 0.5) > 0.3
@@ -49,8 +55,9 @@ def box_round(points: np.ndarray) -> Box:
     return int(x.min()), int(y.min()), int(x.max()) + 1, int(y.max()) + 1
 
 
-def filled_share(picture: Image.Image) -> float:
-    """How much of the picture's height its one band of writing takes. 0 unless it has just one.
+def bands_of(picture: Image.Image) -> tuple[float, bool]:
+    """The share of the height that a picture's one band of writing takes, or 0 unless it has just
+    one; and whether anything fainter, smaller or cut off might be another.
 
     This is far quicker than finding the ink. Writing changes along a row, and a rule does not.
     """
@@ -60,14 +67,16 @@ def filled_share(picture: Image.Image) -> float:
     change = abs(grey[:, 2:] - grey[:, :-2])
     edges = np.sort(ndimage.maximum_filter1d(change, 3), axis=0)[rows // 8]  # upright frame lines
     change = (change - edges).max(1)
-    bands = ndimage.find_objects(ndimage.label(change > max(0.25 * change.max(), 2))[0])
-    tallest = max((band.stop - band.start for (band,) in bands), default=0)
-    lines = [
-        band
-        for (band,) in bands  # a low band at the edge is a scrap of the next field
-        if band.stop - band.start > tallest * (0.3 if 0 < band.start < band.stop < rows else 0.7)
-    ]
-    return tallest / rows if len(lines) == 1 else 0
+
+    def bands(level: float, inside: float, at_edge: float) -> np.ndarray:
+        """The heights of those that reach these shares of the tallest."""
+        starts, stops = np.flatnonzero(np.diff(np.r_[0, change > level, 0])).reshape(-1, 2).T
+        heights, share = stops - starts, np.where((starts > 0) & (stops < rows), inside, at_edge)
+        return heights[heights > share * heights.max(initial=0)]
+
+    plain = bands(max(0.25 * change.max(), 2), 0.3, 0.7)
+    faint = bands(max(10, 3 * np.quantile(change, 0.15)), 0.15, CUT) * picture.height / rows
+    return plain[0] / rows if len(plain) == 1 else 0, bool((faint > SMALLEST).sum() > 1)
 
 
 def lines_of(ink: Ink) -> list[Region]:
@@ -75,17 +84,53 @@ def lines_of(ink: Ink) -> list[Region]:
     labels, count = ndimage.label(ink.cover > 0, EIGHT_WAYS)
     if count > MOST_MARKS:
         return []
-    rows, columns = np.nonzero(labels)
-    order = np.argsort(labels[rows, columns], kind="stable")
-    points = complex(ink.left, ink.top) + ink.scale * (columns + 0.5 + 1j * (rows + 0.5))[order]
-    mass = np.bincount(labels[rows, columns])[1:]
-    marks = np.split(points, mass.cumsum()[:-1])
+    marks = _points(labels, complex(ink.left, ink.top), ink.scale)
     turn = _tilt(np.array([box_round(mark) for mark in marks]))
-    boxes = np.array([box_round(mark / turn) for mark in marks])
-    line_of = _with_fragments(boxes, _chained(boxes), mass).repeat(mass)
-    lines = [points[line_of == number] for number in np.unique(line_of[line_of >= 0])]
+    boxes, mass = np.array([box_round(mark / turn) for mark in marks]), np.array([*map(len, marks)])
+    lines = _grouped(marks, _with_fragments(boxes, _chained(boxes), mass))
     lines.sort(key=lambda line: (line / turn).imag.mean())
     return [Region(line, _straightest(line, turn)) for line in lines]
+
+
+def passed_over(ink: Ink, read: list[Region]) -> list[Region]:
+    """What looks like writing and is in none of these lines: too faint, too small, or cut off."""
+    mask, corner = ink.marks, complex(*ink.page_corner)
+    labels, _ = ndimage.label(mask, EIGHT_WAYS)
+    points = (np.concatenate([line.points for line in read]) - corner) / ink.scale
+    taken = set(np.unique(labels[points.imag.astype(int), points.real.astype(int)]))
+    tallest = max(line.height for line in read) / ink.scale
+    marks, curved = [], []
+    for label, box in enumerate(ndimage.find_objects(labels), 1):
+        height, width = (side.stop - side.start for side in box)
+        is_cut = box[0].start == 0 or box[0].stop == len(labels)
+        if label in taken or not max(SMALLEST, is_cut * CUT * tallest) <= height < 2 * tallest:
+            continue
+        values = ink.page[box] * (labels[box] == label)
+        mark = values > 0.5 * values.max()
+        (own,) = _points(mark, corner + ink.scale * complex(box[1].start, box[0].start), ink.scale)
+        is_stroke = (pen := stroke_width(mark)) < height / 3 and width < 4 * height
+        if is_stroke and not any(line.holds(own.mean()) for line in read):
+            marks.append(own)
+            curved.append(thickness(mark) > 2 * pen)
+    if not 0 < len(marks) <= MOST_MARKS:
+        return []
+    line_of = _chained(np.array([box_round(mark / read[0].turn) for mark in marks]))
+    # One straight stroke may be a crease, or a piece of a rule.
+    is_writing = np.bincount(line_of, 1 + np.array(curved)) >= 2
+    lines = _grouped(marks, np.where(is_writing[line_of], line_of, -1))
+    return [Region(line, read[0].turn) for line in lines]
+
+
+def _points(labels: np.ndarray, corner: complex, scale: int) -> list[np.ndarray]:
+    """The middles of each mark's pixels, in the picture."""
+    places = ndimage.value_indices(labels.astype(np.int32), ignore_value=0).values()
+    return [corner + scale * (columns + 0.5 + 1j * (rows + 0.5)) for rows, columns in places]
+
+
+def _grouped(marks: list[np.ndarray], line_of: np.ndarray) -> list[np.ndarray]:
+    """The points of each line. The marks of line -1 are left out."""
+    numbers = np.unique(line_of[line_of >= 0])
+    return [np.concatenate([marks[n] for n in np.flatnonzero(line_of == k)]) for k in numbers]
 
 
 def _tilt(boxes: np.ndarray) -> complex:

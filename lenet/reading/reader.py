@@ -18,8 +18,8 @@ from lenet.pictures.files import Source, open_picture, values_of
 from lenet.pictures.ink import Ink, find_ink
 from lenet.pictures.marks import EIGHT_WAYS, cropped
 from lenet.reading import separate
-from lenet.reading.results import NO_FIT, NO_INK, UNRECOGNISED, Line, Reading, gravest
-from lenet.reading.search import Grammar
+from lenet.reading.grammar import Grammar
+from lenet.reading.results import NO_FIT, NO_INK, PASSED_OVER, UNRECOGNISED, Line, Reading, gravest
 from lenet.reading.sweeping import Sweeper
 
 MARGIN = 1.3  # by which a picture may exceed the largest training picture, and be one character
@@ -74,12 +74,12 @@ def _bundled(folder: str) -> Network:
 
 
 def _by_bundled(values: np.ndarray, single: bool, grammar: Grammar | None) -> list[Line]:
-    """The line network reads. LeNet-5 is better at a lone digit, and settles a doubt about one."""
-    if single or _is_icon(values):
-        return [line for line in _apart(values, _bundled(""), True) if line.reason != NO_INK]
+    """The line network reads, and LeNet-5 settles its doubt about a lone digit."""
     picture = open_picture(values)
     lines = Sweeper(_bundled("lines"), grammar).lines_in(picture)
     reading = Reading(tuple(lines))
+    if single and (reading.rejected or len(reading.characters) > 1):
+        return [line for line in _apart(values, _bundled(""), True) if line.reason != NO_INK]
     if reading.rejected and len(reading.characters) <= 2:
         for digit in _apart(values, _bundled(""), single=True):
             if not digit.rejected and _may_be(digit, lines, picture):
@@ -93,7 +93,9 @@ def _may_be(digit: Line, lines: list[Line], picture: Image.Image) -> bool:
     if not lines:  # the line network takes a plain 1 for a frame, but no frame is in the middle
         return abs(left + right - picture.width) < 0.4 * picture.width and _marks_in(picture) <= 3
     if lines[1:]:  # the halves of a broken digit, unless they make a column
-        return bottom - top < 2 * (right - left)
+        return all(line.reason != PASSED_OVER for line in lines) and bottom - top < 2 * (
+            right - left
+        )
     (line,) = lines
     if line.text[1:] and line.text[0] in ".,-":  # LeNet-5 is shown no specks, and .5 is not 5
         return False

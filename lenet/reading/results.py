@@ -9,8 +9,8 @@ import numpy as np
 from lenet.pictures.marks import Box
 
 NO_INK, UNRECOGNISED, CLOSE_CALL = "no ink", "no character", "close call"
-PUNCTUATION, NO_FIT = "punctuation", "pattern"
-BY_GRAVITY = NO_INK, UNRECOGNISED, PUNCTUATION, NO_FIT, CLOSE_CALL
+PASSED_OVER, PUNCTUATION, NO_FIT = "passed over", "punctuation", "pattern"
+BY_GRAVITY = NO_INK, PASSED_OVER, UNRECOGNISED, PUNCTUATION, NO_FIT, CLOSE_CALL
 CANDIDATES = 3  # classes for a character, and texts for a line
 
 

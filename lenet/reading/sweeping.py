@@ -7,18 +7,17 @@ import numpy as np
 import torch
 from PIL import Image
 
-from lenet.data.retina import brighten
-from lenet.models import Network
-from lenet.models.network import evaluating
-from lenet.models.swept import OTHER
+from lenet.models.decoding import Text, likeliest, spelled
+from lenet.models.swept import OTHER, SIGNS, Swept, is_answer
 from lenet.pictures.ink import Ink, find_ink
-from lenet.pictures.paper import flat_level, grey_of
 from lenet.pictures.strip import strip_of
 from lenet.reading.crops import Crop, as_ink, as_photographed
-from lenet.reading.layout import Region, filled_share, lines_of
+from lenet.reading.grammar import Grammar
+from lenet.reading.layout import Region, bands_of, lines_of, passed_over
 from lenet.reading.results import (
     CANDIDATES,
     CLOSE_CALL,
+    PASSED_OVER,
     UNRECOGNISED,
     Character,
     Line,
@@ -26,38 +25,37 @@ from lenet.reading.results import (
     gravest,
     spaced,
 )
-from lenet.reading.search import Grammar, Text, best_fit, spelled, texts_of
+from lenet.scoring import sweeps_of
 
-SIGNS = ".,-/:+= "  # a line of only these is no number, and on a page is dirt
-SCRAPS = SIGNS + "1" + OTHER  # what the pieces of a frame or an edge look like
+DIRT = SIGNS + " "  # on a page, a line of only these
+SCRAPS = DIRT + "1" + OTHER  # what the pieces of a frame or an edge look like
 UNHEARD_OF = 0.01  # the probability assumed for a text that is not among a crop's best
-UNMEASURED = 0.85  # the threshold of a network whose training has set none
 LOW = 128  # rows of a field that is too small to be worth a search
-STRETCH = 1.3  # how much wider each strip is on its second reading
 WRITING = 23  # rows that the writing takes in a strip, more or less
 
 
 @dataclass(frozen=True)
 class Sweeper:
-    network: Network
+    network: Swept
     grammar: Grammar | None  # it only adds `fitting`, and has no say in which crop is believed
 
     def lines_in(self, picture: Image.Image) -> list[Line]:
         """A field goes to the network whole. On a page, the lines are found first."""
-        low, aspect = picture.height <= LOW, picture.width / picture.height
-        if not (low or aspect > 1.3) or filled_share(picture) < (0.2 if low else 0.35):
+        low, (share, crowded) = picture.height <= LOW, bands_of(picture)
+        if not (low or picture.width > 1.3 * picture.height) or share < (0.2 if low else 0.35):
             return self.lines_on_page(picture)
         whole = self.line_in(Crop.whole(picture))
-        if whole.text and _is_final(whole, picture):
+        long = picture.width > 2.5 * picture.height  # longer than any photo of a page
+        if whole.text and not crowded and (low or (long and not whole.rejected)):
             return [whole]
         lines = self.lines_on_page(picture)
         if not (whole.text if low else lines and whole.text.strip(SCRAPS)):  # a shadow, misread
             return lines
         if len(lines) == 1:
             return [self.surer(whole, *lines)]
-        # A search may break up faint writing, so it wins only if more of its lines are accepted.
+        # A search may break up faint writing, so it needs the bands or the network on its side.
         sure = sum(not line.rejected for line in lines)
-        return lines if sure > (not whole.rejected) else [whole]
+        return lines if (lines and crowded) or sure > (not whole.rejected) else [whole]
 
     def lines_on_page(self, picture: Image.Image) -> list[Line]:
         if (ink := find_ink(picture, margins=True)) is None:
@@ -65,20 +63,30 @@ class Sweeper:
         if not (regions := lines_of(ink)):  # a texture
             return [Line(OTHER, 0.0, UNRECOGNISED, (0, 0, *picture.size), (), ())]
         regions = [region for region in regions if not region.is_an_edge_of(picture)]
-        found = [(self.line_at(region, picture, ink), region.height) for region in regions]
-        usual = max((height for line, height in found if line.text.strip(SCRAPS)), default=0)
-        lines = [
-            line
-            for line, height in found
-            if line.text.strip(SIGNS if height > usual / 2 else SCRAPS)
+        found = [(region, self.line_at(region, picture, ink)) for region in regions]
+        usual = max((at.height for at, line in found if line.text.strip(SCRAPS)), default=0)
+        kept = [
+            (at, line)
+            for at, line in found
+            if line.text.strip(DIRT if at.height > usual / 2 else SCRAPS)
         ]
-        return lines or [line for line, _ in found if line.text][:1]
+        if not kept:
+            return [line for _, line in found if line.text][:1]
+        for at in passed_over(ink, [at for at, _ in kept]):
+            line = self.line_in(as_photographed(picture, at))
+            digits = sum(c not in DIRT + OTHER for c in line.text)
+            if at.height > usual / 4 or digits > (line.confidence < 0.5):  # or else it is dirt
+                kept.append((at, replace(line, text=line.text or OTHER, reason=PASSED_OVER)))
+        turn = kept[0][0].turn
+        return [
+            line for at, line in sorted(kept, key=lambda one: (one[0].points / turn).imag.mean())
+        ]
 
     def line_at(self, region: Region, picture: Image.Image, ink: Ink) -> Line:
         line = self.line_in(as_photographed(picture, region))
         cleaned = self.line_in(as_ink(ink, region))
         # Only its surroundings show that a scrap is part of a frame or an edge.
-        if not line.text.strip(SIGNS) and not cleaned.text.strip(SCRAPS):
+        if not line.text.strip(DIRT) and not cleaned.text.strip(SCRAPS):
             return line
         return self.surer(line, cleaned)
 
@@ -87,7 +95,7 @@ class Sweeper:
         best, other = sorted(
             readings, key=lambda one: (one.rejected, not one.text, -one.confidence)
         )
-        if other.confidence < 0.5 or not other.text.strip(SIGNS) or other.unspaced == best.unspaced:
+        if other.confidence < 0.5 or not other.text.strip(DIRT) or other.unspaced == best.unspaced:
             return best
         ours, theirs = (
             one.confidence * max(dict(judge.others).get(one.unspaced, 0), UNHEARD_OF)
@@ -105,65 +113,35 @@ class Sweeper:
         )
 
     def doubt(self, confidence: float) -> str | None:
-        least = self.network.thresholds.get("confidence", UNMEASURED)
-        return CLOSE_CALL if confidence < least else None
+        return CLOSE_CALL if confidence < self.network.threshold else None
 
     def line_in(self, crop: Crop) -> Line:
         classes, strip = self.network.classes, strip_of(crop.picture)
-        sweep = Sweep(strip, self.probabilities(strip), classes)
-        texts = self.reconsidered(texts_of(sweep.probabilities), strip)
+        (sweeps,) = sweeps_of(self.network, torch.from_numpy(strip)[None, None])
+        sweep, texts = Sweep(strip, sweeps[0], classes), likeliest(sweeps)[:CANDIDATES]
         line = self.line_of(texts, sweep, crop)
         if not self.grammar or self.grammar.fits(line.unspaced):
             return line
-        if (fit := best_fit(sweep.probabilities, classes, self.grammar)) is None:
+        if (fit := self.grammar.best_fit(sweeps, classes)) is None:
             return line
         others = [text for text in texts if text.spelling != fit.spelling]
         return replace(line, fitting=self.line_of([fit, *others][:CANDIDATES], sweep, crop))
 
-    def reconsidered(self, texts: list[Text], strip: np.ndarray) -> list[Text]:
-        """Each text's probability, averaged with that on a wider strip, which parts neighbours."""
-        wider = Image.fromarray(strip).resize(
-            (round(STRETCH * strip.shape[1]), len(strip)), Image.Resampling.BILINEAR
-        )
-        again = {t.spelling: t.probability for t in texts_of(self.probabilities(np.array(wider)))}
-        means = (
-            replace(t, probability=(t.probability + again.get(t.spelling, 0)) / 2) for t in texts
-        )
-        return sorted(means, key=lambda text: -text.probability)
-
     def line_of(self, texts: list[Text], sweep: Sweep, crop: Crop) -> Line:
         """The first text is the reading, and the rest are its runners-up."""
         (best, *others), classes = texts, sweep.classes
-        middles = (np.array(best.positions) + 0.5) * sweep.strip.shape[1] / len(sweep.probabilities)
+        middles = np.array(best.places) * sweep.strip.shape[1]
         characters = tuple(_characters(sweep, crop, best, middles))
         text = spaced([one.text for one in characters], np.diff(middles) / WRITING - 0.7)
-        no_number = OTHER in text or not text.strip(SIGNS)
         return Line(
             text,
             best.probability,
-            UNRECOGNISED if no_number else self.doubt(best.probability),
+            self.doubt(best.probability) if is_answer(text) else UNRECOGNISED,
             crop.box(0, crop.picture.width),
             characters,
             tuple((spelled(other.spelling, classes), other.probability) for other in others),
             sweep=sweep,
         )
-
-    @torch.no_grad()
-    def probabilities(self, strip: np.ndarray) -> np.ndarray:
-        """(positions, classes + 1)"""
-        x = torch.from_numpy(strip)[None, None].to(self.network.example(0))
-        with evaluating(self.network):
-            penalties = self.network(brighten(x, self.network.retina))[0]
-        return (-penalties.cpu().double()).softmax(1).numpy()
-
-
-def _is_final(whole: Line, field: Image.Image) -> bool:
-    """Whether to skip the search for lines. On flat paper it is quick, and finds faint strokes."""
-    low = field.height <= LOW
-    if low and not whole.rejected:
-        return True
-    long = field.width > 2.5 * field.height  # longer than any photo of a page
-    return (low or (long and not whole.rejected)) and flat_level(grey_of(field)) is None
 
 
 def _characters(sweep: Sweep, crop: Crop, text: Text, middles: np.ndarray) -> Iterator[Character]:
@@ -171,9 +149,10 @@ def _characters(sweep: Sweep, crop: Crop, text: Text, middles: np.ndarray) -> It
     inked, width = sweep.strip.sum(0) / 255, sweep.strip.shape[1]
     away = abs(np.arange(width) - (middles[1:, None] + middles[:-1, None]) / 2)
     halfway = np.r_[0, (inked + away / 4).argmin(1), width]
-    for n, (c, position) in enumerate(zip(text.spelling, text.positions, strict=True)):
+    for n, (c, place) in enumerate(zip(text.spelling, text.places, strict=True)):
         left = max(halfway[n], middles[n] - 0.8 * WRITING)
         right = max(left + 1, min(halfway[n + 1], middles[n] + 0.8 * WRITING))
+        position = int(place * len(sweep.probabilities))
         penalties = -np.log(sweep.probabilities[position, :-1].clip(1e-30))
         best = np.argsort(penalties)[:CANDIDATES]
         yield Character(

@@ -118,7 +118,7 @@ def with_non_characters(train: Samples, network: Network, share: float, seed: in
     """Followed by `share` as many non-characters, and as many characters that are made alike."""
     if not (count := round(share * len(train))):
         return train
-    from lenet.data.non_characters import synthesise  # SciPy is slow to import
+    from lenet.data.synthetic.non_characters import synthesise  # SciPy is slow to import
 
     real = replace(train, pictures=as_ink(train.pictures, network.retina))
     made = synthesise(real, network.classes, count, seed)

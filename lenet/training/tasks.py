@@ -15,7 +15,8 @@ from lenet.data.strips import Lines
 from lenet.functional import NO_CHARACTER
 from lenet.functional._texts import PADDING
 from lenet.models import Network, Swept
-from lenet.models.swept import OTHER
+from lenet.models.decoding import spelled
+from lenet.models.swept import is_answer
 from lenet.scoring import (
     CAUTIOUS,
     calibrate,
@@ -74,22 +75,22 @@ class Classification:
 class Readings:
     """A swept network's answers to some lines."""
 
-    def __init__(self, network: Network, lines: Lines) -> None:
+    def __init__(self, network: Swept, lines: Lines) -> None:
         self.network, self.lines, self.truths = network, lines, lines.texts()
-        self.texts, self.confidence = read_strips(network, lines.pictures)
+        found = read_strips(network, lines.pictures)
+        self.texts = [list(text.spelling) for text in found]
+        self.confidence = torch.tensor([text.probability for text in found], dtype=torch.float64)
         self.wrong = torch.tensor([a != b for a, b in zip(self.texts, self.truths, strict=True)])
         self.error = int(self.wrong.sum()) / len(lines)
         self.finite = bool(self.confidence.isfinite().all())
-        # However sure the network is of it, an empty text or one with OTHER is never accepted.
-        texts = (spelled(text, network) for text in self.texts)
-        self.answers = torch.tensor([bool(text) and OTHER not in text for text in texts])
+        self.answers = torch.tensor([is_answer(spelled(t, network.classes)) for t in self.texts])
 
     def thresholds(self, held_out: bool) -> dict[str, float]:
         confidence, wrong = self.confidence[self.answers], self.wrong[self.answers]
         return {"confidence": confidence_to_accept(confidence, wrong) if held_out else CAUTIOUS}
 
     def metrics(self) -> dict[str, float]:
-        least = self.network.thresholds.get("confidence", 0.0)
+        least = self.network.threshold
         accepted = self.wrong[self.answers & (self.confidence >= least)]
         return {
             "confidence": least,
@@ -99,7 +100,7 @@ class Readings:
 
 
 class Transcription:
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Swept) -> None:
         self.network = network
 
     def inputs(self, train: Lines) -> LineInputs:
@@ -129,13 +130,11 @@ def task_of(network: Network) -> Any:
 
 
 def misspelt(penalties: Tensor, labels: Tensor) -> Tensor:
-    """(N,): whether the best path spells another text. It reads no value back from a GPU."""
+    """(N,): whether the best path spells another text, for the running error of training.
+
+    Unlike the decoder, it reads no value back from a GPU.
+    """
     path, blank = penalties.argmin(2), penalties.shape[2] - 1
     begins = (path != blank) & (path != F.pad(path, (1, -1), value=blank))
     expected = F.pad(labels, (1, path.shape[1]), value=PADDING).gather(1, begins.cumsum(1))
     return (begins & (path != expected)).any(1) | (begins.sum(1) != (labels != PADDING).sum(1))
-
-
-def spelled(text: list[int], network: Network) -> str:
-    names = (*network.classes, "_")  # _ is a character that the network has no class for
-    return "".join(names[c] for c in text)

@@ -109,6 +109,15 @@ def test_composed_lines_take_their_characters_from_their_own_split(mnist, monkey
         lines.to_test(digests(test.pictures), False, names)
 
 
+def test_lines_with_letters_are_added_for_a_network_that_would_forget_them(written):
+    lines = open_lines([(written(2), f"{n:02}") for n in range(20)], None, None)
+    train = lines.to_learn(100, 0, LINE_CLASSES)[0]
+    texts = lines.with_non_characters(train, 0.5, LINE_CLASSES).texts()
+    assert texts[:16] == train.texts()
+    assert [LINE_CLASSES.index("?") in text for text in texts[16:]] == [True] * 8
+    assert lines.with_non_characters(train, 0.5, lines.classes) is train
+
+
 def test_synthetic_lines_never_repeat_between_blocks_or_splits(monkeypatch):
     monkeypatch.setattr("lenet.data.line_sets.TEST_LINES", 5)
     monkeypatch.setattr("lenet.data.line_sets.BLOCK", 2)

@@ -1,16 +1,21 @@
+from string import punctuation
+
 import numpy as np
 import pytest
-import torch
 from scipy import ndimage
 
-from lenet.data.dataset import Samples
-from lenet.data.lines import compose, forms, glyphs, synthesise
-from lenet.data.lines.texts import UNLIKE_DIGITS, any_text, label_of
+from lenet.data.line_sets import made_up
+from lenet.data.synthetic import forms, glyphs
+from lenet.data.synthetic.hand import Hand, Machine
+from lenet.data.synthetic.lines import any_line, composed, lettered
+from lenet.data.synthetic.texts import BY_HAND, IN_PRINT, any_text, label_of
 from lenet.models import LINE_CLASSES
 
 
 def test_the_seed_decides_the_lines():
-    (strips, texts), (again, same), (_, others) = (synthesise(40, seed) for seed in (3, 3, 4))
+    (strips, texts), (again, same), (_, others) = (
+        zip(*made_up(any_line, 30, part), strict=True) for part in (0, 0, 1)
+    )
     assert texts == same != others
     assert all(map(np.array_equal, strips, again))
     assert {(strip.dtype.name, len(strip)) for strip in strips} == {("uint8", 32)}
@@ -18,9 +23,19 @@ def test_the_seed_decides_the_lines():
 
 def test_the_texts_have_every_class_and_no_other_and_some_are_empty():
     rng = np.random.default_rng(0)
-    labels = [label_of(any_text(rng)) for _ in range(1000)]
+    labels = [label_of(any_text(rng, printed=False, others=0.1)) for _ in range(1000)]
     assert set("".join(labels)) == set(LINE_CLASSES)
     assert "" in labels
+
+
+def test_every_symbol_of_the_keyboard_is_learnt_unless_it_is_like_a_frame_or_a_speck():
+    assert set(punctuation) - {*LINE_CLASSES, *BY_HAND, *IN_PRINT} == {"|", "`"}
+
+
+def test_lettered_lines_follow_the_labels_of_the_data():
+    rng = np.random.default_rng(0)
+    seen = "".join(lettered("0123456789e-", rng)[1] for _ in range(60))
+    assert {"?", "e"} <= set(seen) <= set("0123456789e-?")
 
 
 @pytest.mark.parametrize(
@@ -30,11 +45,14 @@ def test_what_is_no_digit_or_sign_is_labelled_and_not_dropped(text, label):
     assert label_of(text) == label
 
 
-def test_the_pen_can_write_every_character():
+@pytest.mark.parametrize("kind", ["hand", "type", "dots", "segments"])
+def test_every_character_can_be_written_on_the_line(kind):
     rng = np.random.default_rng(0)
-    for character in {*forms.DIGITS, *forms.SIGNS, *forms.SMALL_LETTERS, *UNLIKE_DIGITS}:
-        rows = glyphs.penned(character, rng)[:, 1]
-        assert rows.min() > -0.6 and rows.max() < 1.7
+    for character in dict.fromkeys(
+        [*forms.DIGITS, *forms.SIGNS, *forms.SMALL_LETTERS, *BY_HAND, *IN_PRINT]
+    ):
+        rows = (Hand(rng) if kind == "hand" else Machine(rng, kind)).write(character).points[:, 1]
+        assert rows.min() > -1 and rows.max() < 2
 
 
 @pytest.mark.parametrize("font", dict.fromkeys(glyphs.FONTS), ids=str)
@@ -46,13 +64,10 @@ def test_a_printed_digit_spans_the_line_and_a_point_lies_at_its_foot(font):
 
 def test_composed_lines_show_their_texts_in_order():
     """Each character is a diamond, so neighbours can touch only at their tips."""
-    y, x = torch.meshgrid(torch.arange(28), torch.arange(28), indexing="ij")
-    diamond = (y - 14).abs() + (x - 14).abs() <= 11
-    pictures = torch.stack([255 * diamond, 128 * diamond])[:, None].byte()
-    strips, texts = compose(Samples(pictures, torch.arange(2)), "ab", 30, seed=0)
-    mixed = [(strip, text) for strip, text in zip(strips, texts, strict=True) if len({*text}) == 2]
-    assert len(mixed) > 10
-    for strip, text in mixed:
-        cores, count = ndimage.label(ndimage.minimum_filter(strip, 7) > 60)
+    diamond = abs(np.indices((28, 28)) - 14).sum(0) <= 11
+    pictures, rng = np.uint8([255 * diamond, 128 * diamond]), np.random.default_rng(0)
+    for picture, chosen in (composed(pictures, rng) for _ in range(20)):
+        ink = 255 - np.asarray(picture)
+        cores, count = ndimage.label(ndimage.minimum_filter(ink, 7) > 60)
         found = sorted((np.nonzero(cores == n + 1)[1].mean(), n + 1) for n in range(count))
-        assert ["a" if strip[cores == n].mean() > 190 else "b" for _, n in found] == text
+        assert [ink[cores == n].mean() < 190 for _, n in found] == chosen.tolist()

@@ -9,7 +9,6 @@ from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
 from lenet import functional as LF
-from lenet.models.decoding import best_texts, probabilities
 from tests.functional.parity import assert_parity, both_passes
 
 # For 5 positions: empty, repeats that just fit, one character a position, and two too long.
@@ -81,22 +80,12 @@ def test_wrong_texts_are_refused(texts, message):
         LF.string_loss(torch.zeros(1, 4, 3), texts)
 
 
-def test_the_probabilities_of_all_texts_add_up_to_one_and_a_likely_one_is_found():
+def test_the_probabilities_of_all_texts_add_up_to_one():
     every = [list(text) for length in range(5) for text in product((0, 1), repeat=length)]
-    y = penalties(40, 4, 3, dtype=torch.float32).detach()
-    chances = torch.stack([probabilities(y, [text] * len(y)) for text in every], 1)
-    assert_close(chances.sum(1), torch.ones(len(y)))
-    texts, found = best_texts(y)
-    assert_close(found, chances[range(len(y)), [every.index(text) for text in texts]])
-    likely = chances.amax(1) > 0.5
-    assert likely.sum() > 20
-    assert_close(found[likely], chances.amax(1)[likely])
-
-
-def test_a_character_that_wins_no_single_position_is_read():
-    texts, found = best_texts(-torch.tensor([[[0.4, 0.6]] * 3]).log())
-    assert texts == [[0]]
-    assert found.item() == pytest.approx(1 - 0.6**3 - 0.4 * 0.6 * 0.4)
+    y = penalties(4, 4, 3).detach()
+    y = -(-y).log_softmax(2)
+    total = sum((-LF.forward_penalty(y, [text] * len(y))).exp() for text in every)
+    assert_close(total, torch.ones_like(total))
 
 
 def test_a_large_offset_on_every_penalty_costs_the_gradient_no_precision():

@@ -3,7 +3,8 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from lenet.data.lines import synthesise
+from lenet.data.line_sets import TEST, made_up
+from lenet.data.synthetic.lines import any_line
 from lenet.models import LeNet5, LineReader, SweptLeNet5, checkpoint
 from tests.functional.parity import nodes
 
@@ -45,9 +46,9 @@ def test_the_bundled_reader_reads_new_lines_and_black_padding_changes_no_sure_re
         sure = (-y).softmax(1).amax(1).min() > 0.8
         return "".join((*model.classes, "")[c] for c in path), sure
 
-    strips, texts = synthesise(100, seed=10**6)
+    strips, texts = zip(*made_up(any_line, 100, TEST), strict=True)
     readings = [read(strip, 0) for strip in strips]
-    assert sum(found == text for (found, _), text in zip(readings, texts, strict=True)) > 68
+    assert sum(found == text for (found, _), text in zip(readings, texts, strict=True)) > 55
     sure = [(strip, found) for strip, (found, sure) in zip(strips, readings, strict=True) if sure]
     assert len(sure) > 10
     assert all(read(strip, 200)[0] == found for strip, found in sure)

@@ -12,8 +12,10 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 import lenet
+from lenet.pictures.ink import find_ink
 from lenet.pictures.marks import cropped
 from lenet.pictures.paper import resized
+from lenet.reading.layout import lines_of
 from tests.reading.pages import BLUE, CONDITIONS, CREAM, on_paper, photo, writing
 
 scan = CONDITIONS["scan"]
@@ -79,9 +81,23 @@ def test_digits_at_the_edge_are_not_taken_for_clutter(margins):
     assert text_of(scan(ink)) == "2345\n6789"
 
 
-def test_a_line_that_the_edge_cuts_through_is_passed_over():
-    ink = np.pad(cropped(writing("247\n365"))[18:], ((0, 300), (150, 150)))
-    assert text_of(scan(ink)) == "365"
+@pytest.mark.parametrize("size", [(480, 360), (400, 128)], ids=["page", "field"])
+@pytest.mark.parametrize(
+    ("shade", "scale", "at"),
+    [(0.14, 1, 0.2), (1, 0.26, 0.2), (1, 1, 0)],
+    ids=["pale", "small", "cut"],
+)
+def test_a_line_that_is_passed_over_rejects_the_reading_and_has_its_box(size, shade, scale, at):
+    other = writing("918", size, round(50 * scale), at=(0.5, at))
+    reading = lenet.read(scan(writing("2047", size, 50, at=(0.5, 0.7)) + shade * other))
+    first, second = reading.lines
+    assert (reading.rejected, first.reason, second.text) == (True, "passed over", "2047")
+    assert first.box == pytest.approx(Image.fromarray(other > 0.5).getbbox(), abs=2)
+
+
+def test_the_feet_of_the_cell_above_are_no_line():
+    feet = writing("918", (200, 80), 50, at=(0.5, -0.12))
+    assert text_of(scan(feet + writing("2047", (200, 80), 50, at=(0.5, 0.6)))) == "2047"
 
 
 def test_a_lone_digit_in_a_corner():
@@ -138,12 +154,11 @@ def test_two_lines_in_a_small_picture_are_not_one_field():
     assert text_of(scan(writing("20468\n7", (110, 60), 22))) == "20468\n7"
 
 
-@pytest.mark.parametrize(
-    ("second_pen", "text"), [((170, 170, 170), "4073"), ((255, 190, 0), "4073"), ((225,) * 3, "40")]
-)
-def test_a_paler_pen_is_read_but_not_what_shows_through(second_pen, text):
+@pytest.mark.parametrize("second_pen", [(170, 170, 170), (255, 190, 0), (225, 225, 225)])
+def test_a_paler_pen_is_read_unless_it_may_show_through_from_the_back(second_pen):
     page = on_paper(writing("40", at=(0.35, 0.5)))
-    assert text_of(photo(on_paper(writing("73", at=(0.65, 0.5)), second_pen, page))) == text
+    reading = lenet.read(photo(on_paper(writing("73", at=(0.65, 0.5)), second_pen, page)))
+    assert reading.reason == "passed over" if min(second_pen) > 200 else reading.text == "4073"
 
 
 @pytest.mark.parametrize(("index", "colours"), [(0, "gray"), (1, "viridis"), (3, "gray")])
@@ -196,6 +211,13 @@ def test_a_page_that_is_askew(degrees):
         assert right - left < 80
         outside[top:bottom, left:right] = 0
     assert outside.sum() < 0.1 * ink.sum()
+
+
+def test_a_line_that_slopes_against_the_page_is_levelled():
+    sloping = ndimage.rotate(writing("2046879", height=40, at=(0.5, 0.5)), 7, reshape=False)
+    level = writing("1357924680\n\n\n\n\n8642097531", height=40)
+    turns = [region.turn for region in lines_of(find_ink(scan(sloping + level)))]
+    assert np.angle(turns, deg=True) == pytest.approx([0, -7, 0], abs=1.1)
 
 
 @pytest.mark.parametrize("partitions", [[], [211, 269]])

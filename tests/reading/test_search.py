@@ -11,9 +11,10 @@ from PIL import Image
 
 import lenet
 from lenet.errors import LenetError
-from lenet.models.decoding import probabilities
+from lenet.functional import forward_penalty
+from lenet.models.decoding import likeliest
 from lenet.models.swept import LINE_CLASSES, Swept
-from lenet.reading.search import Grammar, best_fit, texts_of
+from lenet.reading.grammar import Grammar
 from tests.reading.pages import CONDITIONS, writing
 
 FIELD = CONDITIONS["scan"](writing("123", (120, 40), 30))
@@ -21,14 +22,11 @@ BLANK = "_"
 
 
 class Scripted(Swept):
-    """Whatever it is shown, it gives the next script: at each position a class, or some chances.
-
-    Each script serves twice, as each strip is read at two widths.
-    """
+    """Whatever it is shown, it gives the next script: at each position a class, or some chances."""
 
     def __init__(self, *scripts):
         super().__init__(LINE_CLASSES)
-        self.scripts = [script for script in scripts for _ in range(2)]
+        self.scripts = list(scripts)
         self.thresholds = {"confidence": 0.8}
 
     def forward(self, x):
@@ -48,11 +46,23 @@ def test_the_search_agrees_with_the_forward_penalty_of_every_text(pattern):
     every = [text for length in range(4) for text in product((0, 1), repeat=length)]
     allowed = [t for t in every if re.fullmatch(pattern or ".*", "".join("ab"[c] for c in t))]
     for y in torch.randn(10, 3, 3, dtype=torch.float64):
-        chances = probabilities(y.expand(len(allowed), -1, -1), allowed)
-        outputs = (-y).softmax(1).numpy()
-        best = best_fit(outputs, "ab", Grammar(pattern)) if pattern else texts_of(outputs)[0]
+        penalties = -(-y).log_softmax(1).expand(len(allowed), -1, -1)
+        chances, sweeps = (-forward_penalty(penalties, allowed)).exp(), [(-y).softmax(1).numpy()]
+        best = Grammar(pattern).best_fit(sweeps, "ab") if pattern else likeliest(sweeps)[0]
         assert best.spelling == allowed[chances.argmax()]
         assert best.probability == pytest.approx(chances.max().item())
+
+
+def test_a_character_that_wins_no_single_position_is_read():
+    best = likeliest([np.array([[0.4, 0.6]] * 3)])[0]
+    assert best[:2] == ((0,), pytest.approx(1 - 0.6**3 - 0.4 * 0.6 * 0.4))
+
+
+def test_a_texts_probability_is_its_mean_over_the_stretches():
+    network = Scripted([{"1": 0.6, "7": 0.4}], "7")
+    network.stretches, network.thresholds = (1, 1.5), {"confidence": 0.5}
+    reading = lenet.read(FIELD, network)
+    assert (reading.text, reading.confidence) == ("7", pytest.approx(0.7, abs=1e-3))
 
 
 def test_repeats_are_merged_unless_a_blank_parts_them():
@@ -127,7 +137,7 @@ def test_counts_side_by_side_are_not_multiplied():
 
 
 def test_slow_matches_add_up(monkeypatch):
-    monkeypatch.setattr("lenet.reading.search.time", Mock(process_time=count(0, 0.2).__next__))
+    monkeypatch.setattr("lenet.reading.grammar.time", Mock(process_time=count(0, 0.2).__next__))
     grammar = Grammar("1")
     grammar.expression = Mock(wraps=grammar.expression)
     assert all(grammar.fits("1") for _ in range(4))

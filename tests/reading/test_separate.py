@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import lenet
-from lenet.data.non_characters import synthesise
+from lenet.data.synthetic.non_characters import synthesise
 from lenet.functional import NO_CHARACTER
 from lenet.models import checkpoint
 from lenet.reading.reader import read_samples

@@ -13,6 +13,8 @@ from lenet import LenetError, nn
 from lenet.data.line_sets import Synthetic
 from lenet.data.strips import Lines, Strips
 from lenet.models import LINE_CLASSES, Retina, Swept, checkpoint
+from lenet.models.decoding import spelled
+from lenet.pictures.strip import strip_of
 from lenet.scoring import CAUTIOUS, confidence_to_accept, read_strips
 from lenet.training.batches import every_line
 from lenet.training.resolve import COLUMNS, tuned
@@ -115,10 +117,20 @@ def test_a_line_reads_alike_whatever_it_is_scored_with():
     rng, network = np.random.default_rng(0), Small()
     strips = [rng.integers(256, size=(32, width), dtype=np.uint8) for width in (40, 21, 40, 33)]
     lines = Lines.of([(strip, "") for strip in strips], "ab")
-    texts, confidence = read_strips(network, lines.pictures)
-    for n in range(4):
-        (text,), alone = read_strips(network, lines.pictures[n : n + 1])
-        assert (text, float(alone)) == (texts[n], pytest.approx(float(confidence[n]), rel=1e-4))
+    for n, text in enumerate(read_strips(network, lines.pictures)):
+        (alone,) = read_strips(network, lines.pictures[n : n + 1])
+        assert alone[:2] == (text.spelling, pytest.approx(text.probability, rel=1e-4))
+
+
+def test_eval_and_predict_give_a_field_the_same_text_and_confidence(mnist):
+    network, digits = lenet.load(checkpoint.BUNDLED_LINES), mnist.test.pictures[:12, 0].numpy()
+    fields = [Image.fromarray(255 - np.hstack(three)) for three in digits.reshape(4, 3, 28, 28)]
+    lines = Lines.of([(strip_of(field), "") for field in fields], network.classes)
+    network.thresholds = {"confidence": 0.0}
+    for field, text in zip(fields, read_strips(network, lines.pictures), strict=True):
+        reading = lenet.read(field, network)
+        assert reading.text == spelled(text.spelling, network.classes)
+        assert reading.confidence == pytest.approx(text.probability, rel=1e-5)
 
 
 def test_the_threshold_keeps_few_wrong_and_is_higher_on_few_lines():

@@ -17,9 +17,10 @@ from lenet.data.strips import HEIGHT, Lines, Strips
 from lenet.functional import NO_CHARACTER
 from lenet.models import Network, Retina
 from lenet.models.codes import COLUMNS, ROWS
+from lenet.models.decoding import spelled
 from lenet.models.tracing import trace
 from lenet.models.wrapper import Wrapper
-from lenet.training.tasks import Guesses, Readings, Scored, spelled
+from lenet.training.tasks import Guesses, Readings, Scored
 
 WIDTH, TALL, GAP, FONT, LINE, THUMBNAIL = 320, 212, 3, 11, 13, 64  # pixels
 WIDEST = 300  # columns of a strip that are drawn
@@ -30,7 +31,7 @@ def of_data(train: Samples, network: Network) -> Image.Image:
     """The first few samples of each class with their labels, just as they were read."""
     if isinstance(train, Lines):
         some = train[:MOST_LINES]
-        return _strips(some.pictures, [spelled(text, network) for text in some.texts()])
+        return _strips(some.pictures, [spelled(text, network.classes) for text in some.texts()])
     labels = train.labels.cpu()
     classes = labels.unique()[:MOST_CLASSES]
     each = max(1, min(5, 40 // len(classes)))
@@ -94,7 +95,10 @@ def _misread(scored: Readings, network: Network) -> Image.Image:
     surest = scored.confidence.argsort(descending=True)
     worst = surest[scored.wrong[surest]][:MOST_LINES]
     pairs = ((scored.truths[n], scored.texts[n]) for n in worst.tolist())
-    captions = [_verdict(spelled(truth, network), spelled(text, network)) for truth, text in pairs]
+    captions = [
+        _verdict(spelled(truth, network.classes), spelled(text, network.classes))
+        for truth, text in pairs
+    ]
     return _strips(scored.lines.pictures[worst], captions)
 
 

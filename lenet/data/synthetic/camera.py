@@ -8,35 +8,40 @@ from numpy.random import Generator
 from PIL import Image, ImageFilter
 from scipy import ndimage
 
-from lenet.data.lines.page import INK, UNIT
+from lenet.data.synthetic.page import INK, UNIT
 
 FIELD = 192, 2048  # larger than any picture
 
 
-def photographed(darkness: np.ndarray, pen: float, rng: Generator) -> Image.Image:
-    """`darkness` is uint8, with the writing at the level INK and `pen` digits wide."""
-    clean = rng.random() < (0.12 if pen else 0.45)  # drawn on a screen, or scanned well
-    coarse = pen and not clean and rng.random() < 0.45
-    digit = rng.uniform(9, 16) if coarse else rng.uniform(16, 27)  # in pixels
+def photographed(darkness: np.ndarray, pen: float, dirt: float, rng: Generator) -> Image.Image:
+    """`darkness` is uint8, with the writing at the level INK and `pen` digits wide.
+
+    `dirt` is about 1 for a rough photo, and 0 for what was drawn on a screen or scanned well.
+    """
+    clean = not dirt
+    coarse = not clean and rng.random() < (0.45 if pen else 0.15)
+    digit = rng.uniform(9, 16) if coarse else rng.uniform(16, 30)  # in pixels
     picture = Image.fromarray(darkness)
     if not clean and rng.random() < (0.55 if pen else 0.3):
-        picture = picture.filter(ImageFilter.GaussianBlur(rng.uniform(0.5, 2.6 - 4 * pen)))
+        picture = picture.filter(ImageFilter.GaussianBlur(rng.uniform(0.5, 2.7 - 5 * pen)))
     size = [max(2, round(side * digit / UNIT)) for side in picture.size]
     dark = np.asarray(picture.resize((size[0], size[1]), Image.Resampling.BILINEAR), np.float32)
     dark /= INK
     if clean:
-        if digit > 18 and pen > 0.07 and rng.random() < 0.3:
-            dark = (dark > 0.4).astype(np.float32)
+        if (
+            digit > 18 and pen > 0.07 and rng.random() < 0.3
+        ):  # in black and white, but for faint signs
+            dark = np.where(ndimage.maximum_filter(dark, 3) > 0.5, dark > 0.4, dark)
         return Image.fromarray((255 - 255 * dark.clip(0, 1)).astype(np.uint8))
 
     def noise(scale: float) -> np.ndarray:
         return _noise(scale, dark.shape, rng)
 
-    strength = max(float(dark.max()), 0.5) if dark.max() < 1 else 1
+    strength = dirt * float(np.clip(dark.max(), 0.5, 1))
     dark *= np.exp(rng.uniform(0, 0.25) * noise(5) + rng.uniform(0, 0.18) * noise(1))  # pressure
     if rng.random() < 0.33:
-        dark += strength * rng.uniform(0.05, 0.38) * _pattern(noise(30), digit, rng) * (dark < 0.7)
-    dark += strength * (rng.uniform(0, 0.06) * noise(5) + rng.exponential(0.02) * noise(0.6))
+        dark += strength * rng.uniform(0.15, 0.4) * _pattern(noise(30), digit, rng) * (dark < 0.7)
+    dark += strength * (rng.uniform(0, 0.07) * noise(5) + rng.exponential(0.027) * noise(0.6))
     contrast = rng.uniform(0.13, 0.9)
     light = rng.uniform(110, 245) * (1 + rng.uniform(0, 0.05) * noise(30))
     picture = Image.fromarray((light * (1 - contrast * dark)).clip(0, 255).astype(np.uint8))

@@ -1,13 +1,11 @@
 """Writing in its surroundings: the ink, and what else falls inside the crop."""
 
-from functools import cache
-
 import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw
 
-from lenet.data.lines.glyphs import pick
-from lenet.data.lines.hand import Writing
+from lenet.data.synthetic.hand import Writing
+from lenet.data.synthetic.pen import inked, pick
 
 UNIT = 40  # pixels in a digit's height
 INK = 128  # the level of the writing, which leaves room for darker things
@@ -21,7 +19,7 @@ class Page:
         extent = writing.points if len(writing.points) else np.array([[0, 0], [rng.gamma(3), 1]])
         x, y = extent.T * UNIT
         low, high = np.array([x.min(), y.min()]), np.array([x.max(), y.max()])
-        self.room = pick((0.12, 0.25, 0.25, 0.45, 0.45, 0.8), rng)
+        self.room = pick((0.12, 0.12, 0.25, 0.25, 0.45, 0.45, 0.45, 0.8), rng)
         before, after = (rng.uniform(-0.1, 1, (2, 2)) * self.room * (2, 1) + writing.pen / 2) * UNIT
         if writing.pitch or rng.random() < 0.08:
             before[0], after[0] = rng.uniform(0.3, 2.2, 2) * UNIT
@@ -34,17 +32,9 @@ class Page:
 
     def inked(self, writing: Writing, shift: tuple[float, float] = (0, 0)) -> np.ndarray:
         """uint8, about INK where the pen has passed."""
-        rim = UNIT // 4  # what falls outside the crop lands here
-        rows, columns = self.height + 2 * rim, self.width + 2 * rim
-        x, y = (writing.points * UNIT + (self.origin + shift + rim)).astype(np.intp).T
-        places = y.clip(rim // 2, rows - rim // 2 - 1) * columns
-        places += x.clip(rim // 2, columns - rim // 2 - 1)
-        ink = np.zeros(rows * columns, np.uint8)
-        sides = writing.pen * UNIT * self.rng.uniform(0.85, 1.15, 2)
-        down, across = _nib(*(min(rim - 1, max(2, round(side))) for side in sides))
-        levels = (INK * writing.pressure).astype(np.uint8)
-        ink[places[:, None] + (down * columns + across)] = levels[:, None]
-        return ink.reshape(rows, columns)[rim:-rim, rim:-rim]
+        nib = (writing.pen * UNIT * self.rng.uniform(0.8, 1.2, 2)).clip(1.4 if writing.pen else 1)
+        points = writing.points * UNIT + self.origin + shift
+        return inked(points, INK * writing.pressure, nib, (self.height, self.width))
 
     def rule(self, x0: float, y0: float, x1: float, y1: float, level: int, width: int) -> None:
         self.draw.line((x0, y0, x1, y1), level, width)
@@ -57,17 +47,17 @@ class Page:
         """A cell of a table, some of whose sides may be faint, broken or out of the crop."""
         rng, (level, width) = self.rng, self._style()
         rooms = self.left, self.top, self.width - self.right, self.height - self.bottom
-        left, top, right, bottom = (rng.uniform(0, 0.8) * min(r, 0.5 * UNIT) for r in rooms)
+        left, top, right, bottom = (rng.uniform(0, 0.95) * min(r, 0.5 * UNIT) for r in rooms)
         right, bottom = self.width - 1 - right, self.height - 1 - bottom
-        beyond, lean = pick((0, 0, UNIT), rng), rng.normal(0, 1.2)
+        beyond, lean = pick((0, UNIT), rng), rng.normal(0, 1.2)
         sides = [(left - beyond, y - lean, right + beyond, y + lean) for y in (top, bottom)]
         sides += [(x + lean, top - beyond, x - lean, bottom + beyond) for x in (left, right)]
         for x0, y0, x1, y1 in sides:
             if rng.random() < 0.75:
                 self.rule(x0, y0, x1, y1, int(level * rng.uniform(0.4, 1.3)), width)
-        if rng.random() < 0.3:  # a piece of a side, where the crop or the threshold lost the rest
+        if rng.random() < 0.2:  # a piece of a side, where the crop or the threshold lost the rest
             x, y = pick((1, self.width - 2), rng), pick((0, self.height), rng)
-            self.rule(x, y, x, self.height * rng.uniform(0.2, 0.8), *self._style())
+            self.rule(x, y, x, self.height * rng.uniform(0.3, 0.7), *self._style())
 
     def add_comb(self) -> None:
         """A box for each character, or ticks between them."""
@@ -125,7 +115,7 @@ class Page:
         for x, y, size, level in self.rng.random((self.rng.integers(1, 7), 4)):
             x, y, size = x * self.width, y * self.height, 1 + 2.5 * size
             near = 0.25 < (y - self.origin[1]) / UNIT < 1.3
-            self.draw.ellipse((x, y, x + size, y + size), int(level * INK * (0.2 if near else 1)))
+            self.draw.ellipse((x, y, x + size, y + size), int(level * INK * (0.13 if near else 1)))
 
     def stray(self, neighbour: Writing) -> np.ndarray:
         """The feet of the line above, or the heads of the line below."""
@@ -136,11 +126,3 @@ class Page:
         else:
             drop = max(self.height - shown, self.bottom) - rows.min()
         return self.inked(neighbour, (rng.uniform(-UNIT, self.right - self.left), drop))
-
-
-@cache
-def _nib(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets of the pixels in an ellipse."""
-    y, x = ((np.arange(side) + 0.5) / side - 0.5 for side in (rows, columns))
-    down, across = np.nonzero(np.hypot(y[:, None], x) <= 0.5)
-    return down - rows // 2, across - columns // 2
