@@ -162,7 +162,7 @@ def _refuse_what_cannot_work(recipe: Recipe, network: Network) -> None:
             f"the recipe boosted trains three nets, and {name_of(network)} is one; "
             f"leave the model out, or give {setting('recipe', 'lenet4')} to train it alone"
         )
-    if recipe.non_characters and recipe.loss != "rbf_map":
+    if recipe.non_characters and recipe.loss not in ("rbf_map", "string"):
         raise LenetError(
             f"the loss {recipe.loss} has no class for non-characters, as rbf_map has; "
             f"give {setting('non_characters', 0)}"
