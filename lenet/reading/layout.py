@@ -94,8 +94,9 @@ def lines_of(ink: Ink) -> list[Region]:
 
 def passed_over(ink: Ink, read: list[Region]) -> list[Region]:
     """What looks like writing and is in none of these lines: too faint, too small, or cut off."""
-    mask, corner = ink.marks, complex(*ink.page_corner)
-    labels, _ = ndimage.label(mask, EIGHT_WAYS)
+    if not read:
+        return []
+    labels, corner = ndimage.label(ink.marks, EIGHT_WAYS)[0], complex(*ink.page_corner)
     points = (np.concatenate([line.points for line in read]) - corner) / ink.scale
     taken = set(np.unique(labels[points.imag.astype(int), points.real.astype(int)]))
     tallest = max(line.height for line in read) / ink.scale

@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-import torch
 from PIL import Image
 from scipy import ndimage
 from torch.nn import Module
@@ -38,10 +37,6 @@ def read(
     `pattern` is a regular expression. A line that does not match it as a whole is rejected.
     """
     grammar = None if pattern is None else Grammar(pattern)
-    if isinstance(picture, torch.Tensor):  # NumPy takes no gradient, GPU or bfloat16
-        picture = (picture.float() if picture.dtype == torch.bfloat16 else picture).numpy(
-            force=True
-        )
     values = values_of(picture)
     if model is None:
         lines = _by_bundled(values, single, grammar)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -15,11 +16,12 @@ from lenet.pictures.ink import Ink
 from lenet.pictures.marks import EIGHT_WAYS, Box, stroke_width
 from lenet.pictures.normalise import normalised
 from lenet.reading.crops import as_ink
-from lenet.reading.layout import Region, lines_of
+from lenet.reading.layout import Region, lines_of, passed_over
 from lenet.reading.results import (
     CANDIDATES,
     CLOSE_CALL,
     NO_INK,
+    PASSED_OVER,
     PUNCTUATION,
     UNRECOGNISED,
     Character,
@@ -73,9 +75,21 @@ def as_one(network: Network, ink: Ink) -> Line:
 
 
 def lines_in(network: Network, ink: Ink) -> list[Line]:
+    """Followed by any writing that was passed over, and is too large or too long to be dirt."""
+    regions = lines_of(ink)
+    lines = _lines_at(network, ink, regions)
+    for region in passed_over(ink, regions):
+        left, top = ink.page_corner
+        line = _line_in(network, replace(ink, cover=ink.page, left=left, top=top), region)
+        is_large = region.height > max(other.height for other in regions) / 4
+        if line and (is_large or len(line.characters) > 1):
+            lines.append(replace(line, reason=PASSED_OVER))
+    return lines
+
+
+def _lines_at(network: Network, ink: Ink, regions: list[Region]) -> list[Line]:
     whole = as_one(network, ink)
-    found = (_line_in(network, ink, region) for region in lines_of(ink))
-    lines = [line for line in found if line]
+    lines = [line for region in regions if (line := _line_in(network, ink, region))]
     pieces = [character for line in lines for character in line.characters]
     # The parts of ÷ or of a broken 8 lie above one another, or are no characters by themselves.
     # But a column of digits shrinks to a fine 1, so a narrow whole proves nothing.

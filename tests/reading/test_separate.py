@@ -38,6 +38,13 @@ def test_a_sign_that_the_network_lacks_rejects_the_line(text, signs, lenet5):
     assert (reading.reason, len(reading.punctuation)) == ("punctuation", signs)
 
 
+@pytest.mark.parametrize(("shade", "at"), [(0.14, 0.2), (1, 0)], ids=["pale", "cut"])
+def test_a_line_that_is_passed_over_rejects_the_reading(shade, at, lenet5):
+    page = writing("204", height=60) + shade * writing("953", height=60, at=(0.5, at))
+    reading = lenet.read(1 - page, lenet5)
+    assert (reading.lines[0].text, reading.reason) == ("204", "passed over")
+
+
 def test_a_pattern_checks_the_line(lenet5):
     reasons = [lenet.read(writing("20"), lenet5, pattern=p).reason for p in (r"\d\d", r"\d")]
     assert reasons == [None, "pattern"]
