@@ -182,10 +182,7 @@ class Labelled(LineSet):
         for part in parts:
             for index, text in enumerate(map(_text, part.labels or ())):
                 if text and MISSING.fullmatch(text):
-                    raise LenetError(
-                        f"{part.place(index)}: the label is missing ({text!r}); "
-                        "mend or delete the row"
-                    )
+                    raise part.refusal(index, f"the label is missing ({text!r})")
         dataset = dataset_of(data, parts, texts=True)
         labels, notes = [label for part in parts for label in part.labels or ()], dataset.notes
         if count := sum(not _text(label) for label in labels):

@@ -45,6 +45,7 @@ VALIDATION_SHARE, VALIDATION_LINES = 0.15, 1000  # at most
 TUNING: dict[str, Any] = {
     "distortion": Distortion(shift=2.5, scale=0.15, squeeze=0.15, shear=0.4, rotate=4, elastic=2.2),
     "fade": 0.5,
+    "non_characters": 0.15,  # for weights that have learnt to reject letters
     "optimizer": "muon",
     "lr": 0.005,
     "weight_decay": 0.05,

@@ -173,8 +173,15 @@ def of_lines(lines: LineSet, recipe: Recipe, network: Network) -> RunData:
         + " (held out, as there is no test split)" * dataset.held_out,
     ]
     notes, redraw = [*head, *notes, *hopeless(test, network), *said], None
+
+    def mixed(own: Lines) -> Lines:
+        return lines.with_non_characters(own, recipe.non_characters, network.classes)
+
+    splits = replace(splits, train=mixed(train))
+    if added := len(splits.train) - len(train):
+        notes.append(f"Added for training: {added:,} synthetic lines with letters, to reject those")
     if isinstance(lines, Labelled) and dataset.redraw:
-        redraw = Redraw(lambda seed: lines.redrawn(train, seed, network.classes))
+        redraw = Redraw(lambda seed: mixed(lines.redrawn(train, seed, network.classes)))
     mark = fingerprint(known_by(learnt, dataset), learnt.labels)
     return RunData(splits, provenance, notes, repeats, mark, redraw)
 

@@ -162,6 +162,11 @@ def test_the_bundled_rows_are_kept_for_the_characters_that_they_know():
     torch.testing.assert_close(model.eval()(x)[..., known], bundled(x))
 
 
+def test_tuning_mixes_in_lines_with_letters():
+    train = start(pairs(25, "12"), init="bundled", validation=0).splits.train
+    assert [LINE_CLASSES.index("?") in text for text in train.texts()] == [False] * 20 + [True] * 3
+
+
 def test_a_text_too_long_for_its_line_is_reported():
     data = pairs(30)
     long = [(picture, "ab" * 30) for picture, _ in data[:10]]

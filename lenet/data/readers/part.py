@@ -58,9 +58,6 @@ class Part:
     def refusal(self, index: int, problem: str) -> LenetError:
         return bad_row(self.origin, self.rows[index] if self.rows else index + 1, problem)
 
-    def place(self, index: int) -> str:
-        return f"{self.origin}, row {self.rows[index] if self.rows else index + 1}"
-
     def only(self, kept: Sequence[int]) -> "Part":
         def pick(values: Any) -> Any:
             if isinstance(values, np.ndarray):
