@@ -40,11 +40,11 @@ class Captured:
         self.own = FunctionType(code, scope, None, forward.__defaults__, forward.__closure__)
         self.own.__kwdefaults__ = copy.copy(forward.__kwdefaults__)
         self.run: Callable[..., Any] = torch.compile(self.own, backend=_backend)
-        self.witness, self.captures, self.forwards = witness, 0, _forwards(model)
+        self.witness, self.captures, self.methods = witness, 0, _methods_in(model)
 
     def is_current(self) -> bool:
-        """Dynamo does not notice when a class is given another `forward`."""
-        return all(kind.forward is forward for kind, forward in self.forwards.items())
+        """Dynamo does not notice when a class is given other methods."""
+        return all(_methods(kind) == methods for kind, methods in self.methods.items())
 
     def __call__(self, model: nn.Module, *args: Any, **kwargs: Any) -> Any:
         before = counters["frames"]["total"]
@@ -59,7 +59,7 @@ class Captured:
 
     def _count(self, model: nn.Module) -> None:
         self.captures += 1
-        self.forwards |= _forwards(model)
+        self.methods |= _methods_in(model)
         if self.captures == MOST_CAPTURES:
             self.run = torch._dynamo.run(self.own)
             self.witness.say(
@@ -68,9 +68,14 @@ class Captured:
             )
 
 
-def _forwards(model: nn.Module) -> dict[Any, object]:
+def _methods_in(model: nn.Module) -> dict[type, list[object]]:
     kinds = {kind for module in model.modules() for kind in type(module).__mro__}
-    return {k: k.forward for k in kinds if isinstance(vars(k).get("forward"), FunctionType)}  # type: ignore[attr-defined]
+    return {kind: _methods(kind) for kind in kinds - {nn.Module, object}}
+
+
+def _methods(kind: type) -> list[object]:
+    """With their code, which a notebook's autoreload replaces in place."""
+    return [(f, getattr(f, "__code__", None)) for f in vars(kind).values() if callable(f)]
 
 
 def _backend(module: torch.fx.GraphModule, inputs: Any) -> Callable[..., Any]:

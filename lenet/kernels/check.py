@@ -89,11 +89,12 @@ class Check:
         done = 0
         for length in range(1, len(self.layers) + 1):
             whole = length == len(self.layers)
-            if not whole and not any(done <= at < length for at in self.firsts):
+            new = [at for at in self.firsts if done <= at < length]
+            if not (new or whole):
                 continue
             plan = self.plan if whole else make_plan(self.layers[:length], self.plan.in_shape)
             if plan and plan.length == length:
-                yield plan, slice(done, length)
+                yield plan, slice(min(new, default=done), length)
                 done = length
 
     @torch.no_grad()
@@ -189,9 +190,8 @@ class Check:
         maps = [x] * reads(layers[0])[0]
         with torch.random.fork_rng(devices=[]):
             for layer in self.stand_ins(layers, weights):
-                maps.append(
-                    layer.forward(*map(Tensor.clone, inputs(layer, maps)))
-                )  # may be in place
+                copies = map(Tensor.clone, inputs(layer, maps))  # the layer may work in place
+                maps.append(layer.forward(*copies))
         return maps[-len(layers) :]
 
     def stand_ins(self, layers: Sequence[Layer], weights: Weights) -> list[Layer]:

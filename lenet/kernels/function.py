@@ -11,6 +11,7 @@ from torch import Tensor
 from lenet.kernels.batched import for_each
 from lenet.kernels.job import Job, check_input
 from lenet.kernels.layer import Layer
+from lenet.kernels.obstacles import NoSecondDerivative
 from lenet.kernels.plan import Plan
 from lenet.kernels.program import DX, MAPS, Δ, Purpose, X, Y
 
@@ -35,9 +36,9 @@ class Fused(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, δ: Tensor) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
-            raise RuntimeError(
+            raise NoSecondDerivative(
                 "The compiled kernels have no second derivative: for create_graph=True, use the "
-                "model itself rather than lenet.accelerate(model)"
+                "model itself rather than lenet.accelerate(model), or train with plain=True"
             )
         # A captured `forward` may call autograd, and Dynamo would then read its way in here.
         gradients = _unseen_by_dynamo if "torch._dynamo" in sys.modules else Fused.gradients

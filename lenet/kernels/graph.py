@@ -91,8 +91,8 @@ torch.compiler.allow_in_graph(
 )
 
 
-def backend(module: GraphModule, _: Sequence[Any]) -> Callable[..., Any]:
-    """`torch.compile(model, backend="lenet")`."""
+def backend(module: GraphModule, _: Sequence[Any], **__: Any) -> Callable[..., Any]:
+    """`torch.compile(model, backend="lenet")`. A `mode` or `options` is Inductor's, and ignored."""
     if not obstacles.available():
         return module.forward
     graph, own, row = module.graph, Witness(None), dict[Node, dict[str, Any]]()

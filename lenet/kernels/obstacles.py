@@ -8,6 +8,10 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 
 
+class NoSecondDerivative(RuntimeError):
+    """The one obstacle that shows only in the backward pass."""
+
+
 @cache
 def available() -> bool:
     """Whether Numba can be imported, and is allowed to compile."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 from lenet.kernels import obstacles
 from lenet.kernels.layer import Label, Layer
@@ -50,31 +51,44 @@ class Report:
         return "\n".join([*lines, self.difference] if self.difference else lines)
 
 
-def explain(model: nn.Module, x: Tensor) -> Report:
-    """Run the batch x as `accelerate(model)` would, and leave the model as it was.
+def explain(model: nn.Module, x: Tensor, *args: Any, **kwargs: Any) -> Report:
+    """Run the batch x, with any further arguments, as `accelerate(model)` would.
 
+    The model and the arguments are left as they were.
     The size of the batch does not matter: each row says from which size it is fused.
     Gradients are checked too, unless grad mode is off.
     """
     model = plain(model)
     recorder = Recorder(model)
+
+    def run(network: nn.Module) -> None:
+        given, named = tree_map_only(Tensor, Tensor.clone, ((x, *args), kwargs))
+        network(*given, **named)
+
     with undone(model, x.device):
-        ran = _layers_that_run(model, x)
+        with _calls_of_layers(model) as ran:
+            run(model)
         recorder.unfused(model, obstacles.in_module(model))
-        if obstacles.available():
-            twin_of(model, recorder)(x.clone())
-        else:
+        if not obstacles.available():
             recorder.uncaptured("Numba is not available")
+        elif not has_layers(model):
+            recorder.uncaptured("it is TorchScript, or a single layer outside a Sequential")
+        else:
+            try:
+                run(twin_of(model, recorder))
+            except obstacles.NoSecondDerivative:
+                recorder.rows.clear()
+                recorder.uncaptured("`forward` needs a second derivative, so use the plain model")
         named = {row.name for row in recorder.rows}
         for layer in ran:
             # Layers that do nothing, such as Identity, leave no trace in a graph.
             if recorder.name(layer)[0] not in named and (recorder.reason or layer._parameters):
-                alone = "there is no kernel for it" if layer is model else ""
-                recorder.unfused(layer, recorder.reason or alone or UNCAPTURED)
+                recorder.unfused(layer, recorder.reason or UNCAPTURED)
     return Report(recorder.rows, recorder.difference)
 
 
-def _layers_that_run(model: nn.Module, x: Tensor) -> list[nn.Module]:
+@contextmanager
+def _calls_of_layers(model: nn.Module) -> Iterator[list[nn.Module]]:
     ran: list[nn.Module] = []
 
     def call(layer: nn.Module, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -84,10 +98,9 @@ def _layers_that_run(model: nn.Module, x: Tensor) -> list[nn.Module]:
     layers = [plain(module) for module in model.modules() if not has_layers(module)]
     for layer in layers:  # a scripted layer takes no hook
         vars(layer)["_call_impl"] = partial(call, layer, layer._call_impl)
-    model(x.clone())
+    yield ran
     for layer in layers:
         del vars(layer)["_call_impl"]
-    return ran
 
 
 class Recorder(Witness):

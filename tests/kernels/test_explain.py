@@ -61,6 +61,36 @@ def test_the_model_the_batch_and_the_generator_are_left_alone():
     assert model(x).shape == (4, 3)
 
 
+class Pair(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.tower = nn.Linear(16, 16)
+
+    def forward(self, a, b, *, scale):
+        return self.tower(a) - self.tower(b.mul_(scale))
+
+
+def test_further_arguments_reach_forward_and_are_left_alone():
+    a, b = torch.ones(2, 4, 16)
+    assert [row.fused for row in explain(Pair(), a, b, scale=3).layers] == [
+        True,
+        False,
+        True,
+        False,
+    ]
+    assert b.equal(a)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+def test_torchscript_gets_a_row_alone_or_among_other_layers():
+    x = torch.randn(4, 16)
+    scripted = torch.jit.trace(torch.nn.Linear(16, 16), x)
+    assert "TorchScript" in reasons(scripted, x)[""]
+    model = Sequential(nn.Linear(16, 16), scripted)
+    assert reasons(model, x) == {"1": "there is no kernel for it"}
+    assert_close(lenet.accelerate(model)(x), model(x))
+
+
 def test_hooks_and_replaced_forwards_get_a_row_wherever_they_are():
     model, x = LeNet5(), torch.randn(2, 1, 32, 32)
     assert len(explain(model, x).layers) == len(nn.steps(model))

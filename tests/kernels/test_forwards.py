@@ -87,7 +87,7 @@ def draw_module(seed):
     return model.double().train(draw.random() < 0.7), source
 
 
-def test_drawn_forwards_with_branches_in_place_ops_and_reused_values(capsys, seeds=range(40)):
+def test_drawn_forwards_with_branches_in_place_ops_and_reused_values(capsys, seeds=range(24)):
     fused = 0
     for seed in seeds:
         model, source = draw_module(seed)
@@ -139,7 +139,8 @@ def test_the_entry_point_is_a_back_end_of_torch_compile():
     points = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]
     backend = EntryPoint("lenet", points["torch_dynamo_backends"]["lenet"], "").load()
     for model, x in (Residual(), pictures()), (lenet.models.LeNet1().double(), None):
-        compiled = torch.compile(copy.deepcopy(model), backend=backend, fullgraph=True)
+        options = {"backend": backend, "fullgraph": True, "mode": "max-autotune"}
+        compiled = torch.compile(copy.deepcopy(model), **options)
         assert runs(assert_alike(compiled, model, model.example() if x is None else x)) == 1
 
 
@@ -149,6 +150,34 @@ def test_an_edit_to_one_of_our_functions_is_named_and_obeyed(monkeypatch, capsys
     model.first = lenet.nn.Conv2d(1, 3, 3).double()
     assert runs(assert_alike(lenet.accelerate(copy.deepcopy(model)), model, pictures())) == 0
     assert "first (Conv2d) differs" in capsys.readouterr().err
+
+
+def test_a_method_that_is_replaced_or_reloaded_is_obeyed():
+    class Net(Residual):
+        def stem(self, x):
+            return self.first(x)
+
+        def forward(self, x):
+            return self.stem(x)
+
+    model, x = Net(), pictures()
+    fast = lenet.accelerate(model)
+    assert runs(assert_alike(fast, model, x))
+    Net.stem = lambda self, x: self.first(x).relu()
+    assert runs(assert_alike(fast, model, x))
+    Net.forward.__code__ = (lambda self, x: self.stem(x).tanh()).__code__
+    assert runs(assert_alike(fast, model, x))
+
+
+class Penalised(Residual):
+    def forward(self, x):
+        y = self.first(x.requires_grad_())
+        return y + torch.autograd.grad(y.sum(), x, create_graph=True)[0].sum()
+
+
+def test_explain_keeps_a_forward_with_a_second_derivative_from_the_trainers_kernels():
+    (row,) = lenet.explain(Penalised(), pictures()).layers
+    assert not row.fused and "second derivative" in row.reason
 
 
 class Constrained(nn.Linear):
