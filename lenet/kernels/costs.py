@@ -16,13 +16,14 @@ CORES = 2  # assumed, because the choice and so the bits must not depend on the 
 FULL_BATCH = 128  # what is faster here is taken to be faster for every larger batch
 FUSED_CALL = 100_000
 PYTHON_FUNCTION = 80_000  # what one of our plain layers adds to torch's op
-TRANSPOSING = 3  # a vector, on its way into or out of the lanes
+TRANSPOSING = 3 * LANES / 8  # a vector, on its way into or out of the lanes
 CROWDING = 1.4  # the slowdown when the rows of a matrix share a few sets of the cache
 FEWER_PRODUCTS = 0.65  # what winograd.py leaves of a convolution's time
 SUMMING_LANES = 1.5  # a convolution's weight, in each block
 
 # Beyond these numbers of weights, torch's matrix products are at least as fast as the kernels.
-WIDEST = {kinds.CONVOLUTION: 1 << 17, kinds.WINOGRAD: 1 << 19, kinds.DENSE: 1 << 19}
+# Each block reads a whole matrix, so wider blocks can afford a larger one.
+WIDEST = {kinds.CONVOLUTION: 1 << 17, kinds.WINOGRAD: 1 << 19, kinds.DENSE: LANES**2 << 13}
 
 # torch's time for a call, a multiply-add of 8 lanes and an entry of x or of the output; and the
 # kernels' for a multiply-add and an entry, each of a whole block.

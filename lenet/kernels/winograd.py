@@ -35,7 +35,8 @@ COLUMNS = 4  # of a tile of dU, since numbers of maps are seldom multiples of WI
 SUMS = HEIGHT * COLUMNS
 MAPS = 16  # output maps whose kernels one thread transforms
 FORWARD_BAND = 2 * WIDTH  # patches that are taken together
-BAND = 10 * WIDTH  # the backward pass takes more, since it sums the lanes of dU after each band
+# The backward pass takes as many as the cache allows: it sums the lanes of dU after each band.
+BAND = 80 // LANES * WIDTH
 
 
 def panel_size(maps: int, out_maps: int) -> int:

@@ -7,11 +7,19 @@ for every step takes longer than the step's arithmetic.
 import ctypes
 from collections import deque
 
+import numpy as np
 import torch
 from torch import Tensor
 
+LINE = 64  # bytes in a line of the cache
 LARGEST_KEPT = 29  # 2²⁹ bytes, 512 MB
 _spare: list[deque[Tensor]] = [deque(maxlen=4) for _ in range(LARGEST_KEPT + 1)]  # by log₂ size
+
+
+def allocate(size: int) -> Tensor:
+    """From NumPy, which unlike torch asks Linux for huge pages: a block's maps span many."""
+    memory = np.empty(size + LINE, np.uint8)
+    return torch.from_numpy(memory[-memory.ctypes.data % LINE :])
 
 
 class Workspace:
@@ -25,8 +33,7 @@ class Workspace:
         try:
             self.block = self.spare.pop()
         except IndexError:
-            room = 1 << bits if bits <= LARGEST_KEPT else size
-            self.block = torch.empty(room, dtype=torch.uint8, device="cpu")
+            self.block = allocate(1 << bits if bits <= LARGEST_KEPT else size)
         self.address, self.size = self.block.data_ptr(), size
 
     def as_tensor(self) -> Tensor:

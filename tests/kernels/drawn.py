@@ -144,6 +144,7 @@ def check_network(seed, dtype):
     torch.manual_seed(seed)
     with (
         patch.object(workspace, "LARGEST_KEPT", -1),
+        patch.object(workspace, "allocate", lambda size: empty(size, torch.uint8)),
         patch.object(torch, "empty", lambda size, dtype, device: empty(size, dtype)),
         patch.object(torch, "empty_like", lambda t: empty(t.shape, t.dtype)),
         patch.object(torch.Tensor, "new_empty", lambda t, *s: empty(_sizes(s), t.dtype)),

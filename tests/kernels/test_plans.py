@@ -48,7 +48,7 @@ LEFT = {
     "no batch": (conv(), (9, 9), "not a batch"),
     "large maps": (conv(), (4, 1000, 1000), "too large"),
     "wide convolution": (stock.Conv2d(256, 256, 3), (256, 9, 9), "faster"),
-    "wide matrix": (stock.Linear(1024, 1024), (1024,), "faster"),
+    "wide matrix": (stock.Linear(2048, 1025), (2048,), "faster"),
     "matrix on rows": (stock.Linear(9, 9), MAPS, "not flat"),
     "wide padding": (stock.MaxPool2d(3, 2, 2), MAPS, "too wide"),
     "padded mean": (stock.AvgPool2d(3, 2, 1, count_include_pad=False), MAPS, "divisor"),
