@@ -32,12 +32,11 @@ class ForwardPenalty(torch.autograd.Function):
     @staticmethod
     def forward(y: Tensor, texts: Tensor) -> tuple[Tensor, Tensor]:
         graph = graph_of(texts, y)
-        g = [-graph.start]  # g = −f, since torch's logaddexp is logadd with the signs turned
-        for c in graph.c.flatten(2).unbind(1):
-            stay, step, skip = (g[-1].gather(1, graph.sources) - c).chunk(3, 1)
-            g.append(stay.logaddexp(step).logaddexp(skip))
-        f = -torch.stack(g, 1)
-        return logadd(f[:, -1] + graph.end, 1), f
+        f = [graph.start]
+        for c in graph.c.unbind(1):
+            stay, step, skip = (-(c + at_sources(f[-1], graph))).unbind(1)
+            f.append(-stay.logaddexp(step).logaddexp(skip))
+        return logadd(f[-1] + graph.end, 1), torch.stack(f, 1)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
@@ -52,8 +51,9 @@ class ForwardPenalty(torch.autograd.Function):
 
         df = δ[:, None] * share(f_end[:, None], f[:, -1] + graph.end)
         dc = []
-        for arcs, δ_nodes in zip(shares.unbind(1)[::-1], δ_f.unbind(1)[:0:-1], strict=True):
-            dc.append((df + δ_nodes).unsqueeze(1) * arcs)  # equation 15
+        for position in reversed(range(y.shape[1])):
+            df = df + δ_f.select(1, position + 1)
+            dc.append(df.unsqueeze(1) * shares.select(1, position))  # equation 15
             df = to_sources(dc[-1], graph)  # equation 16
 
         # A class's penalty was copied to several arcs, so their gradients add up.
@@ -65,7 +65,7 @@ class Graph(NamedTuple):
     """Every state has three arcs into it. One that does not exist has the penalty ∞."""
 
     c: Tensor  # (N, positions, 3, states): the penalties of the arcs that stay, step and skip
-    sources: Tensor  # (N, 3 · states): the state that each of them comes from
+    sources: Tensor  # (3 · states,): the state that each of them comes from
     classes: Tensor  # (N, positions, states): the class of each state
     start: Tensor  # (N, states): 0 where a path may start, and otherwise ∞
     end: Tensor  # (N, states): likewise where it may end
@@ -89,19 +89,19 @@ def graph_of(texts: Tensor, y: Tensor) -> Graph:
     start, end = only(states == 0).expand_as(classes), only((states == last) | (states == last - 1))
     classes = classes[:, None].expand(-1, y.shape[1], -1)
     c = y.gather(2, classes)[:, :, None] + only(exists)[:, None]
-    return Graph(c, sources.flatten().expand(len(y), -1), classes, start, end)
+    return Graph(c, sources.flatten(), classes, start, end)
 
 
 def at_sources(f: Tensor, graph: Graph) -> Tensor:
-    """(N, states) → (N, 3, states): f_s for every arc. Likewise with an axis of positions."""
-    sources = graph.sources[:, None] if f.dim() == 3 else graph.sources
-    return f.gather(-1, sources.expand(*f.shape[:-1], -1)).view(*f.shape[:-1], 3, f.shape[-1])
+    """(…, states) → (…, 3, states): f_s for every arc."""
+    return f.gather(-1, graph.sources.expand(*f.shape[:-1], -1)).view(*f.shape[:-1], 3, f.shape[-1])
 
 
 def to_sources(dc: Tensor, graph: Graph) -> Tensor:
     """(N, 3, states) → (N, states): the sum over the arcs that leave each state."""
     N, _, states = dc.shape
-    return dc.new_zeros(N, states).scatter_add(1, graph.sources, dc.reshape(N, 3 * states))
+    arcs = dc.reshape(N, 3 * states)
+    return dc.new_zeros(N, states).scatter_add(1, graph.sources.expand_as(arcs), arcs)
 
 
 def logadd(x: Tensor, dim: int) -> Tensor:
