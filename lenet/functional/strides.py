@@ -27,6 +27,7 @@ Backward = Callable[[Any, Tensor], tuple[Any, ...]]
 
 LARGE = 1 << 20  # products with a zero of δ′; fewer take less time than the rest of a call
 MANY_MAPS = 16  # enough for one remainder to keep a convolution busy
+WIDE = 64  # maps on both sides, from which dw is faster as one matrix product
 PIECE = 1 << 21  # entries of x that are copied at a time
 
 
@@ -79,18 +80,26 @@ def kernel_gradient(δ: Tensor, x: Tensor, window: Any, stride: Pair, padding: P
     # Rows and columns that no window reaches would only add shifts of δ beyond the kernel.
     below = max(1, (δ.shape[2] - 1) * stride[0] + height - p) - x.shape[2]
     right = max(1, (δ.shape[3] - 1) * stride[1] + width - q) - x.shape[3]
-    samples = max(MANY_MAPS, PIECE // prod(x.shape[1:]))
+    maps, wide = x.shape[1], min(x.shape[1], δ.shape[1]) >= WIDE
+    copied = maps * prod(window) * prod(δ.shape[2:]) if wide else prod(x.shape[1:])
+    samples = max(1 if wide else MANY_MAPS, PIECE // copied)
     dw: Any = 0
     for part, δ_part in zip(x.split(samples), δ.split(samples), strict=True):
-        padded = F.pad(part.transpose(0, 1), (q, right, p, below))
-        dw = dw + F.conv2d(padded, δ_part.transpose(0, 1), dilation=stride)
-    return dw[:, :, :height, :width].transpose(0, 1).clone(memory_format=torch.contiguous_format)
+        padded, δ_part = F.pad(part.transpose(0, 1), (q, right, p, below)), δ_part.transpose(0, 1)
+        if wide:  # the same sum, with the windows that the stride keeps as a matrix
+            kept = padded.unfold(2, height, stride[0]).unfold(3, width, stride[1])
+            kept = kept[:, :, : δ.shape[2], : δ.shape[3]].permute(0, 4, 5, 1, 2, 3)
+            rows = δ_part.reshape(len(δ_part), -1) @ kept.reshape(maps * height * width, -1).T
+            dw = dw + rows.view(-1, maps, height, width)
+        else:
+            dw = dw + F.conv2d(padded, δ_part, dilation=stride).transpose(0, 1)
+    return dw[:, :, :height, :width].clone(memory_format=torch.contiguous_format)
 
 
 def input_gradient(δ: Tensor, w: Tensor, size: Any, stride: Pair, padding: Pair) -> Tensor:
     (rows, columns), (p, q), (down, across) = size, padding, stride
     outputs, maps, height, width = w.shape
-    if maps >= MANY_MAPS:
+    if maps >= MANY_MAPS and (height % down or width % across):
         dx = None
         for a, b in product(range(min(down, height)), range(min(across, width))):
             part = _at_stride_one(δ, w[:, :, a::down, b::across])
@@ -100,7 +109,7 @@ def input_gradient(δ: Tensor, w: Tensor, size: Any, stride: Pair, padding: Pair
         assert dx is not None
         return dx[:, :, p : p + rows, q : q + columns]
 
-    # Few maps: all remainders at once, each as a map of its own, and then interleaved.
+    # Few maps, or small kernels of one size: each remainder as a map of its own, then interleaved.
     w = F.pad(w, (0, -width % across, 0, -height % down))
     dealt = w.unflatten(3, (-1, across)).unflatten(2, (-1, down)).permute(0, 1, 3, 5, 2, 4)
     dx = _at_stride_one(δ, dealt.reshape(outputs, maps * down * across, *dealt.shape[4:]))

@@ -39,6 +39,7 @@ def test_it_equals_unskipping_for_drawn_layers(always, monkeypatch):
     monkeypatch.setattr(strides, "PIECE", 1)
     for seed in range(60):
         draw = random.Random(seed)
+        monkeypatch.setattr(strides, "WIDE", draw.choice([1, 64]))
         window, padding = ([draw.randint(n, n + 4) for _ in "yx"] for n in (1, 0))
         stride, maps = (draw.randint(1, 6), draw.randint(2, 6)), draw.choice([1, 3, 16])
         size = [
@@ -86,8 +87,9 @@ def test_an_edit_to_the_rule_is_obeyed_from_then_on(name, edit, always, monkeypa
 
 
 @pytest.mark.parametrize("maps", [2, 16])
-def test_second_derivatives_vmap_and_checkpointing(maps, always):
-    x, w = tensors([2, maps, 6, 5], [2, maps, 3, 3])
+def test_second_derivatives_vmap_and_checkpointing(maps, always, monkeypatch):
+    monkeypatch.setattr(strides, "WIDE", 3)
+    x, w = tensors([2, maps, 6, 5], [3, maps, 3, 3])
     ours, stock = (partial(conv, stride=2, padding=1) for conv in (LF.conv2d, F.conv2d))
     assert gradgradcheck(ours, (x, w), fast_mode=True)
     assert_parity(partial(checkpoint, ours, use_reentrant=False), stock, [x, w])
