@@ -4,15 +4,14 @@ import argparse
 import statistics
 import time
 from collections.abc import Callable
-from typing import Any
 
 import torch
 
 from benchmarks.speed.contenders import STOCK, Call, contenders
 from benchmarks.speed.epochs import our_epoch, usual_epoch
 from benchmarks.speed.layers import LINES, STRIDED, strided_contenders, string_contenders
-from benchmarks.speed.memory import peak_megabytes
-from benchmarks.speed.networks import FORWARDS, NETWORKS, network_contenders
+from benchmarks.speed.memory import in_a_fresh_process, peak_megabytes, strided_megabytes
+from benchmarks.speed.networks import FORWARDS, NETWORKS, first_call, network_contenders
 from lenet.training.team import choose_device
 
 TASKS = {"step128": (True, 128), "step1": (True, 1), "inference1000": (False, 1000)}
@@ -37,13 +36,13 @@ def take_turns(calls: dict[str, Call], rounds: int, device: torch.device) -> dic
         return (time.perf_counter() - started) / repeats
 
     for call in calls.values():
-        timed(call, 8)  # compiles
-    repeats = {name: max(3, round(TURN / timed(call, 3))) for name, call in calls.items()}
+        timed(call, 3)  # compiles
+    repeats = {name: max(3, round(TURN / timed(call, 2))) for name, call in calls.items()}
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
             time.sleep(0.03)  # lets the previous contender's threads stop spinning
-            timed(call, 2)
+            timed(call, 1)
             times[name].append(timed(call, repeats[name]))
     return times
 
@@ -106,22 +105,31 @@ def compare_networks(rounds: int) -> None:
         )
 
 
-def compare_layers(rounds: int) -> None:
-    tables: list[tuple[str, Any, Any]] = [
-        ("Backward pass, ms", STRIDED, strided_contenders),
-        ("String loss, both passes, ms", LINES, string_contenders),
-    ]
-    for title, cases, make in tables:
-        for name, sizes in cases.items():
-            times = take_turns(make(*sizes), rounds, torch.device("cpu"))
-            if name == next(iter(cases)):
-                print(f"\n| {title} | {' | '.join(times)} |\n|---|{'--:|' * len(times)}")
-            cells = " | ".join(f"{1000 * statistics.median(t):.3g}" for t in times.values())
-            print(f"| {name} | {cells} |", flush=True)
+def compare_first_calls() -> None:
+    print("\n| The first call, with the kernels cached | s |\n|---|--:|")
+    for name in "d2l's LeNet", "A tutorial's LeNet", "pytorch/examples", "Two residual blocks":
+        print(f"| {name} | {in_a_fresh_process(first_call, name):.2f} |", flush=True)
+
+
+def milliseconds(calls: dict[str, Call], rounds: int) -> list[str]:
+    times = take_turns(calls, rounds, torch.device("cpu"))
+    return [f"{1000 * statistics.median(seconds):.3g}" for seconds in times.values()]
+
+
+def compare_layers(options: argparse.Namespace) -> None:
+    print("\n| Both passes | Stock, ms | Ours, ms | Stock, MB | Ours, MB |\n|---|--:|--:|--:|--:|")
+    for name, sizes in STRIDED.items():
+        cells = milliseconds(calls := strided_contenders(*sizes), options.rounds)
+        if not options.no_memory:
+            cells += [f"{in_a_fresh_process(strided_megabytes, who, sizes):.0f}" for who in calls]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    print("\n| Both passes, ms | `F.ctc_loss` | The Functions | The kernel |\n|---|--:|--:|--:|")
+    for name, line in LINES.items():
+        print(f"| {name} | {' | '.join(milliseconds(string_contenders(*line), options.rounds))} |")
 
 
 def main() -> None:
-    everything = [*TASKS, "networks", "layers", "epoch"]
+    everything = [*TASKS, "networks", "first", "layers", "epoch"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--tasks", nargs="+", choices=everything, default=everything)
@@ -139,7 +147,9 @@ def main() -> None:
         if task == "epoch":
             compare_epochs(device)
         elif task == "layers":
-            compare_layers(options.rounds)
+            compare_layers(options)
+        elif task == "first":
+            compare_first_calls()
         elif task == "networks":
             compare_networks(options.rounds)
         else:

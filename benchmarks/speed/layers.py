@@ -1,7 +1,6 @@
 """Single layers beside torch's own: strided convolutions, and the string loss."""
 
 from collections.abc import Callable
-from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -29,13 +28,12 @@ def strided_contenders(
 ) -> dict[str, Call]:
     x = torch.randn(batch, maps, side, side, requires_grad=True)
     w = torch.randn(outputs, maps, size, size, requires_grad=True)
-    stock, ours = F.conv2d(x, w, None, stride, padding), LF.conv2d(x, w, None, stride, padding)
-    δ = torch.randn_like(stock)
-    outputs_of = {"Stock": stock, "Ours": ours}
-    return {
-        name: partial(torch.autograd.grad, y, (x, w), δ, retain_graph=True)
-        for name, y in outputs_of.items()
-    }
+    δ = torch.randn(batch, outputs, *[(side + 2 * padding - size) // stride + 1] * 2)
+
+    def both_passes(conv: Callable[..., Tensor]) -> Call:
+        return lambda: torch.autograd.grad(conv(x, w, None, stride, padding), (x, w), δ)
+
+    return {"Stock": both_passes(F.conv2d), "Ours": both_passes(LF.conv2d)}
 
 
 def string_contenders(positions: int, classes: int, length: int) -> dict[str, Call]:

@@ -1,5 +1,6 @@
 """Other people's small networks, built from torch's layers or from ours: forward and backward."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -115,6 +116,38 @@ class Residual(Module):
         return self.output(x.mean((2, 3)))
 
 
+class Separable(Module):
+    """MobileNet's blocks: a 3x3 kernel for each map alone, and then 1x1 kernels across the maps."""
+
+    def __init__(self, nn: Any) -> None:
+        super().__init__()
+        self.convs, self.output = ModuleList([nn.Conv2d(1, 16, 3, 1, 1)]), nn.Linear(64, 10)
+        for maps in 16, 32:
+            self.convs.append(torch.nn.Conv2d(maps, maps, 3, 2, 1, groups=maps))
+            self.convs.append(nn.Conv2d(maps, 2 * maps, 1))
+        self.norms = ModuleList(nn.BatchNorm2d(maps) for maps in (16, 16, 32, 32, 64))
+
+    def forward(self, x: Tensor) -> Tensor:
+        for conv, norm in zip(self.convs, self.norms, strict=True):
+            x = F.silu(norm(conv(x)))
+        return self.output(F.adaptive_avg_pool2d(x, 1).flatten(1))
+
+
+class Inception(Module):
+    """Three sizes of kernel side by side. There is no kernel for `cat`, so it is several runs."""
+
+    def __init__(self, nn: Any) -> None:
+        super().__init__()
+        self.stem, self.last = nn.Conv2d(1, 10, 5), nn.Conv2d(48, 20, 5)
+        self.branches = ModuleList(nn.Conv2d(10, 16, size, 1, size // 2) for size in (1, 3, 5))
+        self.output = nn.Linear(320, 10)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = F.relu(F.max_pool2d(self.stem(x), 2))
+        x = torch.cat([F.relu(branch(x)) for branch in self.branches], 1)
+        return self.output(F.relu(F.max_pool2d(self.last(x), 2)).flatten(1))
+
+
 Networks = dict[str, tuple[Callable[[Any], Module], tuple[int, ...]]]
 FORWARDS: Networks = {
     "A tutorial's LeNet": (Tutorial, (1, 28, 28)),
@@ -122,6 +155,8 @@ FORWARDS: Networks = {
     "pytorch/examples, as it was": (Dropouts, (1, 28, 28)),
     "pytorch/examples": (Wide, (1, 28, 28)),
     "Two residual blocks": (Residual, (1, 28, 28)),
+    "Depthwise separable blocks": (Separable, (1, 28, 28)),
+    "An inception block": (Inception, (1, 28, 28)),
 }
 NETWORKS: Networks = {
     "d2l's LeNet": (d2l, (1, 28, 28)),
@@ -135,6 +170,14 @@ def both_passes(model: Module, x: Tensor) -> Call:
     """The gradients of all the parameters, for a δ that is ready."""
     parameters, δ = list(model.parameters()), torch.randn_like(model(x))
     return lambda: torch.autograd.grad(model(x), parameters, δ)
+
+
+def first_call(name: str) -> float:
+    """Seconds from `accelerate` to the first gradients. Call it in a fresh process."""
+    build, shape = (FORWARDS | NETWORKS)[name]
+    model, x, started = build(torch.nn), torch.randn(128, *shape), time.perf_counter()
+    lenet.accelerate(model)(x).sum().backward()
+    return time.perf_counter() - started
 
 
 def network_contenders(name: str, batch: int) -> dict[str, Call]:
