@@ -37,6 +37,12 @@ def mnist():
 
 
 @pytest.fixture
+def no_pictures(monkeypatch):
+    """Drawing the dashboard takes a fifth of a short run."""
+    monkeypatch.setattr(dashboard.Dashboard, "snapshot", lambda *_: None)
+
+
+@pytest.fixture
 def cli(capsys):
     """Runs `lenet ...` in this process, and returns (exit status, stdout, stderr)."""
 

@@ -90,6 +90,7 @@ def shortened(words):
     return words
 
 
+@pytest.mark.usefixtures("no_pictures")
 @pytest.mark.parametrize("page", [*filter(to_run, PAGES)], ids=lambda page: page.name)
 def test_the_commands_run(page, files, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "folder"))

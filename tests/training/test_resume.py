@@ -9,6 +9,7 @@ import lenet
 from lenet.models import checkpoint
 from lenet.wording import command
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
 FLAGS = ["--limit", "300", "--batch-size", "32", "--device", "cpu"]
 
 STALL_IN_EPOCH_3 = """
@@ -37,28 +38,31 @@ def assert_same_run(a, b):
 
 
 @pytest.mark.parametrize(
-    ("flags", "stop"),
+    ("flags", "stops"),
     [
-        ([], 1),
-        ([], 3),
-        (["--plain"], 2),
-        (["--recipe", "paper-distorted"], 2),
-        (["--recipe", "best"], 2),
-        (["--recipe", "boosted"], 4),
-        (["--recipe", "boosted"], 8),
+        ([], [1, 3]),
+        (["--plain"], [2]),
+        (["--recipe", "paper-distorted"], [2]),
+        (["--recipe", "best"], [2]),
+        (["--recipe", "boosted", "--epochs", 2], [3, 6]),  # as net 2 begins, and within net 3
     ],
 )
-def test_resuming_after_ctrl_c_is_bit_equal(cli, tmp_path, interrupt, small_idx, flags, stop):
-    flags = ["train", *flags, *FLAGS, "--epochs", 3, "--data", small_idx]
+def test_resuming_after_ctrl_c_is_bit_equal(cli, tmp_path, interrupt, small_idx, flags, stops):
+    flags = ["train", *FLAGS, "--epochs", 3, "--data", small_idx, *flags]
     assert cli(*flags, "--out", tmp_path / "whole")[0] == 0
-    interrupt(stop)
-    status, _, message = cli(*flags, "--out", tmp_path / "broken")
-    assert status == 130
-    assert message.splitlines()[-1].endswith(command("--resume", str(tmp_path / "broken")))
-    assert len(checkpoint.read(tmp_path / "broken")[1]["history"]) == stop - 1
+    broken, done = tmp_path / "broken", 0
+    flags += ["--out", broken]
+    for stop in stops:
+        interrupt(stop - done)
+        status, _, message = cli(*flags)
+        assert status == 130
+        assert message.splitlines()[-1].endswith(command("--resume", str(broken)))
+        done = len(checkpoint.read(broken)[1]["history"])
+        assert done == stop - 1
+        flags = ["train", "--resume", broken, "--device", "cpu"]
 
-    assert cli("train", "--resume", tmp_path / "broken", "--device", "cpu")[0] == 0
-    assert_same_run(tmp_path / "whole", tmp_path / "broken")
+    assert cli(*flags)[0] == 0
+    assert_same_run(tmp_path / "whole", broken)
 
 
 def test_resuming_after_kill_9_is_bit_equal(cli, tmp_path, small_idx):

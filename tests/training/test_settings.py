@@ -12,6 +12,7 @@ from lenet.training.evaluation import evaluation_set
 from lenet.training.run import Run
 from lenet.training.team import Team
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
 BASE = {"epochs": 2, "limit": 64, "batch_size": 16, "validation": 0.1, "schedule": "constant"}
 CHANGES = [
     ("model", "LeNet4"),
@@ -45,7 +46,6 @@ TESTED_BELOW = {"name", "about", "data", "label_column", "validation", "lines", 
 def weights(train, few, monkeypatch):
     """Of a short run. Its chunks are small, since the distortion fades from one to the next."""
     monkeypatch.setattr("lenet.training.batches.CHUNK", 8)
-    monkeypatch.setattr("lenet.training.callbacks.dashboard.Dashboard.snapshot", lambda *_: None)
     data = replace(few, test=few.test[:10])
 
     def call(**changes):
@@ -93,7 +93,6 @@ def test_the_number_of_lines_is_obeyed_up_to_the_limit(few, monkeypatch):
 
 def test_compose_overrules_the_judgement_and_is_remembered(train, few, monkeypatch):
     monkeypatch.setattr("lenet.data.line_sets.TEST_LINES", 5)
-    monkeypatch.setattr("lenet.training.callbacks.dashboard.Dashboard.snapshot", lambda *_: None)
     np.savez("a.npz", x=few.train.pictures[:50, 0], y=few.train.labels[:50])
     for compose, count in ((None, 5), (False, 10)):
         run = train(data="a.npz", recipe="swept", compose=compose, limit=8, plain=True)

@@ -1,7 +1,6 @@
 import subprocess
 import sys
 from contextlib import nullcontext, suppress
-from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -87,13 +86,25 @@ def on_two_ranks(script, flags, folder, *options):
     return done
 
 
+def train_and_leave_no_thread(flags, folder, status):
+    """A thread of gloo's that outlives a run aborts the process, now and then, at its exit."""
+    (folder / "script.py").write_text(TRAIN_THEN_LIST_THREADS)
+    done = on_two_ranks("script.py", flags, folder)
+    for rank in range(2):
+        ended_with, *threads = (folder / f"rank{rank}").read_text().splitlines()
+        assert ended_with == str(status)
+        assert threads or sys.platform != "linux"  # they are read from /proc
+        assert [name for name in threads if "gloo" in name] == []
+    return done
+
+
 def test_two_ranks_train_as_one_process_does(cli, small_idx, tmp_path):
     # Batches of 33 split unevenly, and the last batch, of one sample, leaves a rank with nothing.
     # The paper's optimiser passes a wrong scale of the gradient on, where Adam would hide it.
     flags = ["--recipe", "paper-distorted", "--data", str(small_idx), "--limit", "199"]
     flags += ["--batch-size", "33", "--epochs", "2", "--device", "cpu"]
     assert cli("train", *flags, "--out", tmp_path / "one")[0] == 0
-    done = on_two_ranks(Path(__file__).parents[2] / "train.py", flags, tmp_path)
+    done = train_and_leave_no_thread(flags, tmp_path, status=0)
     assert "FutureWarning" not in done.stderr
 
     (two,) = (tmp_path / "runs").iterdir()
@@ -106,19 +117,9 @@ def test_two_ranks_train_as_one_process_does(cli, small_idx, tmp_path):
         assert together["train_error"] == pytest.approx(alone["train_error"], abs=0.011)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize(("rate", "status"), [("0.001", "0"), ("1e38", "1")])
-def test_no_thread_of_gloo_outlives_a_run(small_idx, tmp_path, rate, status):
-    # One that does aborts the process, now and then, as Python shuts down.
-    script = tmp_path / "script.py"
-    script.write_text(TRAIN_THEN_LIST_THREADS)
-    flags = ["--data", str(small_idx), "--epochs", "1", "--lr", rate, "--device", "cpu"]
-    on_two_ranks(script, flags, tmp_path)
-    for rank in range(2):
-        ended_with, *threads = (tmp_path / f"rank{rank}").read_text().splitlines()
-        assert ended_with == status
-        assert threads
-        assert [name for name in threads if "gloo" in name] == []
+def test_no_thread_of_gloo_outlives_a_run_that_fails(small_idx, tmp_path):
+    flags = ["--data", str(small_idx), "--epochs", "1", "--lr", "1e38", "--device", "cpu"]
+    train_and_leave_no_thread([*flags, "--plain"], tmp_path, status=1)
 
 
 def test_a_restart_resumes_an_own_module_bit_for_bit(small_idx, tmp_path):
