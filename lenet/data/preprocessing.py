@@ -53,7 +53,7 @@ def prepared_one_by_one(samples: Samples, network: Network) -> tuple[Samples, li
     check_size("the data set", len(samples) * math.prod(size) * (1 if network.retina.bytes else 4))
     if not samples:
         return replace(samples, pictures=torch.empty(0, *size).byte(), files=None), []
-    pictures, changes, ids, is_same = [], [], [], not are_files
+    pictures, changes, ids, is_same = [], [], list[int](), not are_files
     for given in _decoded(samples, ids) if are_files else samples.pictures.split(BLOCK):
         block, own = _adapted(given, network, are_files)
         pictures.append(block)

@@ -21,7 +21,6 @@ from lenet.data.strips import Lines
 from lenet.errors import LenetError
 from lenet.models import Network, Retina, Swept
 from lenet.training.preprocessing import for_found_ink, loosened
-from lenet.training.samples import with_non_characters
 
 CHANGED = "has changed since this run trained on it, or is read otherwise today"
 WHITES = (1, 16, 100, 255)
@@ -76,6 +75,7 @@ def _as_bytes(pictures: Tensor, retina: Retina) -> Tensor:
 
 
 def _complete(network: Network, dataset: Dataset) -> None:
+    """Takes the way under which most of some training samples are those that the run knew."""
     own, before = network.provenance, network.retina
     assert own is not None
     dataset, settings = with_classes(dataset, network.classes), own["format1"]
@@ -92,7 +92,8 @@ def _complete(network: Network, dataset: Dataset) -> None:
         train = prepared(probe, network)[0]
         if not settings:
             return int(torch.isin(digests(_as_bytes(train.pictures, retina)), own["seen"]).sum())
-        train = with_non_characters(train, network, settings["non_characters"], settings["seed"])
+        if settings["non_characters"]:  # which its fingerprint covers, and nothing draws any more
+            return len(probe) * (dataset.source == own["source"])
         return len(probe) * (earlier_fingerprint(train, retina) == settings["fingerprint"])
 
     best, most = before, 0
@@ -119,6 +120,7 @@ def _complete(network: Network, dataset: Dataset) -> None:
 
 
 def _ways(network: Network, dataset: Dataset) -> Iterator[Retina]:
+    """How the run may have made bytes: from each range of values, and in either polarity."""
     retina, train = network.retina, dataset.train.pictures
     if dataset.train.files is not None:
         yield for_found_ink(retina) if network.extent else retina
@@ -131,8 +133,9 @@ def _ways(network: Network, dataset: Dataset) -> Iterator[Retina]:
     ranges += [tuple(everything[0].tolist()), (everything.min().item(), everything.max().item())]
     is_bytes = train.dtype == torch.uint8
     plain = replace(retina, keeps="size")
-    if is_bytes and network.provenance and network.provenance["format1"]:
-        yield plain
+    settings = network.provenance and network.provenance["format1"]
+    if settings and (is_bytes or settings["non_characters"]):
+        yield retina if settings["non_characters"] else plain
     for low, high in dict.fromkeys(ranges):
         for levels in ((high, low), (low, high)) if low < high else ():
             if levels != (0, 255) or not is_bytes:

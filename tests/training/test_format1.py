@@ -54,6 +54,15 @@ def test_its_own_data_are_refused_once_they_have_changed(digits):
         lenet.evaluate(trained_on(digits))
 
 
+def test_one_that_added_non_characters_is_scored_but_not_resumed(digits, tmp_path):
+    old = torch.load(FOLDERS / "finished" / "checkpoint.pt")
+    old["training"]["recipe"] |= {"data": str(digits), "non_characters": 0.01}
+    torch.save(old, tmp_path / "checkpoint.pt")
+    assert lenet.evaluate(tmp_path) == METRICS["test_error"]
+    with pytest.raises(lenet.LenetError, match=r"no longer be prepared.*init="):
+        lenet.train(resume=tmp_path)
+
+
 def test_it_resumes_to_the_result_of_the_unbroken_run(cli, digits, tmp_path, interrupt):
     folder = shutil.copytree(FOLDERS / "interrupted", tmp_path / "run")
     interrupt(2)  # so that it is also resumed from today's format

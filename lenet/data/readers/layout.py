@@ -84,7 +84,7 @@ def _read_idx(folder: Path, files: list[Path], request: Request) -> list[Part]:
     if len(found) > 1:
         examples = " or ".join(map(str, found[:3]))
         raise LenetError(f"{folder} holds {len(found)} data sets; give a file of one: {examples}")
-    home, parts, problems = family_of(found[0])[0], {}, {}
+    home, parts, problems = family_of(found[0])[0], {}, dict[str, NoSamples]()
     for file in relatives(found[0]):  # one for each split, since some may be copies
         if (split := split_of(file.relative_to(home))) not in parts:
             try:
