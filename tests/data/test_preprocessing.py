@@ -128,7 +128,7 @@ def test_every_command_gives_the_runs_own_answer(tmp_path_factory, ink, kind, as
         patch.setattr("lenet.training.callbacks.dashboard.Dashboard.snapshot", lambda *_: None)
         run.train(quiet=True)
     network = wrapped(lenet.load(run.folder))
-    order = np.argsort(y[TRAIN:], stable=True) if as_files else np.arange(COUNT - TRAIN)
+    order = np.argsort(y[TRAIN:], kind="stable") if as_files else np.arange(COUNT - TRAIN)
     tests = [pictures[TRAIN + n] for n in order]
     everything = lenet.open_dataset(data).test
     expected = network.penalties(network(lenet.present(run.splits.test.pictures, network.retina)))

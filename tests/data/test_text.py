@@ -273,6 +273,12 @@ def test_unusual_classes_are_classes(tmp_path, classes):
     assert set(open_dataset(path).classes) == set(classes)
 
 
+def test_a_sign_is_no_slip(tmp_path):
+    labels = ["100"] * 20 + ["-100", "-200", "200"] * 5
+    path = save(tmp_path / "a.csv", labels, torch.randint(100, 256, (35, 16)))
+    assert len(open_dataset(path, label_column="first").classes) == 4
+
+
 def test_row_numbers_are_no_classes(tmp_path, digits, refusal):
     path = save(tmp_path / "a.csv", range(40), digits.pictures.flatten(1))
     assert "as if those were row numbers" in refusal(path)

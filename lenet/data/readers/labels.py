@@ -136,8 +136,9 @@ def _problems(counts: Counter[str]) -> dict[str, str]:
 
 
 def _gist(name: str) -> str:
-    """Equal for two spellings of one label. Short names, such as a and A, stay distinct."""
+    """Equal for two spellings of one label. But a is not A, and -100 is not 100."""
     if name.isdecimal():
         return name.lstrip("0")
     words = re.findall(r"[^\W_]+", MARKUP.sub("", unicodedata.normalize("NFKC", name)).casefold())
-    return " ".join(words) if len("".join(words)) > 2 else name
+    letters = "".join(words)
+    return " ".join(words) if len(letters) > 2 and not letters.isdecimal() else name
