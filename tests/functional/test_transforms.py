@@ -114,7 +114,7 @@ def compile_whole():
     torch.compiler.reset()
 
 
-@every_case
+@pytest.mark.parametrize("case", {c.ours: c for c in CASES}.values(), ids=lambda case: case.name)
 def test_compile_in_one_graph(case, compile_whole):
     assert_parity(compile_whole(case.ours), case.stock, case.example())
 

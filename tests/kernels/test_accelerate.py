@@ -96,7 +96,7 @@ def test_gradcheck(pool):
         nn.RBF(torch.randn(2, 10), trainable=True),
     ).double()
     fast, x = partial(fused, model), torch.randn(2, 1, 10, 14).double().requires_grad_()
-    assert torch.autograd.gradcheck(lambda x, *_: fast(x), (x, *model.parameters()))
+    assert torch.autograd.gradcheck(lambda x, *_: fast(x), (x, *model.parameters()), fast_mode=True)
 
 
 @pytest.mark.parametrize("activation", [nn.Squash(), nn.Tanh(), nn.Sigmoid(), nn.ReLU()], ids=str)

@@ -166,8 +166,20 @@ EDITS = {
 }
 
 
-@pytest.mark.parametrize("through", ["the model", "the twin"])
-@pytest.mark.parametrize("edit", EDITS)
+# Only an edit to the top Module itself could depend on which of the two is given it.
+AT_THE_TOP = (
+    "a new head",
+    "the mode",
+    "loaded weights",
+    "the model's forward",
+    "a hook on the model",
+)
+
+
+@pytest.mark.parametrize(
+    ("edit", "through"),
+    [*((edit, "the twin") for edit in EDITS), *((edit, "the model") for edit in AT_THE_TOP)],
+)
 def test_an_edit_through_either_is_seen_by_both(edit, through, capsys):
     model, x = Net().eval(), torch.randn(5, 16)
     fast, reference = lenet.accelerate(model), copy.deepcopy(model)
