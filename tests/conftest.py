@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -22,6 +23,7 @@ settings.load_profile("quick")
 # The workers already fill the cores. The variable reaches the programs that tests start.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+gc.set_threshold(100_000)  # each full collection walks all of torch, and by default there are many
 dashboard.SNAPSHOTS = 1  # drawing would take most of a short run
 neocognitron.LESSONS = 1000  # and so would these
 
