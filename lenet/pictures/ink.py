@@ -1,7 +1,7 @@
 """Finding the strokes in a picture."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -28,11 +28,13 @@ class Ink:
     scale: int  # pixels of the picture along the side of one of its own
     page: np.ndarray  # the contrast all round, at that scale, with the specks still in it
     page_corner: tuple[int, int]  # where that begins in the picture: left and top
+    overview: "Ink | None" = None  # of the whole picture, if this is a closer look at a part
 
-    @property
-    def marks(self) -> np.ndarray:
-        """The mask of all that stands out from the paper of `page`, whether it is ink or not."""
-        return self.page > _floor(self.page)
+    def everything(self) -> "Ink":
+        """With all that stands out from the paper as its `cover`, whether that is ink or not."""
+        whole = self.overview or self
+        (left, top), page = whole.page_corner, whole.page
+        return replace(whole, cover=page * (page > _floor(page)), left=left, top=top)
 
     def in_picture(self, box: Box) -> Box:
         left, top, right, bottom = (self.scale * edge for edge in box)
@@ -51,7 +53,8 @@ def find_ink(picture: Image.Image, margins: bool = False) -> Ink | None:
         height, width = ink.cover.shape
         left, top, right, bottom = ink.in_picture((-60, -60, width + 60, height + 60))
         box = max(0, left), max(0, top), min(picture.width, right), min(picture.height, bottom)
-        return _ink_within(picture, box, margins) or ink
+        if closer := _ink_within(picture, box, margins):
+            return replace(closer, overview=ink)
     return ink
 
 

@@ -3,7 +3,8 @@
 A point of the picture is the complex number column + row·i, so dividing by `turn` levels it.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,11 +12,13 @@ from PIL import Image
 from scipy import ndimage
 from scipy.sparse.csgraph import connected_components
 
+from lenet.models.swept import OTHER
 from lenet.pictures.ink import Ink
 from lenet.pictures.marks import EIGHT_WAYS, Box, stroke_width, thickness
+from lenet.reading.results import PASSED_OVER, Line
 
 MOST_MARKS = 2000  # with more, the picture is a texture or a scene, not writing
-MOST_TILT = 35  # degrees
+MOST_TILT, MOST_SLOPE = 35, 8  # degrees: of a page, and of a line against its page
 SMALLEST = 6  # pixels in the height of a character
 CUT = 0.35  # of a line's height; a scrap at the edge that is lower belongs to the next field
 VOTERS = 100  # the tallest marks, which settle the tilt
@@ -40,9 +43,13 @@ class Region:
     def width(self) -> int:
         return self.level_box[2] - self.level_box[0]
 
-    def holds(self, point: complex) -> bool:
-        left, top, right, bottom = self.level_box
-        return left < (point / self.turn).real < right and top < (point / self.turn).imag < bottom
+    def holds(self, mark: "Region") -> bool:
+        """Whether the mark lies within this line, other than as a character in a gap of it."""
+        (left, top, right, bottom), middle = self.level_box, (mark.points / self.turn).mean()
+        if not (left < middle.real < right and top < middle.imag < bottom):
+            return False
+        nearest = abs((self.points / self.turn).real - middle.real).min()
+        return mark.height < 0.6 * self.height or nearest < mark.width / 4
 
     def is_an_edge_of(self, picture: Image.Image) -> bool:
         """Longer and finer than a 1, and alone at the side."""
@@ -56,8 +63,10 @@ def box_round(points: np.ndarray) -> Box:
 
 
 def bands_of(picture: Image.Image) -> tuple[float, bool]:
-    """The share of the height that a picture's one band of writing takes, or 0 unless it has just
-    one; and whether anything fainter, smaller or cut off might be another.
+    """A quick look for bands of rows with writing in them.
+
+    Returns the share of the height that the band takes (0 unless there is just one), and whether
+    there may be another that is fainter, smaller or cut off.
 
     This is far quicker than finding the ink. Writing changes along a row, and a rule does not.
     """
@@ -69,7 +78,10 @@ def bands_of(picture: Image.Image) -> tuple[float, bool]:
     change = (change - edges).max(1)
 
     def bands(level: float, inside: float, at_edge: float) -> np.ndarray:
-        """The heights of those that reach these shares of the tallest."""
+        """The heights of the runs of rows that change by more than `level`.
+
+        A run must reach the share `inside` of the tallest, or `at_edge` if it touches an edge.
+        """
         starts, stops = np.flatnonzero(np.diff(np.r_[0, change > level, 0])).reshape(-1, 2).T
         heights, share = stops - starts, np.where((starts > 0) & (stops < rows), inside, at_edge)
         return heights[heights > share * heights.max(initial=0)]
@@ -92,34 +104,53 @@ def lines_of(ink: Ink) -> list[Region]:
     return [Region(line, _straightest(line, turn)) for line in lines]
 
 
-def passed_over(ink: Ink, read: list[Region]) -> list[Region]:
-    """What looks like writing and is in none of these lines: too faint, too small, or cut off."""
-    if not read:
-        return []
-    labels, corner = ndimage.label(ink.marks, EIGHT_WAYS)[0], complex(*ink.page_corner)
-    points = (np.concatenate([line.points for line in read]) - corner) / ink.scale
-    taken = set(np.unique(labels[points.imag.astype(int), points.real.astype(int)]))
-    tallest = max(line.height for line in read) / ink.scale
-    marks, curved = [], []
-    for label, box in enumerate(ndimage.find_objects(labels), 1):
-        height, width = (side.stop - side.start for side in box)
-        is_cut = box[0].start == 0 or box[0].stop == len(labels)
-        if label in taken or not max(SMALLEST, is_cut * CUT * tallest) <= height < 2 * tallest:
+def with_passed_over(
+    lines: list[Line], regions: list[Region], ink: Ink, read: Callable[[Region, Ink], Line | None]
+) -> list[Line]:
+    """The lines of these regions, and as rejected lines any writing that is in none of them.
+
+    That is too faint, too small or cut off. Unless it is cut off, it counts as dirt if `read` finds
+    neither two characters in it nor a sure one.
+    """
+    ink, more = ink.everything(), []
+    for region, is_cut in _left_over(ink, regions) if regions else ():
+        if line := read(region, ink):
+            characters = sum(character.text.isalnum() for character in line.characters)
+            if is_cut or characters >= (2 if line.rejected else 1):
+                more.append(replace(line, text=line.text or OTHER, reason=PASSED_OVER))
+
+    def row(line: Line) -> float:
+        return ((complex(*line.box[:2]) + complex(*line.box[2:])) / regions[0].turn).imag
+
+    return sorted(lines + more, key=row) if more else lines
+
+
+def _left_over(ink: Ink, regions: list[Region]) -> Iterator[tuple[Region, bool]]:
+    """Lines of strokes outside the regions, and whether the top or bottom edge cuts several."""
+    labels, corner = ndimage.label(ink.cover > 0, EIGHT_WAYS)[0], complex(ink.left, ink.top)
+    points = (np.concatenate([region.points for region in regions]) - corner) / ink.scale
+    taken = set(ndimage.map_coordinates(labels, [points.imag - 0.5, points.real - 0.5], order=0))
+    turn, tallest = regions[0].turn, max(region.height for region in regions) / ink.scale
+    marks, curved, cut = [], [], []
+    for label, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
+        height, is_cut = rows.stop - rows.start, rows.start == 0 or rows.stop == len(labels)
+        if label in taken or height < max(SMALLEST, is_cut * CUT * tallest):
             continue
-        values = ink.page[box] * (labels[box] == label)
+        values = ink.cover[rows, columns] * (labels[rows, columns] == label)
         mark = values > 0.5 * values.max()
-        (own,) = _points(mark, corner + ink.scale * complex(box[1].start, box[0].start), ink.scale)
-        is_stroke = (pen := stroke_width(mark)) < height / 3 and width < 4 * height
-        if is_stroke and not any(line.holds(own.mean()) for line in read):
+        if (pen := stroke_width(mark)) > height / 3 or mark.shape[1] > 4 * height:
+            continue
+        (own,) = _points(mark, corner + ink.scale * complex(columns.start, rows.start), ink.scale)
+        if not any(region.holds(Region(own, region.turn)) for region in regions):
             marks.append(own)
             curved.append(thickness(mark) > 2 * pen)
-    if not 0 < len(marks) <= MOST_MARKS:
-        return []
-    line_of = _chained(np.array([box_round(mark / read[0].turn) for mark in marks]))
-    # One straight stroke may be a crease, or a piece of a rule.
-    is_writing = np.bincount(line_of, 1 + np.array(curved)) >= 2
-    lines = _grouped(marks, np.where(is_writing[line_of], line_of, -1))
-    return [Region(line, read[0].turn) for line in lines]
+            cut.append(is_cut)
+    if 0 < len(marks) <= MOST_MARKS:
+        line_of = _chained(np.array([box_round(mark / turn) for mark in marks]))
+        counts = (np.bincount(line_of, weights) for weights in (None, curved, cut))
+        for line, count, bends, cuts in zip(_grouped(marks, line_of), *counts, strict=True):
+            if count > 1 or bends:  # one straight stroke may be a crease, or a piece of a rule
+                yield Region(line, turn), cuts > 1
 
 
 def _points(labels: np.ndarray, corner: complex, scale: int) -> list[np.ndarray]:
@@ -151,10 +182,11 @@ def _tilt(boxes: np.ndarray) -> complex:
 
 def _straightest(points: np.ndarray, turn: complex) -> complex:
     """A line may slope against the page. It is turned further where that makes it clearly lower."""
-    turns = turn * np.exp(1j * np.radians(np.arange(-8, 9)))
+    turns = turn * np.exp(1j * np.radians(np.arange(-MOST_SLOPE, MOST_SLOPE + 1)))
     some = points[:: 1 + len(points) // 2000]
     heights = np.ptp((some / turns[:, None]).imag, axis=1)
-    return complex(turns[heights.argmin()]) if heights.min() < 0.85 * heights[8] else turn
+    is_lower = heights.min() < 0.85 * heights[MOST_SLOPE]  # which is the height as it lies
+    return complex(turns[heights.argmin()]) if is_lower else turn
 
 
 def _gaps(boxes: np.ndarray) -> np.ndarray:

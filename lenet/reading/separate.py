@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,16 +11,16 @@ from torch import Tensor
 from lenet.data.preprocessing import INK, drawn, extent_to_draw
 from lenet.data.retina import visible
 from lenet.models import Network
+from lenet.models.network import RBF_TEMPERATURE
 from lenet.pictures.ink import Ink
 from lenet.pictures.marks import EIGHT_WAYS, Box, stroke_width
 from lenet.pictures.normalise import normalised
 from lenet.reading.crops import as_ink
-from lenet.reading.layout import Region, lines_of, passed_over
+from lenet.reading.layout import Region, lines_of, with_passed_over
 from lenet.reading.results import (
     CANDIDATES,
     CLOSE_CALL,
     NO_INK,
-    PASSED_OVER,
     PUNCTUATION,
     UNRECOGNISED,
     Character,
@@ -30,8 +29,6 @@ from lenet.reading.results import (
     spaced,
 )
 from lenet.scoring import penalties_of
-
-RBF_TEMPERATURE = 16  # the recipes divide distances by this before they take a softmax
 
 
 def each_alone(
@@ -75,16 +72,9 @@ def as_one(network: Network, ink: Ink) -> Line:
 
 
 def lines_in(network: Network, ink: Ink) -> list[Line]:
-    """Followed by any writing that was passed over, and is too large or too long to be dirt."""
     regions = lines_of(ink)
     lines = _lines_at(network, ink, regions)
-    for region in passed_over(ink, regions):
-        left, top = ink.page_corner
-        line = _line_in(network, replace(ink, cover=ink.page, left=left, top=top), region)
-        is_large = region.height > max(other.height for other in regions) / 4
-        if line and (is_large or len(line.characters) > 1):
-            lines.append(replace(line, reason=PASSED_OVER))
-    return lines
+    return with_passed_over(lines, regions, ink, lambda at, marks: _line_in(network, marks, at))
 
 
 def _lines_at(network: Network, ink: Ink, regions: list[Region]) -> list[Line]:

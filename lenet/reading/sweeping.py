@@ -10,10 +10,11 @@ from PIL import Image
 from lenet.models.decoding import Text, likeliest, spelled
 from lenet.models.swept import OTHER, SIGNS, Swept, is_answer
 from lenet.pictures.ink import Ink, find_ink
+from lenet.pictures.paper import flat_level, grey_of
 from lenet.pictures.strip import strip_of
 from lenet.reading.crops import Crop, as_ink, as_photographed
 from lenet.reading.grammar import Grammar
-from lenet.reading.layout import Region, bands_of, lines_of, passed_over
+from lenet.reading.layout import Region, bands_of, lines_of, with_passed_over
 from lenet.reading.results import (
     CANDIDATES,
     CLOSE_CALL,
@@ -45,17 +46,18 @@ class Sweeper:
         if not (low or picture.width > 1.3 * picture.height) or share < (0.2 if low else 0.35):
             return self.lines_on_page(picture)
         whole = self.line_in(Crop.whole(picture))
-        long = picture.width > 2.5 * picture.height  # longer than any photo of a page
-        if whole.text and not crowded and (low or (long and not whole.rejected)):
+        # On flat paper a search is quick, and sees what is too faint for the bands.
+        if low and whole.text and not crowded and flat_level(grey_of(picture)) is None:
             return [whole]
         lines = self.lines_on_page(picture)
         if not (whole.text if low else lines and whole.text.strip(SCRAPS)):  # a shadow, misread
             return lines
-        if len(lines) == 1:
-            return [self.surer(whole, *lines)]
+        if len(lines) < 2:
+            return [whole if low else self.surer(whole, *lines)]
         # A search may break up faint writing, so it needs the bands or the network on its side.
         sure = sum(not line.rejected for line in lines)
-        return lines if (lines and crowded) or sure > (not whole.rejected) else [whole]
+        missed = any(line.reason == PASSED_OVER for line in lines)
+        return lines if crowded or missed or sure > (not whole.rejected) else [whole]
 
     def lines_on_page(self, picture: Image.Image) -> list[Line]:
         if (ink := find_ink(picture, margins=True)) is None:
@@ -72,15 +74,10 @@ class Sweeper:
         ]
         if not kept:
             return [line for _, line in found if line.text][:1]
-        for at in passed_over(ink, [at for at, _ in kept]):
-            line = self.line_in(as_photographed(picture, at))
-            digits = sum(c not in DIRT + OTHER for c in line.text)
-            if at.height > usual / 4 or digits > (line.confidence < 0.5):  # or else it is dirt
-                kept.append((at, replace(line, text=line.text or OTHER, reason=PASSED_OVER)))
-        turn = kept[0][0].turn
-        return [
-            line for at, line in sorted(kept, key=lambda one: (one[0].points / turn).imag.mean())
-        ]
+        regions, lines = [at for at, _ in kept], [line for _, line in kept]
+        return with_passed_over(
+            lines, regions, ink, lambda at, _: self.line_in(as_photographed(picture, at))
+        )
 
     def line_at(self, region: Region, picture: Image.Image, ink: Ink) -> Line:
         line = self.line_in(as_photographed(picture, region))

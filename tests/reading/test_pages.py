@@ -95,6 +95,21 @@ def test_a_line_that_is_passed_over_rejects_the_reading_and_has_its_box(size, sh
     assert first.box == pytest.approx(Image.fromarray(other > 0.5).getbbox(), abs=2)
 
 
+@pytest.mark.parametrize(
+    ("inked", "pale"),
+    [
+        (writing("20 75", font="DejaVuSansMono"), writing("4", font="DejaVuSansMono")),
+        (writing("2047", height=30, at=(0.5, 0.8)), writing("918", at=(0.5, 0.3))),
+        (writing("20", (400, 70), 50, at=(0.2, 0.5)), writing("93", (400, 70), 50, at=(0.8, 0.5))),
+        (writing("20", (1600, 1000), 60, at=(0.2, 0.2)), writing("93", (1600, 1000), 60)),
+    ],
+    ids=["between", "larger", "beside", "far away"],
+)
+def test_pale_writing_is_never_dropped_in_silence(inked, pale):
+    reading = lenet.read(scan(inked + 0.12 * pale))
+    assert reading.reason == "passed over"
+
+
 def test_the_feet_of_the_cell_above_are_no_line():
     feet = writing("918", (200, 80), 50, at=(0.5, -0.12))
     assert text_of(scan(feet + writing("2047", (200, 80), 50, at=(0.5, 0.6)))) == "2047"

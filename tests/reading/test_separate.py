@@ -42,7 +42,7 @@ def test_a_sign_that_the_network_lacks_rejects_the_line(text, signs, lenet5):
 def test_a_line_that_is_passed_over_rejects_the_reading(shade, at, lenet5):
     page = writing("204", height=60) + shade * writing("953", height=60, at=(0.5, at))
     reading = lenet.read(1 - page, lenet5)
-    assert (reading.lines[0].text, reading.reason) == ("204", "passed over")
+    assert (reading.lines[1].text, reading.lines[0].reason) == ("204", "passed over")
 
 
 def test_a_pattern_checks_the_line(lenet5):
