@@ -1,7 +1,6 @@
 """Scoring a network on pictures."""
 
 import math
-from contextlib import AbstractContextManager
 
 import numpy as np
 import torch
@@ -12,6 +11,7 @@ from torch.nn import Module
 from lenet.data.retina import brighten, present
 from lenet.data.strips import HEIGHT, Strips
 from lenet.errors import LenetError, one_line
+from lenet.generators import keeping_generators, seed_generators
 from lenet.models.decoding import Text, likeliest
 from lenet.models.network import Network, evaluating
 from lenet.models.swept import Swept
@@ -38,19 +38,6 @@ def penalties_of(network: Network, pictures: Tensor, forward: Module | None = No
         inputs = (present(batch.to(like.device), retina).to(like.dtype) for batch in batches)
         scores = [scores_of(network, x, forward) for x in inputs]
     return network.penalties(torch.cat(scores)).cpu()
-
-
-def keeping_generators(device: torch.device) -> AbstractContextManager[None]:
-    """Afterwards, the random numbers of the CPU and of the device go on from where they were."""
-    if device.type in ("cpu", "meta"):
-        return torch.random.fork_rng([])
-    return torch.random.fork_rng([device], device_type=device.type)
-
-
-def seed_generators(seed: int, device: torch.device) -> None:
-    torch.default_generator.manual_seed(seed)
-    if device.type not in ("cpu", "meta"):
-        torch.get_device_module(device).manual_seed(seed)
 
 
 def scores_of(network: Network, x: Tensor, forward: Module | None = None) -> Tensor:

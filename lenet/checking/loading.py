@@ -1,20 +1,19 @@
 """A user's own Function and its examples, from the file that defines them."""
 
-import random
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from lenet.checking.calls import call_of, file_of, is_function, name_of
 from lenet.checking.trial import Trial
 from lenet.errors import LenetError
+from lenet.generators import keeping_all
 from lenet.user_code import call, existing, run_file
 
 MOST_EXAMPLES = 20
@@ -23,11 +22,7 @@ MOST_EXAMPLES = 20
 @contextmanager
 def isolated(device: str = "cpu") -> Iterator[None]:
     """Autograd is on, and the caller's random numbers are left as they were."""
-    devices = range(torch.get_device_module(device).device_count() if device != "cpu" else 0)
-    rng = torch.random.fork_rng(devices, device_type=device)
-    with rng, torch.inference_mode(False), torch.enable_grad(), ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())
+    with keeping_all(device), torch.inference_mode(False), torch.enable_grad():
         torch.default_generator.manual_seed(0)
         yield
 

@@ -1,13 +1,11 @@
 """A call run forward and backward in one precision, with whatever goes wrong put into words."""
 
-import random
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from typing import Any
 from unittest import mock
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +13,7 @@ from lenet import user_code
 from lenet.checking.calls import Call, file_of, is_float, name_of, tensors_in
 from lenet.checking.vectors import FLOAT32, FLOAT64, SEED, coarsest, flat, shaped, signed, size_of
 from lenet.errors import LenetError
+from lenet.generators import seed_all
 
 
 class Trial:
@@ -166,10 +165,7 @@ class Trial:
 
     def run(self, part: str, code: Callable[..., Any], *args: Any) -> Any:
         """Seeded, so that a layer like dropout draws the same every time."""
-        on_cpu = self.arguments[self.asked[0]].is_cpu  # seeding every device takes far longer
-        rng = torch.default_generator if on_cpu else torch
-        for seed in (rng.manual_seed, np.random.seed, random.seed):
-            seed(self.seeds[part])
+        seed_all(self.seeds[part], self.arguments[self.asked[0]].is_cpu)
         default = torch.get_default_dtype()
         torch.set_default_dtype(torch.float64 if self.input_precision is FLOAT64 else default)
         try:

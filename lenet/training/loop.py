@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from lenet.backends import Step
-from lenet.scoring import seed_generators
+from lenet.generators import seed_generators
 from lenet.training.batches import Batch, seed_for
 from lenet.training.tally import Tally
 

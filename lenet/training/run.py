@@ -17,12 +17,12 @@ from torch.nn import Module
 from lenet.backends import Backend, Step
 from lenet.data.dataset import Samples
 from lenet.errors import LenetError
+from lenet.generators import keeping_generators
 from lenet.kernels.report import undone
 from lenet.models import Network, checkpoint
 from lenet.models.migration import states_before_format_3
 from lenet.models.objective import Objective
 from lenet.models.wrapper import name_of, unwrapped
-from lenet.scoring import keeping_generators
 from lenet.training import setup, trial
 from lenet.training.batches import Batch
 from lenet.training.boosting import boost

@@ -11,8 +11,8 @@ from torch import Tensor
 from lenet import kernels
 from lenet.backends import IMPOSED, Backend, Step
 from lenet.data.distortion import Distortion
+from lenet.generators import keeping_generators, seed_generators
 from lenet.models import Network
-from lenet.scoring import keeping_generators, seed_generators
 from lenet.training import loop
 from lenet.training.device_check import check_device
 

@@ -4,8 +4,7 @@ import random
 import re
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence, Sized
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from lenet.data.readers.labels import as_written, named
 from lenet.data.readers.part import Part, as_pictures, each
 from lenet.data.splits import LABEL_BITS
 from lenet.errors import LenetError
+from lenet.generators import keeping_all, seed_all
 from lenet.pictures.files import as_array, values_of
 
 PROBED = 64  # samples that are read twice, to see whether they change
@@ -32,7 +32,7 @@ def read(data: Any, numbers: Sequence[int] | None = None, seed: int = 0) -> Part
     """All the samples, always alike, or another draw of those with these numbers."""
     source = source_of(data)
     pictures, labels, size, most = [], [], 0, room()
-    with _own_random_numbers():
+    with keeping_all():
         items = _items(data, numbers, seed)
         for item in tqdm(items, "Reading samples", leave=False, disable=None, delay=1):
             picture, label = _sample(item, source)
@@ -68,7 +68,7 @@ def is_random(data: Any) -> bool:
     """Whether reading a sample draws random numbers, or gives another picture each time."""
     if not _is_indexed(data):
         return False
-    with _own_random_numbers():
+    with keeping_all():
         before = _states()
         for number in range(0, len(data), max(1, len(data) // PROBED)):
             first, again = (_sample(data[number], source_of(data))[0] for _ in range(2))
@@ -83,7 +83,7 @@ def _is_indexed(data: Any) -> bool:
 
 
 def _items(data: Any, numbers: Sequence[int] | None, seed: int) -> Iterable[Any]:
-    _seed(seed)
+    seed_all(seed)
     if isinstance(data, IterableDataset):
         yield from data
     elif not _is_indexed(data):
@@ -95,7 +95,7 @@ def _items(data: Any, numbers: Sequence[int] | None, seed: int) -> Iterable[Any]
         is_seeded = is_random(data)
         for number in range(len(data)):
             if is_seeded:  # so that it has the same pixels within any Subset or ConcatDataset
-                _seed(_number_in_part(data, number) % 2**32)
+                seed_all(_number_in_part(data, number) % 2**32)
             yield data[number]
 
 
@@ -122,24 +122,6 @@ def _sample(item: Any, source: str) -> tuple[np.ndarray, object]:
     return values, int(found[0]) if found.dtype.kind in "buif" else str(found[0])
 
 
-def _seed(seed: int) -> None:
-    torch.default_generator.manual_seed(seed)
-    np.random.seed(seed)
-    random.seed(seed)
-
-
 def _states() -> str:
     with np.printoptions(threshold=10_000):
         return repr((torch.get_rng_state().numpy(), np.random.get_state(), random.getstate()))
-
-
-@contextmanager
-def _own_random_numbers() -> Iterator[None]:
-    """Afterwards the caller's generators are as they were."""
-    states = np.random.get_state(), random.getstate()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        np.random.set_state(states[0])
-        random.setstate(states[1])
