@@ -26,6 +26,7 @@ from lenet.explorer.worked import LIMITS, worked
 from lenet.models import Retina
 from lenet.pictures.files import values_of
 from lenet.pictures.normalise import normalised
+from lenet.reading.separate import is_blank
 
 UPLOAD_LIMIT = 20_000_000  # bytes
 DRAWING_LIMIT = 280  # pixels along a side
@@ -97,8 +98,7 @@ def create_app(subject: Subject) -> Flask:
     @app.post("/api/picture")
     def picture() -> Response:
         found = prepared(request.get_data())
-        knows_blanks = network.provenance and network.provenance.get("blanks")
-        return both_passes(found, blank=bool(found.min() == found.max() and not knows_blanks))
+        return both_passes(found, blank=is_blank(network, found))
 
     @app.get("/api/convolution/limits")
     def convolution_limits() -> Json:

@@ -12,8 +12,7 @@ from lenet.explorer.description import as_grid
 from lenet.explorer.faults import cause_of
 from lenet.explorer.subject import Subject
 from lenet.models.tracing import Call, trace
-from lenet.reading.results import CLOSE_CALL, UNRECOGNISED
-from lenet.scoring import best_and_gap
+from lenet.reading.separate import doubt_about
 
 
 def passes(subject: Subject, picture: Tensor, target: int | None = None) -> dict[str, Any]:
@@ -53,7 +52,8 @@ def passes(subject: Subject, picture: Tensor, target: int | None = None) -> dict
             grid = as_grid(convolution, convolution.weight if dw is None else dw)
             layer |= {"x": drawn(z.sources[0].y), "z": drawn(z.y), "δz": δ_at(z)}
             layer["dw"] = grid * math.nan if dw is None else grid
-    reading = {"ranking": ranking, "doubt": _doubt(penalties, network.thresholds)}
+    doubt = doubt_about(network, *penalties[0, ranking[:2]].tolist())
+    reading = {"ranking": ranking, "doubt": doubt}
     return reading | {"target": target, "loss": loss.detach(), "layers": layers, "error": error}
 
 
@@ -66,11 +66,3 @@ def _reached(calls: list[Call]) -> set[Call]:
         else:
             reached.discard(call)
     return reached
-
-
-def _doubt(penalties: Tensor, thresholds: dict[str, float]) -> str | None:
-    """Why `lenet predict --single` would reject the answer."""
-    best, gap = best_and_gap(penalties)
-    if best > thresholds.get("distance", math.inf):
-        return UNRECOGNISED
-    return CLOSE_CALL if gap < thresholds.get("gap", 0.0) else None

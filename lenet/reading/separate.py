@@ -31,25 +31,33 @@ from lenet.reading.results import (
 from lenet.scoring import penalties_of
 
 
+def is_blank(network: Network, picture: Tensor) -> bool:
+    """Of one tone, unless some of the network's training pictures were too."""
+    knows_blanks = network.provenance and network.provenance.get("blanks")
+    return bool(picture.min() == picture.max() and not knows_blanks)
+
+
+def doubt_about(network: Network, best: float, second: float) -> str | None:
+    """Why the network's thresholds reject an answer with these two smallest penalties."""
+    if best > network.thresholds.get("distance", math.inf):
+        return UNRECOGNISED
+    return CLOSE_CALL if second - best < network.thresholds.get("gap", 0.0) else None
+
+
 def each_alone(
     network: Network, pictures: Tensor, boxes: Sequence[Box], changes: Sequence[Sequence[str]]
 ) -> list[Line]:
     """A line of one character for each prepared picture. Without thresholds, only blanks reject."""
     penalties = penalties_of(network, pictures)
-    knows_blanks = network.provenance and network.provenance.get("blanks")
     chances = (-penalties / (RBF_TEMPERATURE if network.smallest_wins else 1)).softmax(1)
     values, indices = penalties.topk(min(CANDIDATES, len(network.classes)), largest=False)
     ranked = values.tolist(), indices.tolist(), chances.gather(1, indices).tolist()
-    limits, lines = network.thresholds, []
+    lines = []
     for picture, box, own, best, classes, chance in zip(
         pictures, boxes, changes, *ranked, strict=True
     ):
         seen = visible(picture).numpy()
-        reason = gravest(
-            NO_INK if seen.min() == seen.max() and not knows_blanks else None,
-            UNRECOGNISED if best[0] > limits.get("distance", math.inf) else None,
-            CLOSE_CALL if best[1] - best[0] < limits.get("gap", 0.0) else None,
-        )
+        reason = NO_INK if is_blank(network, picture) else doubt_about(network, best[0], best[1])
         names = [network.classes[c] for c in classes]
         seen = seen[0] if len(seen) == 1 else seen.transpose(1, 2, 0)
         character = Character(names[0], tuple(zip(names, best, strict=True)), reason, box, seen)
