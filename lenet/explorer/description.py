@@ -33,7 +33,7 @@ CONSTANTS = {
 
 
 def describe(subject: Subject) -> dict[str, Any]:
-    network = subject.network
+    network, loss = subject.network, str(subject.objective.loss)
     columns = columns_of(network, trace(network, network.example(1).requires_grad_())[0])
     last, bitmaps = columns[-1].output.layer, None
     if isinstance(last, nn.RBF) and last.centers.shape[1] == codes.ROWS * codes.COLUMNS:
@@ -45,8 +45,8 @@ def describe(subject: Subject) -> dict[str, Any]:
         "parameters": sum(p.numel() for p in network.parameters()),
         "classes": network.classes,
         "smallestWins": subject.smallest_wins,
-        "loss": LOSSES[subject.recipe.loss],
-        "constants": CONSTANTS.get(subject.recipe.loss, "").format(subject.recipe),
+        "loss": LOSSES[loss],
+        "constants": CONSTANTS.get(loss, "").format(subject.objective),
         "wrong": wrong_gradients(columns, subject.objective),
         "layers": [_describe_column(column) for column in columns],
         "codes": bitmaps,

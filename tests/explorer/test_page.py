@@ -19,6 +19,7 @@ from lenet.explorer.server import address, listen
 from lenet.explorer.subject import Subject, open_subject
 from lenet.explorer.worked import worked
 from lenet.models.codes import glyphs
+from lenet.models.objective import Objective
 from lenet.models.wrapper import Wrapper
 from lenet.training.recipes import default
 
@@ -354,8 +355,8 @@ def test_the_page_follows_a_restart_on_someones_own_network(visit, app, tmp_path
     network = Wrapper(Colour())
     network.classes, network.extent = ("cat", "dog"), None
     network.retina = models.Retina((16, 24), (16, 24), 0.0, 1.0, channels=3)
-    recipe = replace(default, loss="softmax_cross_entropy")
-    running.append(create_app(Subject(network, False, recipe, "mine", data="gone.npz")))
+    objective = Objective("softmax_cross_entropy", default.temperature)
+    running.append(create_app(Subject(network, False, objective, "mine", data="gone.npz")))
     expect(page.locator("#title")).to_have_text("Colour")
     expect(page.locator("#tally")).to_contain_text("--data")
 

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from typing import get_args
 
 import pytest
@@ -160,9 +159,9 @@ def test_a_boosted_run_shows_its_first_net_and_says_so(saved):
 
 
 def test_weights_with_no_training_record_get_a_loss_that_suits_them(tmp_path):
-    assert open_subject(None).recipe == reader
+    assert open_subject(None).objective == Objective.of(vars(reader))
     checkpoint.save(tmp_path, models.ModernLeNet(), {})
-    assert open_subject(tmp_path).recipe.loss == "softmax_cross_entropy"
+    assert open_subject(tmp_path).objective.loss == "softmax_cross_entropy"
 
 
 def test_every_loss_has_a_name():
@@ -187,8 +186,7 @@ def subject_of(model):
     network = Wrapper(model)
     network.retina = models.Retina(28, 28, 0.0, 1.0)
     network(network.example(1))  # which sizes any lazy layer
-    recipe = replace(default, loss="softmax_cross_entropy", temperature=1)
-    return Subject(network, False, recipe, "mine")
+    return Subject(network, False, Objective("softmax_cross_entropy"), "mine")
 
 
 def outline(subject):
