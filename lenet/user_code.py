@@ -20,6 +20,14 @@ def existing(file: Path, name: str) -> Path:
     return file
 
 
+def function_named(text: str) -> tuple[Path, str]:
+    """The file and the name in FILE.py:Class."""
+    file, _, name = text.rpartition(":")
+    if not (file and name.isidentifier()):
+        raise LenetError(f"{text} names no Function; write it as FILE.py:Class")
+    return existing(Path(file), name), name
+
+
 def importable(file: Path) -> str:
     """Lets the file import what it could under `python -m`, or as a script. Returns its package.
 

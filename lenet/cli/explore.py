@@ -61,12 +61,10 @@ def _steps_in_use(subject: "Subject") -> str:
     import torch
 
     from lenet.backends import IMPOSED
-    from lenet.exercises.marking import mark_step
 
     student: Any = IMPOSED[-1]
     subject.objective(subject.network.trial()[:1], torch.tensor([0]))
-    marks = [mark_step(step, student.folder) for step in student.steps if step in student.functions]
-    used = ", ".join(f"{mark.file} ({mark.state})" for mark in marks)
+    used = ", ".join(f"{mark.file} ({mark.state})" for mark in student.marks())
     return (
         f"Of the steps in {student.folder}, this view runs {used or 'none'}. "
         f"It does not try the others; {student.advice}."

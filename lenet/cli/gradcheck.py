@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lenet.cli.exercises import add_choice
 from lenet.errors import LenetError, printable
+from lenet.user_code import function_named
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -89,11 +90,9 @@ def check_yours(target: str) -> bool:
     from lenet.checking import gradcheck
     from lenet.checking.loading import function_in, importing_from, isolated
 
-    file, colon, name = target.rpartition(":")
-    if not (file and colon and name.isidentifier()):
-        raise LenetError(f"{target} names no Function; write it as FILE.py:Class")
-    with importing_from(Path(file).parent), isolated():
-        report = gradcheck(function_in(Path(file), name))
+    file, name = function_named(target)
+    with importing_from(file.parent), isolated():
+        report = gradcheck(function_in(file, name))
     if report.error:
         raise LenetError(report.error)
     _show(report.text)

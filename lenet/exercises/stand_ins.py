@@ -18,7 +18,7 @@ from lenet.errors import LenetError
 from lenet.exercises.by_hand import ByHand
 from lenet.exercises.examples import COVERS, ours
 from lenet.exercises.marking import finished, mark_step
-from lenet.exercises.marks import BLANK, FAILED, is_blank
+from lenet.exercises.marks import BLANK, FAILED, Mark, is_blank
 from lenet.exercises.sheets import tools_of
 from lenet.exercises.steps import Added, Numbers, Step, steps_at
 from lenet.kernels import obstacles
@@ -90,13 +90,17 @@ class Student(backends.Backend):
                 "look for 0/0, log 0 or an overflow"
             )
 
+    def marks(self) -> list[Mark]:
+        """Of the steps that have been needed."""
+        return [mark_step(step, self.folder) for step in self.steps if step in self.functions]
+
     def faster(self, step: backends.Step) -> backends.Step:
         """Before any training, find the steps that the network and its loss need, and mark them."""
         self.functions, self.fault = {}, ""
         scores = step.network.trial()
         shape = (len(scores), 1) if scores.dim() == 3 else (len(scores),)  # a line has a text
         step.loss(scores, scores.new_zeros(shape, dtype=torch.long))
-        marks = [mark_step(used, self.folder) for used in self.steps if used in self.functions]
+        marks = self.marks()
         if blank := [mark.file for mark in marks if mark.state == BLANK]:
             others = f" (the network also needs {', '.join(blank[1:])})" * (len(blank) > 1)
             raise LenetError(f"{self.folder / blank[0]} is still blank; write its backward{others}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lenet.errors import LenetError
-from lenet.user_code import existing
+from lenet.user_code import function_named
 
 Numbers = str | int | Iterable[int] | None  # such as "1-4,7" or range(1, 5)
 Additions = str | Iterable[str]  # each is FILE.py:Class
@@ -346,10 +346,8 @@ def numbered(numbers: Numbers) -> list[Step]:
 def chosen(numbers: Numbers, additions: Additions) -> list[Step | Added]:
     added: dict[str, Added] = {}
     for text in [additions] if isinstance(additions, str) else additions:
-        file, _, name = text.rpartition(":")
-        if not (file and name.isidentifier()):
-            raise LenetError(f"{text} names no Function; write it as FILE.py:Class")
-        step = Added(existing(Path(file), name).resolve(), name)
+        file, name = function_named(text)
+        step = Added(file.resolve(), name)
         if added.setdefault(name, step) != step:
             raise LenetError(f"two added Functions are called {name}; rename one")
     steps: list[Step | Added] = [*numbered(numbers), *added.values()]
