@@ -20,7 +20,7 @@ from lenet.exercises.examples import COVERS, ours
 from lenet.exercises.marking import finished, mark_step
 from lenet.exercises.marks import BLANK, FAILED, Mark, is_blank
 from lenet.exercises.sheets import tools_of
-from lenet.exercises.steps import Added, Numbers, Step, steps_at
+from lenet.exercises.steps import Added, Step, steps_at
 from lenet.kernels import obstacles
 from lenet.user_code import call
 from lenet.wording import command
@@ -29,12 +29,12 @@ AUTOGRAD_REFUSALS = ("returned an invalid gradient", "returned an incorrect numb
 
 
 @contextmanager
-def using(folder: str | os.PathLike[str], steps: Numbers = None) -> Iterator[None]:
+def using(folder: str | os.PathLike[str]) -> Iterator[None]:
     """Inside, in every thread, our layers run the Functions of a folder of exercises.
 
-    The compiled kernels stay out. A call that none of its `steps` covers runs our Function.
+    The compiled kernels stay out. A call that none of its steps covers runs our Function.
     """
-    student = Student(*steps_at(Path(folder), steps))
+    student = Student(*steps_at(Path(folder)))
     with ExitStack() as stack:
         for function in {ours(step) for step in student.steps}:
             stack.enter_context(

@@ -25,7 +25,7 @@ def from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
         if recipe["optimizer"] != "adamw":  # the others ignored it
             recipe["weight_decay"] = 0.0
         training["backends"] = ["functions" if training["plain"] else "kernels"]
-        splitting = {key: recipe[key] for key in ("limit", "validation", "non_characters", "seed")}
+        splitting = {key: recipe[key] for key in ("limit", "validation", "non_characters")}
         description["provenance"] = Provenance(
             source=recipe["data"],
             label_column=None,

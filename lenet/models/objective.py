@@ -9,7 +9,6 @@ from torch import Tensor
 
 from lenet import functional as LF
 from lenet.errors import LenetError
-from lenet.functional._texts import PADDING
 
 
 @dataclass(frozen=True)
@@ -49,13 +48,6 @@ class Objective:
             case "squared_error":  # as if the targets ±1 had Gaussian noise of variance 1/2
                 return 4 * scores
         return scores / self.temperature
-
-    def draw_labels(self, count: int, classes: int, rng: torch.Generator) -> Tensor:
-        """Random ones, of every kind that the loss takes."""
-        shape = (count, 2) if self.loss == "string" else (count,)
-        labels = torch.randint(classes, shape, generator=rng)
-        labels[0] = {"rbf_map": LF.NO_CHARACTER, "string": PADDING}.get(str(self.loss), 0)
-        return labels
 
     def _named(self, scores: Tensor, labels: Tensor) -> Tensor:
         match self.loss:

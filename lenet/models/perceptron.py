@@ -1,6 +1,5 @@
 """One McCulloch-Pitts unit for each class: it fires when its weighted sum is above zero."""
 
-from torch import Tensor
 from torch.nn import Sequential
 
 from lenet import nn
@@ -15,6 +14,3 @@ class Perceptron(Network):
     def __init__(self, classes: Classes = DIGITS, *, inputs: int = 784) -> None:
         super().__init__(classes, inputs=inputs)
         self.output = Sequential(nn.Flatten(), nn.Linear(inputs, len(self.classes)))
-
-    def fires(self, x: Tensor) -> Tensor:
-        return self(x) > 0

@@ -32,9 +32,9 @@ class Page(NamedTuple):
     shape: tuple[int, int, int]  # channels, rows and columns, upright
 
 
-def open_picture(source: Source, page: int | None = None, name: str | None = None) -> Image.Image:
+def open_picture(source: Source) -> Image.Image:
     """To search for ink in: upright and opaque, in mode L or RGB."""
-    values = values_of(source, page, name)
+    values = values_of(source)
     values = values if values.dtype == np.uint8 else _eight_bits(values)
     return Image.fromarray(values[0] if len(values) == 1 else values.transpose(1, 2, 0))
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from lenet import kernels
 from lenet.backends import IMPOSED, Backend, Step
 from lenet.data.distortion import Distortion
+from lenet.functional import NO_CHARACTER
 from lenet.generators import keeping_generators, seed_generators
 from lenet.models import Network
 from lenet.training import loop
@@ -66,7 +67,8 @@ def _difference(step: Step, fast: Step, rng: torch.Generator) -> str | None:
     pairs = {"The distortion": (x, fast.inputs(indices, warps))}
     if fast.fused:
         # Random labels, since the right ones would leave a trained network no gradient to compare.
-        labels = step.loss.draw_labels(SAMPLES, len(step.network.classes), rng)
+        labels = torch.randint(len(step.network.classes), (SAMPLES,), generator=rng)
+        labels[0] = NO_CHARACTER if step.loss.loss == "rbf_map" else 0
         loss = f"loss {step.loss.loss}"
         parts = "The output", f"The {loss}", f"The gradient of the {loss}"
         found = zip(_both_passes(step, x, labels), _both_passes(fast, x, labels), strict=True)

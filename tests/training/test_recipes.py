@@ -87,7 +87,7 @@ def test_the_perceptron_stops_on_separable_data(tmp_path):
     assert metrics["epochs"] < 200
     assert metrics["outcome"] == "every sample is beyond the margin"
     model = lenet.load(tmp_path)
-    fired = model.fires(present(gate.test.pictures, model.retina))
+    fired = model(present(gate.test.pictures, model.retina)) > 0
     assert fired.tolist() == [[True, False]] * 3 + [[False, True]]
 
 
