@@ -27,7 +27,7 @@ LEAST, CAUTIOUS = 0.5, 0.99  # the lowest threshold on confidence, and the one w
 
 @torch.no_grad()
 def penalties_of(network: Network, pictures: Tensor, forward: Module | None = None) -> Tensor:
-    """uint8 pictures → (N, classes) on the CPU, where the smallest wins. Always in eval mode.
+    """Prepared pictures → (N, classes) on the CPU, where the smallest wins. Always in eval mode.
 
     `forward` runs in the network's place: its accelerated twin.
     """

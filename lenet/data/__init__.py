@@ -1,11 +1,12 @@
 """From a data set's files to a network's input.
 
-readers        files → their samples, untouched
+dataset        the types of samples and data sets; `strips` has those of lines
+readers        files → their samples, untouched and within the `limits`; `downloads` fetches files
 sources        the value of `--data` → a Dataset
 splits         a Dataset → the samples that a run trains, validates and tests on
 measures       the training split → what a run chooses its one preprocessing by
 preprocessing  any picture → the form of the training pictures, by the run's record
 retina         that form → the network's input
-augment        the same with a random distortion
-line_sets      lines of writing: real, composed of characters, or synthetic
+augment        the same with a random `distortion`
+line_sets      lines of writing: real, composed of characters, or `synthetic`
 """

@@ -5,7 +5,7 @@ capture.py       runs a `forward` of the user's under Dynamo
 graph.py         finds the rows of layers in Dynamo's graph, as the calls of layer.py
 runs.py          runs a row, from a graph or a Sequential: decides what to fuse, given obstacles.py
 check.py         compares a plan with its layers before it is used, by comparison.py
-report.py        `explain`: a witness.py that writes down what a twin does
+report.py        `explain`: a witness.py that writes down what a twin does; and `undone`
 plan.py          turns a run of layers into stages (stage.py, windows.py)
 fitting.py       which layers, options and shapes the kernels take; costs.py, where they are faster
 program.py       turns a plan into calls of kernels, for the loop in steps.py

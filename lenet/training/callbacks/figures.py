@@ -28,7 +28,7 @@ MOST_CLASSES, MOST_MAPS, MOST_LAYERS, MOST_MISTAKES, MOST_LINES = 100, 16, 12, 1
 
 
 def of_data(train: Samples, network: Network) -> Image.Image:
-    """The first few samples of each class with their labels, just as they were read."""
+    """The first few samples of each class with their labels, before any distortion."""
     if isinstance(train, Lines):
         some = train[:MOST_LINES]
         return _strips(some.pictures, [spelled(text, network.classes) for text in some.texts()])
