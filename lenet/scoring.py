@@ -101,7 +101,7 @@ def sweeps_of(network: Swept, strips: Tensor) -> list[tuple[np.ndarray, ...]]:
 
 def read_strips(network: Swept, strips: Strips) -> list[Text]:
     """Only strips of one width share a batch, since padding would change the last positions."""
-    widths, texts = strips.widths.cpu(), {}
+    widths, texts = strips.widths.cpu(), dict[int, Text]()
     for width in widths.unique().tolist():
         alike = (widths == width).nonzero()[:, 0]
         for batch in alike.split(PIXELS_AT_ONCE // (HEIGHT * width) or 1):
