@@ -37,7 +37,7 @@ class Swept(Network):
 
 
 class LineReader(Swept):
-    """The bundled reader of lines. Each position sees 44 columns: about three characters."""
+    """The bundled reader of lines. Each position sees 60 columns: about four characters."""
 
     retina = Retina(plane=32, box=32, background=0.0, ink=1.0)  # padding with zeros adds paper
     stretches = 1, 0.8, 1.25  # crowded writing is read better wider, and sprawling writing narrower
@@ -46,10 +46,10 @@ class LineReader(Swept):
         super().__init__(classes)
         self.c1 = _rectified(1, 16, (6, 6), padding=(2, 2), stride=2)  # 16 rows
         self.c2 = _rectified(16, 32, (3, 3), (1, 1), nn.MaxPool2d(2))  # 8
-        self.c3 = _rectified(32, 64, (3, 3), (0, 1), nn.MaxPool2d((2, 1)))  # 3
-        self.c4 = _rectified(64, 128, (3, 3), (0, 1))  # 1
-        self.c5 = _rectified(128, 128, (1, 3), (0, 1))
-        self.c6 = _rectified(128, 128, (1, 3), (0, 1))
+        self.c3 = _rectified(32, 64, (3, 3), (1, 1), nn.MaxPool2d((2, 1)))  # 4
+        self.c4 = _rectified(64, 96, (3, 3), (0, 1))  # 2
+        self.c5 = _rectified(96, 128, (2, 3), (0, 1))  # 1
+        self.c6, self.c7, self.c8 = (_rectified(128, 128, (1, 3), (0, 1)) for _ in range(3))
         penalties = nn.Conv2d(128, len(classes) + 1, 1)
         assert penalties.bias is not None
         init.constant_(penalties.bias[-1:], -3)  # most positions are blank
@@ -81,4 +81,6 @@ def _rectified(
     """With He's initialisation: from smaller weights, so deep a network learns only the blank."""
     convolution = nn.Conv2d(inputs, maps, size, stride, padding)
     init.kaiming_uniform_(convolution.weight, nonlinearity="relu")
-    return Sequential(convolution, *pooling, nn.ReLU())
+    # A batch has lines of one width, so the running statistics have to span many batches.
+    norm = [nn.BatchNorm2d(maps, momentum=0.05)] * (inputs > 1)
+    return Sequential(convolution, *pooling, *norm, nn.ReLU())
