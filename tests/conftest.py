@@ -45,6 +45,12 @@ def no_pictures(monkeypatch):
 
 
 @pytest.fixture
+def trusted_kernels(monkeypatch):
+    """Comparing them with the Functions takes a third of a short run, and has tests of its own."""
+    monkeypatch.setattr("lenet.kernels.runs.find_difference", lambda *_: None)
+
+
+@pytest.fixture
 def cli(capsys):
     """Runs `lenet ...` in this process, and returns (exit status, stdout, stderr)."""
 

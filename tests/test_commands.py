@@ -36,8 +36,9 @@ def in_blocks(page):
 
 
 def to_run(page):
-    """Those of its shell blocks, and those that start a row of a table and are in no block."""
-    rows = commands("\n".join(re.findall(r"^\| `(lenet [^`]*)` \|", prose(page), re.MULTILINE)))
+    """Those of its shell blocks. The README's table adds the ones that are in no page's blocks."""
+    rows = re.findall(r"^\| `(lenet [^`]*)` \|", prose(page), re.MULTILINE)
+    rows = commands("\n".join(rows)) if page.name == "README.md" else []
     rows = [words for words in rows if not any(words in in_blocks(other) for other in PAGES)]
     return [*filter(concrete, in_blocks(page) + rows)]
 
@@ -79,10 +80,9 @@ def shortened(words):
     match words[0]:
         case "train":
             return [*words, *short, "--data", asked.data or "train.csv", "--plain"]
-        case "reproduce":
-            sets = [f"--data={name}=train.csv" for name in ("mnist", "cifar10")]
-            names = asked.names[:1] or ["perceptron"]
-            return ["reproduce", *names, *words[1 + len(asked.names) :], *short, *sets, "--seeds=1"]
+        case "reproduce":  # test_reproduce.py runs every name
+            flags = [*words[1 + len(asked.names) :], *short, "--seeds=1", "--data=mnist=train.csv"]
+            return ["reproduce", "perceptron", *flags]
         case "exercises":  # so that the commands after it have answers to mark and to train with
             return [*words, "--solved"]
         case "explore":
@@ -90,7 +90,7 @@ def shortened(words):
     return words
 
 
-@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.usefixtures("no_pictures", "trusted_kernels")
 @pytest.mark.parametrize("page", [*filter(to_run, PAGES)], ids=lambda page: page.name)
 def test_the_commands_run(page, files, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "folder"))

@@ -18,7 +18,11 @@ def session_of(path):
     return onnxruntime.InferenceSession(path.read_bytes(), providers=["CPUExecutionProvider"])
 
 
-@pytest.mark.parametrize("name", [*CLASSIFIERS, "SweptLeNet5", "LineReader"])
+# An export takes seconds. LeNet-4 is a part of the boosted network, and LeNet-5 has the next test.
+@pytest.mark.parametrize(
+    "name",
+    [*(n for n in CLASSIFIERS if n not in ("LeNet4", "LeNet5")), "SweptLeNet5", "LineReader"],
+)
 @torch.no_grad()
 def test_every_network_scores_alike_at_any_batch_size(tmp_path, mnist, name):
     model = NETWORKS[name](["α", 'a "b"', "c, d"])

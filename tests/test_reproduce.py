@@ -8,7 +8,7 @@ from lenet.experiments import CLAIMS, TABLE, measures, runs
 from lenet.training.recipes import RECIPES
 from lenet.training.run import Run
 
-pytestmark = pytest.mark.usefixtures("no_pictures")
+pytestmark = pytest.mark.usefixtures("no_pictures", "trusted_kernels")
 
 
 def as_csv(path, samples, names):
@@ -21,7 +21,7 @@ def as_csv(path, samples, names):
 
 
 def test_everything_is_reported_and_nothing_is_trained_twice(cli, mnist, tmp_path, monkeypatch):
-    monkeypatch.setattr("lenet.kernels.available", lambda: False)  # checking them outlasts a run
+    monkeypatch.setattr("lenet.data.line_sets.TEST_LINES", 10)
     digits = as_csv(tmp_path / "digits.csv", mnist.train[:120], "0123456789")
     letters = as_csv(tmp_path / "letters.csv", mnist.train[:120], "0Oo1lIabcd")
     flags = ["--seeds", 1, "--epochs", 1, "--limit", 80, "--out", tmp_path / "out"]

@@ -15,7 +15,7 @@ from lenet.models.wrapper import Wrapper, name_of, retina_of
 from lenet.training.preprocessing import UNCHANGED, as_in_torch
 
 RETINA = "give the model the attribute retina = lenet.models.Retina(plane, box) to have them scaled"
-WRAP = "wrap it in a Module that takes only the pictures and returns only the scores"
+WRAP = "write a function that builds it inside a Module from pictures to scores, and give that"
 
 
 def fit_input(network: Network, retinas: Iterable[Retina]) -> int:

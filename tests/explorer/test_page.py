@@ -402,8 +402,10 @@ def test_other_networks_work_on_a_phone_with_their_data_gone(visit, saved, tmp_p
         ("touchEnd", 130),
     ]:
         point = {"x": pad["x"] + 70, "y": pad["y"] + down}
+        page.wait_for_timeout(150)  # a quick stroke is a fling, and Chromium drops the next tap
         finger.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
     expect(page.locator("#answer")).to_contain_text(MARKUP)
+    settle(page)  # an update may move what is about to be tapped
 
     page.locator("#backward [data-layer=Input] .map").tap()
     expect(page.locator("#pointed")).to_contain_text("δ at Input, row ")

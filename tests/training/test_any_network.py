@@ -15,6 +15,8 @@ import lenet
 from lenet import LenetError
 from lenet.data.dataset import Dataset, Samples
 
+pytestmark = pytest.mark.usefixtures("trusted_kernels")
+
 SOURCE = """
 from torch import nn
 

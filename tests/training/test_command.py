@@ -19,6 +19,8 @@ from lenet.files import write_atomically
 from lenet.models import checkpoint
 from lenet.training import loop, schedules
 
+pytestmark = pytest.mark.usefixtures("trusted_kernels")
+
 ROOT = Path(__file__).parents[2]
 
 

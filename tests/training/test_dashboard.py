@@ -14,6 +14,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from lenet.models import checkpoint
 from lenet.training.callbacks.events import EventFile
 
+pytestmark = pytest.mark.usefixtures("trusted_kernels")
+
 
 def test_the_real_tensorboard_serves_each_run_tidily(trained_run, tmp_path):
     for name in ("short", "same"):

@@ -13,6 +13,8 @@ from lenet import LenetError
 from lenet.models import LeNet5, Retina
 from lenet.models.construction import construct
 
+pytestmark = pytest.mark.usefixtures("trusted_kernels")
+
 SUBCLASSES = """
 from lenet.models import LeNet5
 

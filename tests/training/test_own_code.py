@@ -20,6 +20,8 @@ from lenet import LenetError
 from lenet.models import LeNet5
 from lenet.training.callbacks import HOOKS
 
+pytestmark = pytest.mark.usefixtures("trusted_kernels")
+
 SHORT = {"limit": 64, "batch_size": 32, "epochs": 3}
 
 

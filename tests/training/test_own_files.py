@@ -14,6 +14,8 @@ import lenet
 from lenet import LenetError
 from lenet.models.construction import construct
 
+pytestmark = pytest.mark.usefixtures("trusted_kernels")
+
 NET = """
 from torch import nn
 {imports}

@@ -14,6 +14,8 @@ from lenet.training.recipes import RECIPES, default, paper, perceptron
 from lenet.training.run import Run
 from lenet.training.team import Team
 
+pytestmark = pytest.mark.usefixtures("trusted_kernels")
+
 CPU = Team(torch.device("cpu"))
 SHORTER = {  # for the networks whose epochs are slow
     "neocognitron": {"epochs": 1},

@@ -9,7 +9,7 @@ import lenet
 from lenet.models import checkpoint
 from lenet.wording import command
 
-pytestmark = pytest.mark.usefixtures("no_pictures")
+pytestmark = pytest.mark.usefixtures("no_pictures", "trusted_kernels")
 FLAGS = ["--limit", "300", "--batch-size", "32", "--device", "cpu"]
 
 STALL_IN_EPOCH_3 = """

@@ -12,7 +12,7 @@ from lenet.training.evaluation import evaluation_set
 from lenet.training.run import Run
 from lenet.training.team import Team
 
-pytestmark = pytest.mark.usefixtures("no_pictures")
+pytestmark = pytest.mark.usefixtures("no_pictures", "trusted_kernels")
 BASE = {"epochs": 2, "limit": 64, "batch_size": 16, "validation": 0.1, "schedule": "constant"}
 CHANGES = [
     ("model", "LeNet4"),

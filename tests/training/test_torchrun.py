@@ -13,6 +13,7 @@ from lenet.training import api, team
 from lenet.training.batches import Batch
 from lenet.training.team import Team
 
+# The second run fails, and so leaves a traceback that holds its frames.
 TRAIN_THEN_LIST_THREADS = """
 import atexit
 import gc
@@ -28,7 +29,7 @@ def list_threads():
     Path(f"rank{os.environ['RANK']}").write_text(f"{status}\\n" + "".join(names))
 
 gc.disable()  # so that no lucky collection hides a leak
-status = main(["train", *sys.argv[1:]])
+status = [main(["train", *sys.argv[1:], *more]) for more in ([], ["--lr=1e38", "--out=failed"])]
 """
 
 # Own code, and a Module drawn differently on each rank. The first attempt fails in its second run.
@@ -86,25 +87,14 @@ def on_two_ranks(script, flags, folder, *options):
     return done
 
 
-def train_and_leave_no_thread(flags, folder, status):
-    """A thread of gloo's that outlives a run aborts the process, now and then, at its exit."""
-    (folder / "script.py").write_text(TRAIN_THEN_LIST_THREADS)
-    done = on_two_ranks("script.py", flags, folder)
-    for rank in range(2):
-        ended_with, *threads = (folder / f"rank{rank}").read_text().splitlines()
-        assert ended_with == str(status)
-        assert threads or sys.platform != "linux"  # they are read from /proc
-        assert [name for name in threads if "gloo" in name] == []
-    return done
-
-
-def test_two_ranks_train_as_one_process_does(cli, small_idx, tmp_path):
+def test_two_ranks_train_as_one_process_does_and_leave_no_thread(cli, small_idx, tmp_path):
     # Batches of 33 split unevenly, and the last batch, of one sample, leaves a rank with nothing.
     # The paper's optimiser passes a wrong scale of the gradient on, where Adam would hide it.
     flags = ["--recipe", "paper-distorted", "--data", str(small_idx), "--limit", "199"]
     flags += ["--batch-size", "33", "--epochs", "2", "--device", "cpu"]
     assert cli("train", *flags, "--out", tmp_path / "one")[0] == 0
-    done = train_and_leave_no_thread(flags, tmp_path, status=0)
+    (tmp_path / "script.py").write_text(TRAIN_THEN_LIST_THREADS)
+    done = on_two_ranks("script.py", flags, tmp_path)
     assert "FutureWarning" not in done.stderr
 
     (two,) = (tmp_path / "runs").iterdir()
@@ -116,10 +106,12 @@ def test_two_ranks_train_as_one_process_does(cli, small_idx, tmp_path):
         assert together["loss"] == pytest.approx(alone["loss"], rel=1e-4)
         assert together["train_error"] == pytest.approx(alone["train_error"], abs=0.011)
 
-
-def test_no_thread_of_gloo_outlives_a_run_that_fails(small_idx, tmp_path):
-    flags = ["--data", str(small_idx), "--epochs", "1", "--lr", "1e38", "--device", "cpu"]
-    train_and_leave_no_thread([*flags, "--plain"], tmp_path, status=1)
+    # A thread of gloo's that outlives a run aborts the process, now and then, at its exit.
+    for rank in range(2):
+        statuses, *threads = (tmp_path / f"rank{rank}").read_text().splitlines()
+        assert statuses == "[0, 1]"
+        assert threads or sys.platform != "linux"  # they are read from /proc
+        assert [name for name in threads if "gloo" in name] == []
 
 
 def test_a_restart_resumes_an_own_module_bit_for_bit(small_idx, tmp_path):
