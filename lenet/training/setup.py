@@ -6,12 +6,13 @@ from typing import Any
 import torch
 from torch.nn import Module
 
-from lenet.data.line_sets import SYNTHETIC, open_lines
+from lenet.data.line_sets import SYNTHETIC, Labelled, open_lines
 from lenet.data.preprocessing import prepared
 from lenet.data.sources import read_dataset
 from lenet.data.splits import Splits, split, split_as_format_1, with_classes
 from lenet.errors import LenetError
 from lenet.models import DIGITS, NETWORKS, Network, Swept
+from lenet.models.blueprint import build
 from lenet.models.construction import construct
 from lenet.models.wrapper import Wrapper, name_of, record_of, take_record, wrapped
 from lenet.training import samples
@@ -59,9 +60,10 @@ def reopen(network: Network, recipe: Recipe, data: Any, fingerprint: int, folder
     """The samples of the run in `folder`, from `data` or from where they were."""
     data, found, own = recipe.data if data is None else data, None, network.provenance
     assert own is not None
+    makes_up = bool(recipe.non_characters)
     if isinstance(network, Swept):
         lines = open_lines(data, recipe.label_column, recipe.compose)
-        source = lines.dataset.source
+        source, makes_up = lines.dataset.source, not isinstance(lines, Labelled)
         if set(lines.classes) <= set(network.classes):
             found = samples.of_lines(lines, recipe, network)
     else:
@@ -73,6 +75,13 @@ def reopen(network: Network, recipe: Recipe, data: Any, fingerprint: int, folder
         found = samples.of_pictures(dataset, splits, recipe, network, bool(own["format1"]))
     cause = f"{source} is not the data that {folder} was trained on"
     if found and own.get("incomplete"):
+        # That fingerprint covered the made-up samples too, so the real ones must speak for it.
+        are_known = len(found.provenance["seen"]) == len(samples.seen_by(network))
+        if makes_up and are_known and source == own["source"]:
+            found.notes.append(
+                "The made-up samples are not those of the version that began the run"
+            )
+            return found
         if earlier_fingerprint(found.splits.train, network.retina) == fingerprint:
             return found
         cause += ", or its samples can no longer be prepared as that version of lenet did it"
@@ -107,11 +116,15 @@ def _on_pictures(recipe: Recipe, model: Module | None, data: Any, own: OwnCode) 
 
 
 def _on_lines(recipe: Recipe, model: Module | None, data: Any, own: OwnCode) -> Setup:
-    known = starting_point(recipe, swept=True)["classes"] if recipe.init else []
+    earlier = starting_point(recipe, swept=True) if recipe.init else None
     lines = open_lines(data, recipe.label_column, recipe.compose)
     source = lines.dataset.source
     # What an earlier run has learnt stays, even if these data never show it.
+    known = earlier["classes"] if earlier else []
     network = _seeded(recipe, model, tuple(dict.fromkeys([*known, *lines.classes])))
+    if earlier and model is None and earlier["layers"]["type"] == recipe.model == "LineReader":
+        # Its layers differ between releases. Only the output depends on this run's classes.
+        network._modules = build(earlier["layers"])._modules | {"output": network.output}
     if unknown := [name for name in lines.classes if name not in network.classes]:
         raise LenetError(
             f"this {name_of(network)} has no class for {unknown[0]!r} of {source}; "

@@ -54,13 +54,14 @@ def test_its_own_data_are_refused_once_they_have_changed(digits):
         lenet.evaluate(trained_on(digits))
 
 
-def test_one_that_added_non_characters_is_scored_but_not_resumed(digits, tmp_path):
+def test_one_that_added_non_characters_is_scored_and_resumed_on_its_own_data(digits, tmp_path):
     old = torch.load(FOLDERS / "finished" / "checkpoint.pt")
     old["training"]["recipe"] |= {"data": str(digits), "non_characters": 0.01}
     torch.save(old, tmp_path / "checkpoint.pt")
     assert lenet.evaluate(tmp_path) == METRICS["test_error"]
-    with pytest.raises(lenet.LenetError, match=r"no longer be prepared.*init="):
-        lenet.train(resume=tmp_path)
+    with pytest.raises(lenet.LenetError, match="is not the data"):
+        lenet.train(data="mnist", resume=tmp_path)
+    assert lenet.train(resume=tmp_path).metrics["test_error"] == METRICS["test_error"]
 
 
 def test_it_resumes_to_the_result_of_the_unbroken_run(cli, digits, tmp_path, interrupt):

@@ -2,6 +2,7 @@
 
 Each is `lenet train --recipe lenet1 --epochs 4 --batch-size 16 --validation 0.1 --plain` on what
 `write` saves. Its checkpoint.pt is that of the second epoch, and finished.pt that of the last.
+`lines` is the first of two epochs of that recipe, on 64 lines and a LineReader with smaller layers.
 """
 
 import json
@@ -67,3 +68,12 @@ def test_samples_that_cannot_be_prepared_as_they_were(cli, mnist, tmp_path):
     with pytest.raises(LenetError, match="its training samples cannot be told"):
         lenet.evaluate(folder)
     assert "is read otherwise today" in cli("predict", data, "--run", folder)[2]
+
+
+def test_a_line_reader_goes_on_with_its_own_layers(train, tmp_path, monkeypatch):
+    monkeypatch.setattr("lenet.data.line_sets.TEST_LINES", 10)
+    folder = shutil.copytree(FOLDERS / "lines", tmp_path / "lines")
+    before = lenet.load(folder).state_dict()
+    tuned = train(recipe="lines", init=folder, lines=8, epochs=1, lr=1e-9, plain=True)
+    torch.testing.assert_close(tuned.model.state_dict(), before)
+    assert lenet.train(resume=folder, device="cpu").metrics["epochs"] == 2
