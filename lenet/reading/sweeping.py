@@ -43,9 +43,9 @@ class Sweeper:
     def lines_in(self, picture: Image.Image) -> list[Line]:
         """A field goes to the network whole. On a page, the lines are found first."""
         low, (share, crowded) = picture.height <= LOW, bands_of(picture)
-        if not (low or picture.width > 1.3 * picture.height) or share < (0.2 if low else 0.35):
+        if not low and (picture.width <= 1.3 * picture.height or share < 0.35):
             return self.lines_on_page(picture)
-        whole = self.line_in(Crop.whole(picture))
+        whole, crowded = self.line_in(Crop.whole(picture)), crowded or not share
         # On flat paper a search is quick, and sees what is too faint for the bands.
         if low and whole.text and not crowded and flat_level(grey_of(picture)) is None:
             return [whole]

@@ -124,7 +124,9 @@ def test_a_line_reads_alike_whatever_it_is_scored_with():
 
 def test_eval_and_predict_give_a_field_the_same_text_and_confidence(mnist):
     network, digits = lenet.load(checkpoint.BUNDLED_LINES), mnist.test.pictures[:12, 0].numpy()
-    fields = [Image.fromarray(255 - np.hstack(three)) for three in digits.reshape(4, 3, 28, 28)]
+    inks = [np.hstack(three) for three in digits.reshape(4, 3, 28, 28)]
+    inks.append(np.pad(inks[0][::2, ::2], 30))  # which a search would crop more closely
+    fields = [Image.fromarray(255 - ink) for ink in inks]
     lines = Lines.of([(strip_of(field), "") for field in fields], network.classes)
     network.thresholds = {"confidence": 0.0}
     for field, text in zip(fields, read_strips(network, lines.pictures), strict=True):
