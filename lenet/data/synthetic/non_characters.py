@@ -38,20 +38,21 @@ def synthesise(real: Samples, classes: Sequence[str], count: int, seed: int) -> 
         scale, squeeze = SIDE / max(ink.shape), np.exp(rng.normal(0.05, 0.14))
         return resized(ink, len(ink) * scale, ink.shape[1] * scale * squeeze), label
 
-    made, labels = [], []
+    made, labels = list[np.ndarray](), []
     while len(made) < count:
+        size = extent
         match rng.integers(7):
             case 0 | 1:
                 ink = _drawn(pen.scribble(rng), rng)
             case 2:
-                ink = glyphs.patch(rng)
+                # It may fill the frame. If strokes did too, large digits would be rejected.
+                ink, size = glyphs.patch(rng), rng.choice([extent, rng.uniform(0.85, 1)])
             case 3:
                 ink = _part(character(0.1)[0], rng)
             case _:
                 ink = _merged(character(0.1)[0], character(0.1)[0], rng)
         if not _is_upright_bar(ink):
-            # The rows of a table are not normalised, and what they show may fill the frame.
-            made.append(normalised(ink, extent if rng.random() < 0.75 else rng.uniform(0.85, 1)))
+            made.append(normalised(ink, size))
     for ink, label in (character(0.5) for _ in range(count)):
         made.append(normalised(_worn(ink, rng), extent))
         labels.append(label)
@@ -97,7 +98,7 @@ def _merged(first: np.ndarray, second: np.ndarray, rng: Generator) -> np.ndarray
     if rng.random() < 0.15:
         return _merged(first.T, second.T, rng).T
     height = max(len(first), len(second)) + 4
-    tops = [(ink, rng.integers(height - len(ink) + 1)) for ink in (first, second)]
+    tops = [(ink, int(rng.integers(height - len(ink) + 1))) for ink in (first, second)]
     inks = [np.pad(ink, [(top, height - len(ink) - top), (0, 0)]) for ink, top in tops]
     return side_by_side(inks, [0, pen.pick((-2, -1, 0, 1, 3, 6), rng)])
 
