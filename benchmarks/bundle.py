@@ -1,13 +1,13 @@
-"""Makes runs of the recipes `lines` and `reader` the bundled weights.
+"""Makes a run of the recipe `lines` or `reader` the bundled weights of its kind.
 
-    python benchmarks/bundle.py runs/lines runs/reader
+    python benchmarks/bundle.py RUN
 
 The two constants were chosen on the training parts of the real cheques and logbook cells.
 """
 
 import argparse
 
-from lenet.models import checkpoint
+from lenet.models import LineReader, checkpoint
 
 # Synthetic lines have more faint dashes than real ones, where such a mark is mostly a pale rule,
 # and fewer faint points. These are added to the classes' penalties.
@@ -15,18 +15,16 @@ PRIORS = {"-": 1.5, "=": 1.5, ".": -0.3, ",": -0.3}
 CONFIDENCE = 0.65
 
 
-def bundle_lines(run: str) -> None:
-    network = checkpoint.load(run)
-    for name, penalty in PRIORS.items():
-        network.output[0].bias.data[network.classes.index(name)] += penalty
-    network.thresholds["confidence"] = CONFIDENCE
-    checkpoint.save(checkpoint.BUNDLED_LINES, network, {})
+def bundle(run: str) -> None:
+    network, folder = checkpoint.load(run), checkpoint.BUNDLED
+    if isinstance(network, LineReader):
+        for name, penalty in PRIORS.items():
+            network.get_parameter("output.0.bias").data[network.classes.index(name)] += penalty
+        network.thresholds["confidence"], folder = CONFIDENCE, checkpoint.BUNDLED_LINES
+    checkpoint.save(folder, network, {})
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("lines")
-    parser.add_argument("reader")
-    arguments = parser.parse_args()
-    bundle_lines(arguments.lines)
-    checkpoint.save(checkpoint.BUNDLED, checkpoint.load(arguments.reader), {})
+    parser.add_argument("run")
+    bundle(parser.parse_args().run)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -64,7 +65,7 @@ def read_samples(
 
 
 @cache
-def _bundled(folder: str) -> Network:
+def _bundled(folder: str) -> Any:
     return checkpoint.read(checkpoint.BUNDLED / folder)[0]
 
 

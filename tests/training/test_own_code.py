@@ -263,7 +263,7 @@ def test_an_own_loss_trains_distances_and_the_explorer_opens_the_run(train):
 
     run = train(loss=lambda d, labels: F.cross_entropy(-d / 16, labels), epochs=3, batch_size=16)
     assert run.history[-1]["validation_error"] < 0.3
-    assert open_subject(run.folder).recipe.loss == "rbf_map"
+    assert open_subject(run.folder).objective.loss == "rbf_map"
 
 
 def sgd(model):
