@@ -2,7 +2,8 @@
 
     python benchmarks/bundle.py RUN
 
-The two constants were chosen on the training parts of the real cheques and logbook cells.
+The two constants were chosen on the training parts of the real cheques and logbook cells, and on
+print in fonts that the synthesis lacks.
 """
 
 import argparse
@@ -10,9 +11,9 @@ import argparse
 from lenet.models import LineReader, checkpoint
 
 # Synthetic lines have more faint dashes than real ones, where such a mark is mostly a pale rule,
-# and fewer faint points. These are added to the classes' penalties.
-PRIORS = {"-": 1.5, "=": 1.5, ".": -0.3, ",": -0.3}
-CONFIDENCE = 0.65
+# and fewer faint points. A slash or a symbol that passes for a digit is the worse mistake.
+PRIORS = {"-": 2.0, "=": 0.7, ".": -0.3, ",": -0.3, "/": -1.5, "?": -0.3}  # added to the penalties
+CONFIDENCE = 0.63
 
 
 def bundle(run: str) -> None:

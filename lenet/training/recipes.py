@@ -170,7 +170,7 @@ lines = Recipe(
     "a swept network that reads whole lines: the bundled line weights",
     model="LineReader",
     data="synthetic-lines",
-    lines=160_000,
+    lines=220_000,
     validation=0.005,
     distortion=Distortion(shift=1.5, scale=0.09, squeeze=0.09, shear=0.2, rotate=2, elastic=1),
     fade=0.7,
@@ -179,7 +179,7 @@ lines = Recipe(
     lr=0.005,
     weight_decay=0.08,
     batch_size=64,
-    epochs=8,
+    epochs=9,
 )
 neocognitron = Recipe(
     "neocognitron",

@@ -28,13 +28,13 @@ def test_the_texts_have_every_class_and_no_other_and_some_are_empty():
     assert "" in labels
 
 
-def test_every_symbol_of_the_keyboard_is_learnt_unless_it_is_like_a_frame_or_a_speck():
-    assert set(punctuation) - {*LINE_CLASSES, *BY_HAND, *IN_PRINT} == {"|", "`"}
+def test_every_symbol_of_the_keyboard_is_learnt_unless_it_is_like_a_frame():
+    assert set(punctuation) - {*LINE_CLASSES, *BY_HAND, *IN_PRINT} == {"|"}
 
 
 def test_lettered_lines_follow_the_labels_of_the_data():
     rng = np.random.default_rng(0)
-    seen = "".join(lettered("0123456789e-", rng)[1] for _ in range(60))
+    seen = "".join(lettered("0123456789e-", rng)[1] for _ in range(200))
     assert {"?", "e"} <= set(seen) <= set("0123456789e-?")
 
 

@@ -4,6 +4,7 @@ Only the text is asked for: how sure the reader is of it changes whenever the we
 """
 
 import io
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -50,6 +51,31 @@ def test_noise_is_rejected(shape):
 def test_things_that_are_no_digits_are_rejected():
     for text in ("X", "=", "WAX"):
         assert lenet.read(scan(writing(text))).rejected
+
+
+@pytest.mark.parametrize("font", ["DejaVuSans", "DejaVuSerif", "STIXGeneral"])
+@pytest.mark.parametrize("text", ["$45", "(120)", "2^3", "&8", "7*2", "12?", "6%", "[30]", "5\\4"])
+def test_a_printed_symbol_is_not_accepted_as_a_digit(text, font):
+    assert lenet.read(scan(writing(text, (200, 70), 44, font))).rejected
+
+
+def test_a_seven_segment_display():
+    ends = [(0, 0), (1, 0), (1, 1), (1, 2), (0, 2), (0, 1), (0, 0)]
+    bars = dict(zip("abcdefg", [*pairwise(ends), ((0, 1), (1, 1))], strict=True))
+    display = Image.new("L", (230, 90))
+    for place, lit in enumerate(["acdefg", "acdfg", "abcdfg", "abcdef"]):
+        for bar in lit:
+            start, end = np.array(bars[bar]) * 30 + (20 + 52 * place, 15)
+            inset = (end - start) / 8
+            ImageDraw.Draw(display).line([*start + inset, *end - inset], 255, 6)
+    assert text_of(scan(np.asarray(display) / 255)) == "6590"
+
+
+@pytest.mark.parametrize(("dark", "faint"), [(" 205", "-   "), ("20 5", "  . ")])
+def test_a_faint_sign_is_read_or_rejects_the_number(dark, faint):
+    inks = [writing(text, (200, 60), 44, "DejaVuSansMono") for text in (dark, faint)]
+    reading = lenet.read(scan(inks[0] + 0.25 * inks[1]))
+    assert reading.rejected or faint.strip() in reading.text
 
 
 def test_a_solid_disc_is_rejected():

@@ -24,7 +24,7 @@ COMPLETE = (
     *(f"DejaVuSerif{style}" for style in ("", "-Bold", "-Italic")),
     *(f"STIXGeneral{style}" for style in ("", "Bol", "Italic", "BolIta")),
 )
-FONTS = (*COMPLETE, *SANS, "cmr10", "cmss10", "cmss10", "cmtt10", "cmb10", "cmti10", *[None] * 3)
+FONTS = (*COMPLETE, *SANS, "cmr10", "cmss10", "cmss10", "cmtt10", "cmb10", *[None] * 3)
 
 
 def from_mnist(digit: str, rng: Generator, thinned: bool) -> np.ndarray:

@@ -143,6 +143,7 @@ class Machine:
         self.width, self.gap = rng.uniform(0.6, 1.15), rng.uniform(0.04, 0.3)
         self.slant, self.pen = rng.normal(0, 0.04), 0.0
         self.cell = pick((0, 0.6), rng)  # the least room that a digit takes
+        self.symbols = rng.uniform((0.7, 0.82), (1.2, 1.05))  # typefaces differ most in their size
         if kind == "dots":
             self.font = pick(("DejaVuSans", "DejaVuSansMono", "cmtt10", None), rng)
             self.rows = rng.integers(6, 11)
@@ -187,6 +188,8 @@ class Machine:
         has_it = in_every_font or self.font in glyphs.COMPLETE
         font = self.font if has_it else pick(glyphs.SANS, rng)
         glyph = glyphs.printed(character, font, thinned=bool(self.pen))
+        if character == "/" or not (character.isalnum() or character in forms.SIGNS):
+            glyph = glyph * self.symbols
         if self.kind != "dots":
             return glyph
         dots = ((glyph - (glyph[:, 0].min(), 0.05)) * self.rows / 0.9).round()

@@ -18,8 +18,8 @@ from lenet.models.swept import OTHER
 SIDE = 28  # rows that a character's picture is scaled to
 DROP = 4  # rows by which it may lie lower than another
 LONGEST = 7  # characters in a composed line
-MACHINES = ["type"] * 13 + ["dots", "segments"] * 2 + ["segments"]
-KINDS = ["hand"] * 58 + ["mnist"] * 23 + MACHINES + ["thing"]  # of every 100 lines
+MACHINES = ["type"] * 15 + ["dots", "segments"] * 2 + ["segments"]
+KINDS = ["hand"] * 53 + ["mnist"] * 26 + MACHINES + ["thing"]  # of every 100 lines
 
 
 def any_line(rng: Generator) -> tuple[Image.Image, str]:
@@ -70,13 +70,14 @@ def composed(pictures: np.ndarray, rng: Generator) -> tuple[Image.Image, np.ndar
     """Some of these light-on-black pictures side by side in dark ink, and their numbers."""
     chosen = rng.integers(len(pictures), size=rng.integers(1, LONGEST + 1) * (rng.random() > 0.01))
     touching, widest = rng.choice([0, 0.4, 0.8, 1]), rng.integers(5, 13)
-    margin, inks, gaps = rng.integers(1, 12), [], []
+    margin, inks, gaps = int(rng.integers(1, 12)), [], []
     for number in chosen:
-        top = rng.integers(DROP + 1)
+        top = int(rng.integers(DROP + 1))
         inks.append(np.pad(_trimmed(pictures[number]), [(top, DROP - top), (0, 0)]))
-        gaps.append(rng.integers(-1, 1) if rng.random() < touching else rng.integers(1, widest))
+        gaps.append(int(rng.integers(*(-1, 1) if rng.random() < touching else (1, widest))))
     line = side_by_side(inks, gaps) if inks else np.zeros((SIDE + DROP, 0), np.uint8)
-    return Image.fromarray(255 - np.pad(line, [(0, 0), (margin, rng.integers(1, 12))])), chosen
+    margins = margin, int(rng.integers(1, 12))
+    return Image.fromarray(255 - np.pad(line, [(0, 0), margins])), chosen
 
 
 def side_by_side(inks: Sequence[np.ndarray], gaps: Sequence[int]) -> np.ndarray:

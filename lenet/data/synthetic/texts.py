@@ -23,10 +23,13 @@ NUMBERS = {
     0.3: ".N N=N 9/9/N -",
 }
 OTHERS = {3: "$N N$ N$N", 2: "a $", 1: "A (N)", 0.5: "a_N N_a AN $N.99 9$9 N.9$"}
+# By hand a bare stroke is mostly a 1. It takes many examples to learn that in print it never is.
+PRINTED_NUMBERS = NUMBERS | {6: "N/N 9/9 99/99/N"}
+PRINTED_OTHERS = OTHERS | {0.7: r"(N) (N.9) [N] {N} N(N N)N N( )N N|N N\N N\9 \N N\ N^9 ^N N! N'"}
 ENDINGS = (".", ".", ".", ".-", ".-", "-", "-", ",-", "=", ".=", ",")
 # Those that are like no digit by hand, and those that only print tells from digits and dirt.
 BY_HAND = "acdefhkmnprtuvwxyABCDEFHKLMNRTUVWXY&@?" + 2 * "#$$%%€£*<>^×"
-IN_PRINT = "bgijqszGJPQSZ" + 2 * "!\"'()[]{}\\;_~°±÷¥¢§²³½¼µ*^$&?"
+IN_PRINT = "bgijqszGJPQSZ" + 2 * "!\"'`()[]{}\\;_~°±÷¥¢§²³½¼µ*^$&?"
 
 
 def any_text(rng: Generator, printed: bool, others: float) -> str:
@@ -34,9 +37,7 @@ def any_text(rng: Generator, printed: bool, others: float) -> str:
     if not printed and rng.random() < 0.035:
         shape = pick(("", "", "", "", SCRIBBLE, BLOT, f"N{SCRIBBLE}", f"{SCRIBBLE}N"), rng)
     else:
-        shape = pick(_OTHERS if rng.random() < others else _NUMBERS, rng)
-    if printed and shape == "(N)":
-        shape = pick(("(N)", "(N)", "(N.99)", "[N]", "(N)_N", "N)"), rng)
+        shape = pick((_OTHERS if rng.random() < others else _NUMBERS)[printed], rng)
     text = "".join(_filled(slot, BY_HAND + IN_PRINT * printed, rng) for slot in shape)
     closed = text[-1:].isdigit() and rng.random() < (0.04 if printed else 0.16)
     return text + pick(ENDINGS, rng) if closed else text
@@ -52,7 +53,8 @@ def _weighted(shapes: dict[float, str]) -> list[str]:
     return [shape for weight, some in shapes.items() for shape in some.split() * round(10 * weight)]
 
 
-_NUMBERS, _OTHERS = _weighted(NUMBERS), _weighted(OTHERS)
+_NUMBERS = _weighted(NUMBERS), _weighted(PRINTED_NUMBERS)
+_OTHERS = _weighted(OTHERS), _weighted(PRINTED_OTHERS)
 
 
 def _filled(slot: str, symbols: str, rng: Generator) -> str:
