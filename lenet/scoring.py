@@ -91,11 +91,15 @@ def calibrate(penalties: Tensor) -> dict[str, float]:
 @torch.no_grad()
 def sweeps_of(network: Swept, strips: Tensor) -> list[tuple[np.ndarray, ...]]:
     """uint8 (N, 1, 32, width) → each strip's probabilities at each of the network's stretches."""
-    x, sweeps = brighten(strips.to(network.example(0)), network.retina), []
+    x = strips.to(network.example(0))
+    widths = [round(stretch * x.shape[3]) for stretch in network.stretches]
+    # As one batch, with paper after the narrower views: on one line, a pass is mostly overhead.
+    views = [F.interpolate(x, (HEIGHT, width), mode="bilinear") for width in widths]
+    batch = torch.cat([F.pad(view, (0, max(widths) - view.shape[3])) for view in views])
     with evaluating(network):
-        for stretch in network.stretches:
-            view = F.interpolate(x, (HEIGHT, round(stretch * x.shape[3])), mode="bilinear")
-            sweeps.append((-network(view).cpu().double()).softmax(2).numpy())
+        found = (-network(brighten(batch, network.retina)).cpu().double()).softmax(2)
+    parts = zip(found.split(len(x)), widths, strict=True)
+    sweeps = [part[:, : width // network.stride].numpy() for part, width in parts]
     return list(zip(*sweeps, strict=True))
 
 
@@ -104,7 +108,7 @@ def read_strips(network: Swept, strips: Strips) -> list[Text]:
     widths, texts = strips.widths.cpu(), dict[int, Text]()
     for width in widths.unique().tolist():
         alike = (widths == width).nonzero()[:, 0]
-        for batch in alike.split(PIXELS_AT_ONCE // (HEIGHT * width) or 1):
+        for batch in alike.split(PIXELS_AT_ONCE // (HEIGHT * width * len(network.stretches)) or 1):
             sweeps = sweeps_of(network, strips[batch].pictures(width))
             texts.update(zip(batch.tolist(), (likeliest(own)[0] for own in sweeps), strict=True))
     return [texts[n] for n in range(len(strips))]

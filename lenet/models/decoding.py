@@ -13,7 +13,7 @@ import numpy as np
 
 BEAM = 12  # beginnings kept at each position, so none with a probability above 1/12 is lost
 FEWEST = 3  # that are kept however unlikely, so that even a plain text has runners-up
-NEGLIGIBLE = 1e-4  # a probability that is not followed, beside that of the best
+NEGLIGIBLE = 1e-3  # a probability that is not followed, beside that of the best
 
 Spelling = tuple[int, ...]  # class numbers
 

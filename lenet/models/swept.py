@@ -40,7 +40,8 @@ class LineReader(Swept):
     """The bundled reader of lines. Each position sees 60 columns: about four characters."""
 
     retina = Retina(plane=32, box=32, background=0.0, ink=1.0)  # padding with zeros adds paper
-    stretches = 1, 0.8, 1.25  # crowded writing is read better wider, and sprawling writing narrower
+    # Crowded writing is read better wider, and sprawling writing narrower.
+    stretches = 1, 0.7, 0.85, 1.2, 1.4
 
     def __init__(self, classes: Sequence[str] = LINE_CLASSES) -> None:
         super().__init__(classes)

@@ -124,8 +124,8 @@ def _on_lines(recipe: Recipe, model: Module | None, data: Any, own: OwnCode) -> 
     network = _seeded(recipe, model, tuple(dict.fromkeys([*known, *lines.classes])))
     if earlier and model is None and earlier["layers"]["type"] == recipe.model == "LineReader":
         # Its layers differ between releases. Only the output depends on this run's classes.
-        layers: dict[str, Any] = build(earlier["layers"])._modules
-        network._modules = layers | {"output": network.output}
+        layers = dict(build(earlier["layers"]).named_children())
+        network._modules = layers | {"output": network.get_submodule("output")}
     if unknown := [name for name in lines.classes if name not in network.classes]:
         raise LenetError(
             f"this {name_of(network)} has no class for {unknown[0]!r} of {source}; "

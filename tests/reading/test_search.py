@@ -30,6 +30,9 @@ class Scripted(Swept):
         self.thresholds = {"confidence": 0.8}
 
     def forward(self, x):
+        return torch.cat([self.next_sweep(x) for _ in x])
+
+    def next_sweep(self, x):
         script = self.scripts.pop(0) if len(self.scripts) > 1 else self.scripts[0]
         script = [*script, *BLANK * (x.shape[3] // self.stride - len(script))]
         chances = [{place: 1} if isinstance(place, str) else place for place in script]
