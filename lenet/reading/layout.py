@@ -203,7 +203,10 @@ def _chained(boxes: np.ndarray) -> np.ndarray:
     heights, middles = boxes[:, 3] - boxes[:, 1], boxes[:, 0] + boxes[:, 2]
     level = -down > 0.35 * np.minimum(heights, heights[:, None])
     np.fill_diagonal(level, False)
-    links = level & (across < 0)
+    # An upright bar that nearly meets another mark is part of it, like a display's segment.
+    bar = 2.5 * (boxes[:, 2] - boxes[:, 0]) < heights
+    meets = (bar | bar[:, None]) & (down < 0.3 * np.minimum(heights, heights[:, None]))
+    links = (level | meets) & (across < 0)
     for side in (middles < middles[:, None], middles > middles[:, None]):
         fits = level & side & (heights > 0.5 * heights[:, None])
         nearest = np.where(fits, across, np.inf).argmin(1)

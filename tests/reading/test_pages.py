@@ -59,16 +59,19 @@ def test_a_printed_symbol_is_not_accepted_as_a_digit(text, font):
     assert lenet.read(scan(writing(text, (200, 70), 44, font))).rejected
 
 
-def test_a_seven_segment_display():
+@pytest.mark.parametrize(
+    ("lights", "text"), [("acdefg acdfg abcdfg abcdef", "6590"), ("abc bc", "71")]
+)
+def test_a_seven_segment_display(lights, text):
     ends = [(0, 0), (1, 0), (1, 1), (1, 2), (0, 2), (0, 1), (0, 0)]
     bars = dict(zip("abcdefg", [*pairwise(ends), ((0, 1), (1, 1))], strict=True))
     display = Image.new("L", (230, 90))
-    for place, lit in enumerate(["acdefg", "acdfg", "abcdfg", "abcdef"]):
+    for place, lit in enumerate(lights.split()):
         for bar in lit:
             start, end = np.array(bars[bar]) * 30 + (20 + 52 * place, 15)
-            inset = (end - start) / 8
+            inset = (end - start) / 9
             ImageDraw.Draw(display).line([*start + inset, *end - inset], 255, 6)
-    assert text_of(scan(np.asarray(display) / 255)) == "6590"
+    assert text_of(scan(np.asarray(display) / 255)) == text
 
 
 @pytest.mark.parametrize(("dark", "faint"), [(" 205", "-   "), ("20 5", "  . ")])
