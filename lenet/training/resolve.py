@@ -41,13 +41,13 @@ MNIST_SIDE = 28  # of the pictures that the recipes' distortions were chosen for
 # A step's time goes with the width of its lines, so a run's length is counted in their columns.
 COLUMNS, MOST_EPOCHS = 5_000_000, 25
 FROM_SCRATCH = 4  # times as long, without weights to start from
+TUNING_RATE = 0.0025  # from weights that read already; from scratch, the recipe's own
 VALIDATION_SHARE, VALIDATION_LINES = 0.15, 1000  # at most
 TUNING: dict[str, Any] = {
     "distortion": Distortion(shift=2.5, scale=0.15, squeeze=0.15, shear=0.4, rotate=4, elastic=2.2),
     "fade": 0.5,
     "non_characters": 0.15,  # for weights that have learnt to reject letters
     "optimizer": "muon",
-    "lr": 0.005,
     "weight_decay": 0.05,
     "batch_size": 32,
 }
@@ -118,6 +118,7 @@ def tuned(recipe: Recipe, lines: LineSet) -> Recipe:
     recipe = recipe.unless_chosen(
         **TUNING, lines=recipe.limit or math.ceil(COLUMNS / lines.width / 2)
     )
+    recipe = recipe.unless_chosen(lr=TUNING_RATE) if recipe.init else recipe
     offered = recipe.lines if (offered := lines.available(0)) == math.inf else offered
     recipe = recipe.unless_chosen(
         validation=min(VALIDATION_SHARE, VALIDATION_LINES / max(1, offered))
