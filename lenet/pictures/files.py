@@ -99,7 +99,7 @@ def _explained(name: str) -> Iterator[None]:
             raise LenetError(f"{printable(name)}: {error.strerror}; check the path") from error
         raise LenetError(
             f"{printable(name)} is damaged or is no picture; "
-            "give a PNG, JPEG, HEIC, WebP, TIFF, BMP, GIF or PGM"
+            "give a PNG, JPEG, HEIC, WebP, TIFF, BMP, GIF, PGM or PPM"
         ) from error
 
 
