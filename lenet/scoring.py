@@ -104,7 +104,7 @@ def sweeps_of(network: Swept, strips: Tensor) -> list[tuple[np.ndarray, ...]]:
 
 
 def read_strips(network: Swept, strips: Strips) -> list[Text]:
-    """Only strips of one width share a batch, since padding would change the last positions."""
+    """Only strips of one width share a batch, so that none is padded for another's sake."""
     widths, texts = strips.widths.cpu(), dict[int, Text]()
     for width in widths.unique().tolist():
         alike = (widths == width).nonzero()[:, 0]

@@ -201,11 +201,12 @@ def _chained(boxes: np.ndarray) -> np.ndarray:
     """Link each mark to the nearest one level with it on either side, so that a line may bend."""
     across, down = _gaps(boxes)
     heights, middles = boxes[:, 3] - boxes[:, 1], boxes[:, 0] + boxes[:, 2]
-    level = -down > 0.35 * np.minimum(heights, heights[:, None])
+    shorter = np.minimum(heights, heights[:, None])
+    level = -down > 0.35 * shorter
     np.fill_diagonal(level, False)
     # An upright bar that nearly meets another mark is part of it, like a display's segment.
     bar = 2.5 * (boxes[:, 2] - boxes[:, 0]) < heights
-    meets = (bar | bar[:, None]) & (down < 0.3 * np.minimum(heights, heights[:, None]))
+    meets = (bar | bar[:, None]) & (down < 0.3 * shorter)
     links = (level | meets) & (across < 0)
     for side in (middles < middles[:, None], middles > middles[:, None]):
         fits = level & side & (heights > 0.5 * heights[:, None])

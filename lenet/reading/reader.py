@@ -89,9 +89,8 @@ def _may_be(digit: Line, lines: list[Line], picture: Image.Image) -> bool:
     if not lines:  # the line network takes a plain 1 for a frame, but no frame is in the middle
         return abs(left + right - picture.width) < 0.4 * picture.width and _marks_in(picture) <= 3
     if lines[1:]:  # the halves of a broken digit, unless they make a column
-        return all(line.reason != PASSED_OVER for line in lines) and bottom - top < 2 * (
-            right - left
-        )
+        missed = any(line.reason == PASSED_OVER for line in lines)
+        return not missed and bottom - top < 2 * (right - left)
     (line,) = lines
     if line.text[1:] and line.text[0] in ".,-":  # LeNet-5 is shown no specks, and .5 is not 5
         return False

@@ -48,11 +48,8 @@ def form_of(
     """The data set, with its files decoded unless their ink is to be found."""
     if wanted == "characters":
         return dataset, Form(True, True)
-    is_own, measured, reason = (
-        isinstance(network, Wrapper),
-        cache(lambda: compared(dataset.train)),
-        "",
-    )
+    is_own, reason = isinstance(network, Wrapper), ""
+    measured = cache(lambda: compared(dataset.train))
     sizes = {shape[1:] for samples in dataset.splits() for shape in set(samples.shapes())}
     if earlier:
         known = earlier.retina

@@ -77,10 +77,7 @@ def _read_idx(folder: Path, files: list[Path], request: Request) -> list[Part]:
     found, notes = sorted(names), []
     by_class = [file for file in found if names[file] == "emnistbyclass"]
     if len(found) > 1 and by_class and all(name.startswith("emnist") for name in names.values()):
-        found, notes = (
-            by_class,
-            ["Reading EMNIST ByClass; for another split, give a file of it"],
-        )
+        found, notes = by_class, ["Reading EMNIST ByClass; for another split, give a file of it"]
     if len(found) > 1:
         examples = " or ".join(map(str, found[:3]))
         raise LenetError(f"{folder} holds {len(found)} data sets; give a file of one: {examples}")

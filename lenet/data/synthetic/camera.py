@@ -28,9 +28,7 @@ def photographed(darkness: np.ndarray, pen: float, dirt: float, rng: Generator) 
     dark = np.asarray(picture.resize((size[0], size[1]), Image.Resampling.BILINEAR), np.float32)
     dark /= INK
     if clean:
-        if (
-            digit > 18 and pen > 0.07 and rng.random() < 0.3
-        ):  # in black and white, but for faint signs
+        if digit > 18 and pen > 0.07 and rng.random() < 0.3:  # black and white, but for faint signs
             dark = np.where(ndimage.maximum_filter(dark, 3) > 0.5, dark > 0.4, dark)
         return Image.fromarray((255 - 255 * dark.clip(0, 1)).astype(np.uint8))
 

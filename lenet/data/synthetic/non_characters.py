@@ -16,13 +16,12 @@ from lenet.data.measures import ink_extent
 from lenet.data.retina import boxed
 from lenet.data.synthetic import forms, glyphs, pen
 from lenet.data.synthetic.lines import side_by_side
+from lenet.data.synthetic.page import UNIT
 from lenet.functional import NO_CHARACTER
 from lenet.models import Retina
 from lenet.pictures.marks import cropped
 from lenet.pictures.normalise import SIDE, normalised
 from lenet.pictures.paper import resized
-
-UNIT = 40  # pixels in the height of what the pen draws
 
 
 def synthesise(real: Samples, classes: Sequence[str], count: int, seed: int) -> Samples:
