@@ -19,10 +19,10 @@ from lenet.data.retina import from_ink, present
 from lenet.data.sources import open_dataset
 from lenet.errors import LenetError
 from lenet.files import write_atomically
-from lenet.kernels.report import undone
 from lenet.models import Network, Swept
 from lenet.models.network import evaluating
 from lenet.models.wrapper import name_of, trained
+from lenet.modules import restoring
 from lenet.user_code import own_line
 
 OPSET = 18
@@ -30,7 +30,7 @@ OPSET = 18
 
 def exported_program(model: Module) -> torch.export.ExportedProgram:
     """`torch.export`, on the CPU and with a free batch size, and width if it is swept."""
-    with undone(network := trained(model), torch.device("cpu")):
+    with restoring(network := trained(model), torch.device("cpu")):
         x, free = network.cpu().float().eval().example(), {0: torch.export.Dim("batch")}
         if isinstance(network, Swept):
             x, free[3] = x.repeat(1, 1, 1, 3), torch.export.Dim.DYNAMIC

@@ -15,7 +15,7 @@ import torch
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from lenet.kernels import clock
+from lenet import clock
 from lenet.kernels.cache import Entry
 from lenet.kernels.memory import Pointer, Record
 from lenet.kernels.stage import Stage

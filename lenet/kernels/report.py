@@ -1,20 +1,19 @@
 """`explain`: which layers of a model run as kernels, and why the rest do not."""
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from lenet.kernels import obstacles
 from lenet.kernels.layer import Label, Layer
-from lenet.kernels.twin import has_layers, plain, twin_of
+from lenet.kernels.twin import has_layers, twin_of
 from lenet.kernels.witness import Witness
+from lenet.modules import original, restoring
 
 UNCAPTURED = "torch could not capture the code that calls it"
 
@@ -58,14 +57,14 @@ def explain(model: nn.Module, x: Tensor, *args: Any, **kwargs: Any) -> Report:
     The size of the batch does not matter: each row says from which size it is fused.
     Gradients are checked too, unless grad mode is off.
     """
-    model = plain(model)
+    model = original(model)
     recorder = Recorder(model)
 
     def run(network: nn.Module) -> None:
         given, named = tree_map_only(Tensor, Tensor.clone, ((x, *args), kwargs))
         network(*given, **named)
 
-    with undone(model, x.device):
+    with restoring(model, x.device):
         with _calls_of_layers(model) as ran:
             run(model)
         recorder.unfused(model, obstacles.in_module(model))
@@ -95,7 +94,7 @@ def _calls_of_layers(model: nn.Module) -> Iterator[list[nn.Module]]:
         ran.append(layer)
         return run(*args, **kwargs)
 
-    layers = [plain(module) for module in model.modules() if not has_layers(module)]
+    layers = [original(module) for module in model.modules() if not has_layers(module)]
     for layer in layers:  # a scripted layer takes no hook
         vars(layer)["_call_impl"] = partial(call, layer, layer._call_impl)
     yield ran
@@ -127,31 +126,3 @@ class Recorder(Witness):
 
     def differs(self, layers: Sequence[Layer], what: str) -> None:
         self.difference = self.difference or self.describe(layers, what)
-
-
-@contextmanager
-def undone(model: nn.Module, device: torch.device) -> Iterator[None]:
-    """The model runs on copies of its tensors. Its attributes and the generators are restored."""
-    modules = [plain(module) for module in model.modules()]
-    kinds = [type(module) for module in modules]  # a lazy layer changes its class
-    attributes = [vars(module) for module in modules]
-    dicts = attributes + [v for own in attributes for v in own.values() if isinstance(v, dict)]
-    lists = [v for own in attributes for v in own.values() if isinstance(v, list)]
-    contents = [list(d.items()) for d in dicts], [list(items) for items in lists]
-    try:
-        copies: dict[int, Any] = {}
-        with torch.inference_mode(False):
-            for holder, items in zip(dicts, contents[0], strict=True):
-                for name, value in items:
-                    if isinstance(value, Tensor) and value.is_leaf:
-                        holder[name] = copy.deepcopy(value, copies)
-        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-            yield
-    finally:
-        for module, kind in zip(modules, kinds, strict=True):
-            module.__class__ = kind
-        for holder, items in zip(dicts, contents[0], strict=True):
-            holder.clear()
-            holder.update(dict(items))
-        for sequence, elements in zip(lists, contents[1], strict=True):
-            sequence[:] = elements

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from lenet.kernels import obstacles
 from lenet.kernels.witness import Witness
+from lenet.modules import StandIn, original
 from lenet.nn.sequence import is_chain
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -34,7 +35,7 @@ def accelerate(model: Model) -> Model:
 
 def twin_of(module: Any, witness: Witness) -> Any:
     """The module itself, if it is a single layer."""
-    module = plain(module)
+    module = original(module)
     if not has_layers(module):
         return module
     twin: Any = object.__new__(_twin_class(module.__class__))
@@ -42,11 +43,6 @@ def twin_of(module: Any, witness: Witness) -> Any:
     object.__setattr__(twin, "_twin_model", module)
     object.__setattr__(twin, "_twin_forward", Forward(witness))
     return twin
-
-
-def plain(thing: Any) -> Any:
-    """The model of a twin. Anything else is returned as it is."""
-    return thing._twin_model if isinstance(thing, Twin) else thing
 
 
 def has_layers(module: nn.Module) -> bool:
@@ -114,9 +110,8 @@ def _unnest(chain: Iterable[nn.Module]) -> list[nn.Module]:
     return layers
 
 
-class Twin:
+class Twin(StandIn):
     __slots__ = ()
-    _twin_model: Any
     _twin_kind: Any
     _twin_forward: Forward
 
@@ -146,7 +141,7 @@ class Twin:
 
     # Hooks are handed the twin, and often look it up in a dict of the model's modules.
     def __eq__(self, other: object) -> bool:
-        return bool(self._twin_model == plain(other))
+        return bool(self._twin_model == original(other))
 
     def __hash__(self) -> int:
         return hash(self._twin_model)

@@ -21,13 +21,13 @@ from torch.nn import Module
 
 from lenet.errors import LenetError, one_line, printable
 from lenet.files import write_atomically
-from lenet.kernels.report import undone
 from lenet.models.blueprint import OWN, NeedsCode, blueprint_of, build, difference, without_numpy
 from lenet.models.construction import construct
 from lenet.models.migration import from_format_1, from_format_2
 from lenet.models.network import Network
 from lenet.models.objective import Objective
 from lenet.models.wrapper import name_of, record_of, take_record, trained, unwrapped, wrapped
+from lenet.modules import restoring
 from lenet.wording import ON_COMMAND_LINE
 
 FORMAT = 3
@@ -152,7 +152,7 @@ def _fill_supplied(model: Module, description: dict[str, Any], path: Path) -> Ne
 
     That is tried on copies of its tensors, so one that is refused stays as it was.
     """
-    with undone(wrapped(model), torch.device("cpu")):
+    with restoring(wrapped(model), torch.device("cpu")):
         try:
             # First, since lazy layers take their sizes and their classes from a pass.
             alike = _answers_alike(_fill(model, description), description["outputs"])
@@ -192,7 +192,7 @@ def _outputs(network: Network) -> Tensor | None:
     """
     if (device := network.example(0).device).type == "cpu":
         return network.penalties(network.trial())
-    with undone(network, device), suppress(RuntimeError):  # a forward may name its device
+    with restoring(network, device), suppress(RuntimeError):  # a forward may name its device
         return network.cpu().penalties(network.trial())
     return None
 

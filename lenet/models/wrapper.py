@@ -6,8 +6,8 @@ from typing import Any
 from torch import nn
 
 from lenet.errors import LenetError
-from lenet.kernels.twin import plain
 from lenet.models.network import Network, Retina
+from lenet.modules import original
 
 RECORD = "lenet_record"  # the one attribute that we add to a user's Module: plain data
 
@@ -34,7 +34,7 @@ def wrapped(model: nn.Module) -> Network:
     """The model as a Network. One that lenet has not trained or loaded has no classes yet."""
     if not isinstance(model, nn.Module):
         raise LenetError(f"the model is a {type(model).__name__}; give an instance of an nn.Module")
-    model = plain(model)  # of an accelerated twin, whose layers a run accelerates itself
+    model = original(model)  # of an accelerated twin, whose layers a run accelerates itself
     if isinstance(model, Network):
         return model
     network = Wrapper(model)

@@ -16,8 +16,8 @@ from torch.nn import Module
 
 from lenet.backends import Step
 from lenet.errors import LenetError, one_line
-from lenet.kernels.report import undone
 from lenet.models.wrapper import unwrapped
+from lenet.modules import restoring
 from lenet.training.rehearsal import chance_in
 from lenet.wording import setting
 
@@ -77,7 +77,7 @@ def both_passes(step: Step, x: Tensor, labels: Tensor, visit: Visit) -> None:
         last.append(name)
         return δ
 
-    with undone(network, x.device), ExitStack() as hooks:
+    with restoring(network, x.device), ExitStack() as hooks:
         network.to(x.device).eval().zero_grad()
         layers = {
             f"{path or 'the network'} ({type(layer).__name__})": layer

@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from lenet.errors import LenetError
-from lenet.kernels.report import undone
 from lenet.models import Network
 from lenet.models.objective import Objective
 from lenet.models.wrapper import name_of
+from lenet.modules import restoring
 from lenet.scoring import scores_of
 from lenet.user_code import own_line
 
@@ -22,7 +22,7 @@ from lenet.user_code import own_line
 def try_forward(network: Network) -> None:
     """As training calls it, and then as `predict` does, so that neither fails later."""
     x = network.example()
-    with undone(network, x.device):
+    with restoring(network, x.device):
         scores_of(network.train(), x)
         scores_of(network.eval(), network.example(1))
 
@@ -32,7 +32,7 @@ def try_loss_on_distances(network: Network, loss: Callable[[Tensor, Tensor], Ten
     """A loss for logits would teach RBF units to give the right class the worst score."""
     scores = network.example(0).new_ones(2, len(network.classes)).requires_grad_()
     labels = torch.arange(2, device=scores.device)
-    with undone(loss if isinstance(loss, torch.nn.Module) else network, scores.device):
+    with restoring(loss if isinstance(loss, torch.nn.Module) else network, scores.device):
         (δ,) = torch.autograd.grad(Objective(loss)(scores, labels), scores)
     if δ.trace() < 0:
         raise LenetError(

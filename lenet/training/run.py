@@ -18,11 +18,11 @@ from lenet.backends import Backend, Step
 from lenet.data.dataset import Samples
 from lenet.errors import LenetError
 from lenet.generators import keeping_generators
-from lenet.kernels.report import undone
 from lenet.models import Network, checkpoint
 from lenet.models.migration import states_before_format_3
 from lenet.models.objective import Objective
 from lenet.models.wrapper import name_of, unwrapped
+from lenet.modules import restoring
 from lenet.training import setup, trial
 from lenet.training.batches import Batch
 from lenet.training.boosting import boost
@@ -141,7 +141,7 @@ class Run:
         refuse_changes(recipe, training["plain"], path.parent, asked or {})
         own.require_as_before(recipe, training["states"])
         own.check_model(model)
-        with undone(model, trial.CPU) if isinstance(model, Module) else nullcontext():
+        with restoring(model, trial.CPU) if isinstance(model, Module) else nullcontext():
             network = checkpoint.read(path, model)[0]
             found = setup.reopen(network, recipe, data, training["fingerprint"], path.parent)
         if isinstance(model, Module):  # only now, when nothing is left to refuse

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from lenet import clock
 from lenet.errors import LenetError
-from lenet.kernels import clock
 from lenet.training.batches import Batch
 from lenet.wording import setting
 

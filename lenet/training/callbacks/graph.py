@@ -3,16 +3,16 @@
 import torch
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
-from lenet.kernels.report import undone
 from lenet.models import Network
 from lenet.models.tracing import Call, trace
+from lenet.modules import restoring
 
 
 @torch.no_grad()
 def graph_of(network: Network) -> GraphDef:
     graph, x = GraphDef(), network.example()
     graph.versions.producer = 22  # TensorBoard takes an earlier version for an error
-    with undone(network, x.device):
+    with restoring(network, x.device):
         calls, y = trace(network, x)
     use = 1 + sum(call.path == "scores" for call in calls)
     for call in [*calls, Call("scores", use, "Output", None, calls[-1:], y, rearranges=True)]:

@@ -1,0 +1,51 @@
+"""Handling any Module: finding the model behind a twin, and running one without changing it."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lenet.generators import keeping_generators
+
+
+class StandIn:
+    """A second object with the state of a model, such as the twin that `accelerate` makes."""
+
+    __slots__ = ()
+    _twin_model: Any
+
+
+def original(thing: Any) -> Any:
+    """The model of a twin. Anything else is returned as it is."""
+    return thing._twin_model if isinstance(thing, StandIn) else thing
+
+
+@contextmanager
+def restoring(model: nn.Module, device: torch.device) -> Iterator[None]:
+    """The model runs on copies of its tensors. Its attributes and the generators are restored."""
+    modules = [original(module) for module in model.modules()]
+    classes = [type(module) for module in modules]  # a lazy layer changes its class
+    attributes = [vars(module) for module in modules]
+    values = [value for own in attributes for value in own.values()]
+    dicts = [(d, dict(d)) for d in attributes + values if isinstance(d, dict)]
+    lists = [(items, list(items)) for items in values if isinstance(items, list)]
+    try:
+        copies: dict[int, Any] = {}
+        with torch.inference_mode(False):
+            for holder, before in dicts:
+                for name, value in before.items():
+                    if isinstance(value, Tensor) and value.is_leaf:
+                        holder[name] = copy.deepcopy(value, copies)
+        with keeping_generators(device):
+            yield
+    finally:
+        for module, kind in zip(modules, classes, strict=True):
+            module.__class__ = kind
+        for holder, before in dicts:
+            holder.clear()
+            holder.update(before)
+        for items, elements in lists:
+            items[:] = elements
