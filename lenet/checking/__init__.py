@@ -4,7 +4,7 @@ check.py, report.py              `gradcheck`: every check in its order, and the 
 calls.py, trial.py, vectors.py   anyone's code: its arguments, its two passes, and flat vectors
 differences.py, reference.py     the true gradient, found in two ways; truth.py is what both give
 verdict.py                       the claimed gradient against the truth
-causes.py, mistakes/             what went wrong: in any layer, and in one of ours
+causes.py                        what went wrong, as far as the numbers show it
 uses.py, second.py               frozen inputs, layouts, jvp, vmap and so on; second derivatives
 loading.py                       a Function and its examples, from the user's file
 cases.py, stock.py, measure.py   our own Functions, against torch's operations

@@ -28,18 +28,6 @@ def isolated(device: str = "cpu") -> Iterator[None]:
 
 
 @contextmanager
-def in_float64() -> Iterator[None]:
-    """The same, and new tensors are float64."""
-    dtype = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float64)
-    try:
-        with isolated():
-            yield
-    finally:
-        torch.set_default_dtype(dtype)
-
-
-@contextmanager
 def importing_from(folder: Path) -> Iterator[None]:
     """A file may import the modules beside it, as under `python FILE.py`."""
     search_path = sys.path[:]

@@ -1,6 +1,6 @@
 """One of our own cases: how far it is from torch's operation and from finite differences."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +15,13 @@ from lenet.checking.reference import Reference
 from lenet.checking.report import SECOND_ORDER, Row, failures, table
 from lenet.checking.trial import Trial
 from lenet.checking.vectors import FLOAT64
-from lenet.checking.verdict import judge
+from lenet.checking.verdict import KnownMistakes, judge
 from lenet.errors import LenetError
 
 ROUNDING = 1e-11  # the largest difference from torch that passes
 COLUMNS = ("forward", "backward", "differences", "second order")
+
+MistakesOf = Callable[[Any, Trial], KnownMistakes]  # takes a Function, and a trial of it
 
 
 class Errors(NamedTuple):
@@ -45,10 +47,10 @@ def measure(case: Case) -> Errors:
 
 
 @isolated()
-def diagnose(case: Case) -> list[str]:
+def diagnose(case: Case, mistakes_of: MistakesOf) -> list[str]:
     """Lines that name each wrong gradient and its cause, in the Functions behind the case."""
     try:
-        return table(_wrong_gradients(case) or _other_failures(case))
+        return table(_wrong_gradients(case, mistakes_of) or _other_failures(case))
     except LenetError as error:
         return [str(error)]
 
@@ -57,7 +59,7 @@ def differentiable(arguments: Sequence[Any]) -> list[Tensor]:
     return [a for a in arguments if isinstance(a, Tensor) and a.requires_grad]
 
 
-def _wrong_gradients(case: Case) -> list[Row]:
+def _wrong_gradients(case: Case, mistakes_of: MistakesOf) -> list[Row]:
     with applied_functions() as calls:
         ours = Trial(call_of(case.ours, case.example()))
     theirs, rows = Trial(call_of(case.stock, case.example())), []
@@ -67,7 +69,7 @@ def _wrong_gradients(case: Case) -> list[Row]:
         trial = Trial(call_of(function, arguments), first_output=True)
         is_whole = len(calls) == 1
         source = Reference(trial, [theirs], "torch") if is_whole else Differences(trial, trial.δ)
-        rows += judge(trial, source.truth, function)
+        rows += judge(trial, source.truth, mistakes_of(function, trial))
     return failures(rows)
 
 

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from lenet.checking import mistakes
 from lenet.checking.causes import Comparison, likely_cause, out_of_order, shape_cause
 from lenet.checking.report import FAILED, OK, Row, percent
 from lenet.checking.trial import Trial
@@ -21,23 +20,34 @@ Source = Callable[[int, Tensor], Truth]  # takes an input's position, and its cl
 CONSTANT = "if it is meant as a constant, set requires_grad on the example's other tensors"
 
 
-def judge(trial: Trial, source: Source, kind: Any = None) -> list[Row]:
-    """`kind` is the Function of ours that is being attempted, whose usual mistakes are known."""
+class KnownMistakes(Protocol):
+    """A table of the mistakes that are usual in the layer that is being checked."""
+
+    def giving(self, position: int, returned: list[Tensor], right: Tensor) -> str:
+        """The cause of the one that gives what was `returned` for each draw of δ, if one does."""
+
+    def raising(self, error: BaseException | None) -> tuple[int, str] | None:
+        """The input and the cause of the one on which torch raises `error`, with the same sizes."""
+
+
+def judge(trial: Trial, source: Source, known: KnownMistakes | None = None) -> list[Row]:
     try:
         returned = [trial.backward(draw) for draw in trial.δ]
     except LenetError as error:
-        if alike := mistakes.raising(kind, trial, trial.δ[0], error.__cause__):
+        if known and (alike := known.raising(error.__cause__)):
             i, cause = alike
             return [Row(label_of(trial, i), FAILED, str(error), cause, i, no_gradient=True)]
         raise
-    return [_judge(trial, i, [found[i] for found in returned], source, kind) for i in trial.asked]
+    return [_judge(trial, i, [found[i] for found in returned], source, known) for i in trial.asked]
 
 
 def label_of(trial: Trial, position: int) -> str:
     return f"{trial.names[position]} {tuple(trial.arguments[position].shape)}"
 
 
-def _judge(trial: Trial, position: int, returned: list[Any], source: Source, kind: Any) -> Row:
+def _judge(
+    trial: Trial, position: int, returned: list[Any], source: Source, known: KnownMistakes | None
+) -> Row:
     name, x = trial.names[position], trial.arguments[position]
     row = partial(Row, label_of(trial, position), position=position)
 
@@ -49,17 +59,19 @@ def _judge(trial: Trial, position: int, returned: list[Any], source: Source, kin
     if returned[0].is_complex() and not x.is_complex():
         return row(FAILED, f"d{name} is complex, but {name} is real", "return its real part")
     returned = [gradient.to_dense().to(x.dtype) for gradient in returned]
-    if not kind:  # autograd itself sums over the axes along which x could have been broadcast
+    if not known:  # autograd itself sums over the axes along which x could have been broadcast
         with suppress(RuntimeError):
             returned = [gradient.sum_to_size(x.shape) for gradient in returned]
     shapes = {gradient.shape for gradient in returned} - {x.shape}
     claimed = torch.stack([flat(torch.zeros_like(x) if shapes else g) for g in returned])
     truth = source(position, finite(claimed))
-    c = Comparison(trial, position, claimed, truth, is_ours=bool(kind))
-    known = partial(mistakes.giving, kind, trial, position, trial.δ, returned, truth.value)
+    c = Comparison(trial, position, claimed, truth, is_ours=bool(known))
+
+    def known_cause() -> str:
+        return known.giving(position, returned, truth.value) if known else ""
 
     for shape in shapes:
-        cause = out_of_order(c) or known() or shape_cause(shape, x.shape)
+        cause = out_of_order(c) or known_cause() or shape_cause(shape, x.shape)
         return row(FAILED, f"backward returns the shape {tuple(shape)}", cause)
     unknown = ~truth.slack.isfinite()  # one direction may leave the domain where another does not
     if unknown.any() if truth.directions is None else unknown.all():
@@ -69,10 +81,10 @@ def _judge(trial: Trial, position: int, returned: list[Any], source: Source, kin
     if truth.fits(claimed):
         return _agreement(c, partial(row, error=error))
     if missing:
-        cause = CONSTANT if len(trial.asked) > 1 and not kind else "look for a missing return"
+        cause = CONSTANT if len(trial.asked) > 1 and not known else "look for a missing return"
         return row(FAILED, f"backward returns None, but the output depends on {name}", cause)
     finding = truth.difference(f"d{name}", x, claimed)
-    return row(FAILED, finding, known() or likely_cause(c), error=error)
+    return row(FAILED, finding, known_cause() or likely_cause(c), error=error)
 
 
 def _agreement(c: Comparison, row: partial[Row]) -> Row:

@@ -66,6 +66,7 @@ def check_exercises(target: str, steps: str | None, add: list[str] | None, as_js
 def check_ours(layer: str | None) -> bool:
     from lenet.checking.cases import cases_of
     from lenet.checking.measure import COLUMNS, diagnose, measure
+    from lenet.exercises.mistakes import UsualMistakes
 
     cases, passes = cases_of(layer), 0
     print(f"{'largest error':36}" + "".join(f"{column:>14}" for column in COLUMNS))
@@ -80,7 +81,7 @@ def check_ours(layer: str | None) -> bool:
             if errors.passed:
                 passes += 1
                 continue
-        for line in diagnose(case):
+        for line in diagnose(case, UsualMistakes):
             print(f"    {line}")
     print(f"{passes} of {len(cases)} cases pass, in float64")
     return passes == len(cases)

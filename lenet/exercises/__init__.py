@@ -5,6 +5,7 @@ sheets.py, source.py       the files that a student gets, cut from our source or
 marks.py, worker.py        marking a folder, in a process of its own
 marking.py                 marking one step: a Function
 networks.py, graphs.py     and those of plain functions, which answers.py loads
+mistakes/                  the usual mistakes in each step, which the checker is given to name
 by_hand.py                 refusing a backward pass that is borrowed or estimated
 stand_ins.py               our layers, running the student's Functions
 finale.py                  training on the student's engine, with no autograd

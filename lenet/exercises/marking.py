@@ -3,7 +3,7 @@
 import io
 import unicodedata
 from collections.abc import Iterator
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,13 @@ from torch import Tensor
 from lenet.checking.calls import call_of
 from lenet.checking.causes import is_gradient
 from lenet.checking.differences import Differences, drops_to_float32
-from lenet.checking.loading import examples_of, function_in, importing_from, in_float64
+from lenet.checking.loading import examples_of, function_in, importing_from, isolated
 from lenet.checking.reference import Reference
 from lenet.checking.report import Row, failures
 from lenet.checking.trial import Trial
 from lenet.checking.truth import truth_of
 from lenet.checking.vectors import FLOAT32, flat, size_of
-from lenet.checking.verdict import Source, judge
+from lenet.checking.verdict import KnownMistakes, Source, judge
 from lenet.errors import LenetError
 from lenet.exercises import networks
 from lenet.exercises.by_hand import Borrowed, ByHand, refuse_differences
@@ -37,6 +37,7 @@ from lenet.exercises.marks import (
     is_blank,
     listed,
 )
+from lenet.exercises.mistakes import UsualMistakes
 from lenet.exercises.sheets import tools_of
 from lenet.exercises.steps import Added, Step
 
@@ -77,6 +78,18 @@ def mark_step(step: Step | Added, folder: Path) -> Mark:
     return Mark(step.file, OK)
 
 
+@contextmanager
+def in_float64() -> Iterator[None]:
+    """New tensors are float64, autograd is on, and the caller's random numbers are kept."""
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with isolated():
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+
+
 def finished(function: Any, *arguments: Any) -> Any:
     """Applies a Function of ours, even while a student's stands in for it."""
     return super(function, function).apply(*arguments)
@@ -101,8 +114,9 @@ def _by_ours(step: Step, theirs: Any, arguments: Any, printed: Printed) -> Failu
     right = Trial(call_of(partial(finished, ours(step)), arguments), first_output=True)
     watch = partial(ByHand, tools_of(step))
     trial = Trial(call_of(theirs, arguments), first_output=True, watch=watch)
+    known = UsualMistakes(ours(step), trial)
     try:
-        wrong = _wrong(trial, right, Reference(trial, [right], "lenet").truth, ours(step))
+        wrong = _wrong(trial, right, Reference(trial, [right], "lenet").truth, known)
     except LenetError as error:
         if isinstance(error, Borrowed | Changed) or is_blank(error):
             raise
@@ -131,12 +145,14 @@ def _by_differences(theirs: Any, teachers: Any, arguments: Any) -> Failure | Non
     return Failure(findings, _causes(trial, wrong), {})
 
 
-def _wrong(trial: Trial, right: Trial, truth: Source, kind: Any = None) -> list[Row]:
+def _wrong(
+    trial: Trial, right: Trial, truth: Source, known: KnownMistakes | None = None
+) -> list[Row]:
     trial.precision = right.precision
     shapes = [[y.shape for y in each.outputs] for each in (trial, right)]
     if shapes[0] != shapes[1] or not trial.y.allclose(right.y):
         raise Changed("forward has been changed, and gives another output; put it back")
-    rows = judge(trial, truth, kind)
+    rows = judge(trial, truth, known)
     wrong = failures(rows)
     if all(row.error < 0.01 for row in wrong):  # an estimate is at least nearly right
 

@@ -11,11 +11,10 @@ import torch
 from torch import Tensor
 
 from lenet.backprop import lenet5, numerical, two_layers
-from lenet.checking import mistakes
 from lenet.checking.causes import shape_cause
 from lenet.checking.vectors import flat
 from lenet.errors import LenetError
-from lenet.exercises import graphs
+from lenet.exercises import graphs, mistakes
 from lenet.exercises.answers import Answer, agrees
 from lenet.exercises.by_hand import Borrowed, refuse_differences
 from lenet.exercises.examples import GRAPHS, LENET5, NUMERICAL, TWO_LAYERS, UPDATES

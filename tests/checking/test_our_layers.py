@@ -10,6 +10,7 @@ import torch
 from lenet.checking.cases import CASES, cases_of
 from lenet.checking.measure import diagnose
 from lenet.cli import main
+from lenet.exercises.mistakes import UsualMistakes
 from lenet.functional import convolution as conv
 from lenet.functional.batch_norm import BatchNorm
 from lenet.functional.losses.l2_penalty import L2Penalty
@@ -50,7 +51,9 @@ def test_one_layer_is_checked_alone(cli):
 
 
 def test_a_sound_layer_gets_no_diagnosis():
-    assert {case.name: lines for case in CASES[12::8] if (lines := diagnose(case))} == {}
+    assert {
+        case.name: lines for case in CASES[12::8] if (lines := diagnose(case, UsualMistakes))
+    } == {}
 
 
 def hidden_from_autograd(ctx, δ):
@@ -92,7 +95,7 @@ def negated(ctx, δ, backward=StringLoss.backward):
 )
 def test_an_edit_gets_its_cause(owner, name, mistake, case, words, monkeypatch):
     monkeypatch.setattr(owner, name, mistake)
-    assert re.search(words, "\n".join(diagnose(mistakes.case(case))))
+    assert re.search(words, "\n".join(diagnose(mistakes.case(case), UsualMistakes)))
 
 
 def test_the_cause_reaches_a_pipe_that_has_no_greek(monkeypatch):

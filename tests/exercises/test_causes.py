@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from lenet.checking.mistakes import MISTAKES
 from lenet.exercises.marking import mark_step
 from lenet.exercises.marks import Marks
+from lenet.exercises.mistakes import MISTAKES
 from tests.exercises.students import ANSWERS, ENLARGE, LOOPS, changed, hand_in
 from tests.test_docs import ROOT, blocks
 

@@ -1,0 +1,73 @@
+"""The mistakes that learners make in our layers, each written out as the gradient that it gives.
+
+A mistake is named only if it reproduces what a backward pass did: every entry, or the very error.
+Its formula takes `c`, which holds forward's arguments by name, δ, and the `right` gradient.
+"""
+
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lenet.checking.calls import argument_names
+from lenet.checking.trial import Trial
+from lenet.exercises.mistakes import convolution, layers, losses, networks
+
+MISTAKES = [*convolution.MISTAKES, *layers.MISTAKES, *losses.MISTAKES, *networks.MISTAKES]
+
+
+class UsualMistakes:
+    """The checker's `KnownMistakes`, for a trial of an attempt at `function`, which is ours."""
+
+    def __init__(self, function: Any, trial: Trial) -> None:
+        self.trial, self.names = trial, argument_names(function, len(trial.arguments))
+        asked = {f"d{self.names[i]}": i for i in trial.asked}
+        self.mistakes = [
+            (asked[gradient], cause, formula)
+            for functions, gradient, cause, formula in MISTAKES
+            if function in functions and gradient in asked
+        ]
+
+    def giving(self, position: int, returned: list[Tensor], right: Tensor) -> str:
+        shape = self.trial.arguments[position].shape
+        for at, cause, formula in self.mistakes:
+            if at == position and all(
+                _same(self._outcome(formula, δ, true.view(shape)), gradient)
+                for δ, true, gradient in zip(self.trial.δ, right, returned, strict=True)
+            ):
+                return cause
+        return ""
+
+    def raising(self, error: BaseException | None) -> tuple[int, str] | None:
+        for position, cause, formula in self.mistakes:
+            zeros = torch.zeros_like(self.trial.arguments[position])
+            outcome = self._outcome(formula, self.trial.δ[0], zeros)
+            if isinstance(outcome, str) and outcome == str(error):
+                return position, cause
+        return None
+
+    @torch.no_grad()
+    def _outcome(self, formula: Any, δ: Tensor, right: Tensor) -> Tensor | str:
+        arguments = dict(zip(self.names, self.trial.arguments, strict=True))
+        try:
+            return formula(SimpleNamespace(**arguments, δ=self.trial.split(δ)[0], right=right))
+        except RuntimeError as error:
+            return str(error)
+
+
+def returning(kind: Any, name: str, returned: Tensor, **values: Any) -> str:
+    """The cause of the mistake that gives a plain function's result `name`. `c` holds `values`."""
+    for kinds, result, cause, formula in MISTAKES:
+        with suppress(RuntimeError):  # this mistake does not fit these sizes
+            fits = kind in kinds and result == name
+            if fits and _same(formula(SimpleNamespace(**values)), returned):
+                return cause
+    return ""
+
+
+def _same(outcome: Tensor | str, gradient: Tensor) -> bool:
+    if isinstance(outcome, str) or outcome.shape != gradient.shape:
+        return False
+    return torch.allclose(outcome, gradient, rtol=1e-6, atol=1e-9, equal_nan=True)
