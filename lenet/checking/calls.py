@@ -19,7 +19,7 @@ from lenet.errors import LenetError
 
 
 @dataclass(frozen=True)
-class Call:
+class FlatCall:
     f: Any
     module: Module | None
     code: Callable[..., Any]  # takes `arguments`
@@ -34,7 +34,7 @@ class Call:
 
 def call_of(
     f: Any, args: Sequence[Any], kwargs: dict[str, Any] | None = None, module: Module | None = None
-) -> Call:
+) -> FlatCall:
     """While f runs, the tensors of `module` are arguments too. By default it is f's own."""
     owner = getattr(f, "__self__", f)
     f = owner if is_function(owner) and f == owner.apply else f
@@ -87,7 +87,7 @@ def call_of(
     )
     skipped = [i for i in inputs if i not in asked]
     names += state
-    return Call(f, module, code, holding, dense, names, len(given), asked, skipped, direct)
+    return FlatCall(f, module, code, holding, dense, names, len(given), asked, skipped, direct)
 
 
 @contextmanager

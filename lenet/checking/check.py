@@ -17,7 +17,7 @@ from lenet.checking.calls import (
 from lenet.checking.differences import Differences, drops_to_float32, rounded_to
 from lenet.checking.loading import examples_of, isolated
 from lenet.checking.reference import Reference, reference_for, same_output, shared_functions
-from lenet.checking.report import FAILED, SKIPPED, Report, Row, failures
+from lenet.checking.report import FAILED, SKIPPED, Report, Verdict, failures
 from lenet.checking.second import second_derivatives
 from lenet.checking.trial import Trial
 from lenet.checking.uses import Uses, as_given, outputs_agree
@@ -76,7 +76,7 @@ def _report(f: Any, args: Sequence[Any], kwargs: dict[str, Any], other: Any) -> 
         return Report(given.name, [[*rows, *_left_out(trial)]], trial.precision)
 
 
-def _examine(given: Trial, reference: Reference | None) -> tuple[Trial, list[Row]]:
+def _examine(given: Trial, reference: Reference | None) -> tuple[Trial, list[Verdict]]:
     """The rows, and the trial in whose precision the gradients were judged."""
     trial = given if reference else _in_float64(given)
     rows = _gradients(trial, reference)
@@ -101,7 +101,7 @@ def _in_float64(given: Trial) -> Trial:
     return given
 
 
-def _gradients(trial: Trial, reference: Reference | None) -> list[Row]:
+def _gradients(trial: Trial, reference: Reference | None) -> list[Verdict]:
     forward = f"{trial.name}.forward"
     if trial.y.isnan().any() or len(trial.masked) == len(trial.y):
         raise LenetError(f"{forward} returns NaN or infinity; move the example into its domain")
@@ -116,7 +116,7 @@ def _gradients(trial: Trial, reference: Reference | None) -> list[Row]:
     trial.precision = rounded_to(trial)
     remedy = "say so with ctx.mark_dirty, and return it; or work on a copy"
     rows = [
-        Row("in place", FAILED, f"forward changes {trial.names[i]} unknown to autograd", remedy)
+        Verdict("in place", FAILED, f"forward changes {trial.names[i]} unknown to autograd", remedy)
         for i in trial.unmarked
     ]
     if reference is None:
@@ -125,28 +125,28 @@ def _gradients(trial: Trial, reference: Reference | None) -> list[Row]:
     return rows + judge(trial, reference.truth)
 
 
-def _left_out(trial: Trial) -> Iterator[Row]:
+def _left_out(trial: Trial) -> Iterator[Verdict]:
     for i in trial.call.skipped:
         reason = "it has no requires_grad" if trial.arguments[i].numel() else "it is empty"
-        yield Row(label_of(trial, i), SKIPPED, f"a constant, not checked: {reason}")
+        yield Verdict(label_of(trial, i), SKIPPED, f"a constant, not checked: {reason}")
     for x in trial.held:
         reason = f"{trial.name} holds it; give it as an argument, or give its Module"
-        yield Row(f"? {tuple(x.shape)}", SKIPPED, f"not checked: {reason}")
+        yield Verdict(f"? {tuple(x.shape)}", SKIPPED, f"not checked: {reason}")
     for name, value in zip(trial.names, trial.arguments, strict=True):
         if any(map(is_float, tensors_in(value))) and not is_float(value):
             reason = f"it has tensors inside a {type(value).__name__}; give them as arguments"
-            yield Row(name, SKIPPED, f"not checked: {reason}")
+            yield Verdict(name, SKIPPED, f"not checked: {reason}")
     for k in trial.detached:
-        yield Row(f"output {k}", SKIPPED, "not checked: it has no gradient")
+        yield Verdict(f"output {k}", SKIPPED, "not checked: it has no gradient")
     masks = {label_of(trial, i): int((~trial.arguments[i].isfinite()).sum()) for i in trial.asked}
     for label, count in (masks | {"output": len(trial.masked)}).items():
         if count:
-            yield Row(
+            yield Verdict(
                 label, SKIPPED, f"not checked where it is not finite, at {count} of its entries"
             )
 
 
-def _culprits(trial: Trial) -> Iterator[Row]:
+def _culprits(trial: Trial) -> Iterator[Verdict]:
     """The user's Functions that the call applies, each checked on the arguments that it got."""
     with applied_functions() as calls:
         trial.value()

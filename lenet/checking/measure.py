@@ -12,7 +12,7 @@ from lenet.checking.check import gradcheck
 from lenet.checking.differences import Differences
 from lenet.checking.loading import isolated
 from lenet.checking.reference import Reference
-from lenet.checking.report import SECOND_ORDER, Row, failures, table
+from lenet.checking.report import SECOND_ORDER, Verdict, failures, table
 from lenet.checking.trial import Trial
 from lenet.checking.vectors import FLOAT64
 from lenet.checking.verdict import KnownMistakes, judge
@@ -59,7 +59,7 @@ def differentiable(arguments: Sequence[Any]) -> list[Tensor]:
     return [a for a in arguments if isinstance(a, Tensor) and a.requires_grad]
 
 
-def _wrong_gradients(case: Case, mistakes_of: MistakesOf) -> list[Row]:
+def _wrong_gradients(case: Case, mistakes_of: MistakesOf) -> list[Verdict]:
     with applied_functions() as calls:
         ours = Trial(call_of(case.ours, case.example()))
     theirs, rows = Trial(call_of(case.stock, case.example())), []
@@ -73,7 +73,7 @@ def _wrong_gradients(case: Case, mistakes_of: MistakesOf) -> list[Row]:
     return failures(rows)
 
 
-def _other_failures(case: Case) -> list[Row]:
+def _other_failures(case: Case) -> list[Verdict]:
     rows = gradcheck(case.ours, *case.example()).rows if case.smooth else []
     return [row for row in rows if row.cause or row.label == SECOND_ORDER]
 
@@ -84,5 +84,5 @@ def _gap(ours: Trial, theirs: Trial) -> float:
     return float((ours.y - theirs.y).abs().max())
 
 
-def _largest(rows: list[Row]) -> float:
+def _largest(rows: list[Verdict]) -> float:
     return max((row.error for row in rows), default=np.inf)

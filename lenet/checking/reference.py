@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from lenet.checking.calls import Call, call_of
-from lenet.checking.report import FAILED, SKIPPED, Row
+from lenet.checking.calls import FlatCall, call_of
+from lenet.checking.report import FAILED, SKIPPED, Verdict
 from lenet.checking.trial import Trial
 from lenet.checking.truth import Truth, truth_of
 from lenet.checking.vectors import finite, flat, rms
@@ -47,15 +47,15 @@ def reference_for(trial: Trial, f: Any, args: Sequence[Any], kwargs: Any) -> Ref
     return Reference(trial, trials[-1:] if trials[-1].is_random() else trials)
 
 
-def shared_functions(reference: Reference) -> list[Row]:
+def shared_functions(reference: Reference) -> list[Verdict]:
     """A Function that both sides apply agrees with itself, right or wrong."""
     trial, finding = reference.trial, "not checked: the reference applies it too"
     shared = trial.functions() & reference.trials[0].functions()
     result = FAILED if trial.call.f in (*shared, reference.trials[0].call.f) else SKIPPED
-    return [Row(name, result, finding) for name in sorted(f.__name__ for f in shared)]
+    return [Verdict(name, result, finding) for name in sorted(f.__name__ for f in shared)]
 
 
-def same_output(reference: Reference) -> list[Row]:
+def same_output(reference: Reference) -> list[Verdict]:
     """It must be, unless the reference can only be meant for its gradient: because the output is
     flat where the reference's moves, or is an input as it came, and the reference's is reversed."""
     trial, best, precision = reference.trial, reference.trials[0], reference.trial.precision
@@ -70,12 +70,12 @@ def same_output(reference: Reference) -> list[Row]:
     is_input = any(y.equal(flat(trial.arguments[i])) for i in trial.asked)
     finding = f"the output is up to {gap:.3g} from the reference's"
     if is_flat or (is_input and factor < 0 and (factor * y - true).abs().max() <= slack):
-        return [Row("forward", SKIPPED, f"not checked: {finding}")]
+        return [Verdict("forward", SKIPPED, f"not checked: {finding}")]
     remedy = "if only its gradient is meant, let the reference return r + (y - r).detach()"
-    return [Row("forward", FAILED, finding, f"mend forward; {remedy}")]
+    return [Verdict("forward", FAILED, finding, f"mend forward; {remedy}")]
 
 
-def _paired(f: Any, call: Call, args: Sequence[Any], kwargs: Any) -> Call:
+def _paired(f: Any, call: FlatCall, args: Sequence[Any], kwargs: Any) -> FlatCall:
     """f on the arguments of `call`, which may include a Module's parameters. Another Module gets
     their values, by name or else in order, and the buffers of the same name and shape; a function
     may use the parameters themselves."""

@@ -25,7 +25,7 @@ ENDINGS = {  # the worst first
 
 
 @dataclass(frozen=True)
-class Row:
+class Verdict:
     label: str
     result: str
     finding: str = ""
@@ -41,7 +41,7 @@ class Report:
     """True if it passed. `str` gives all of it, and `repr` of a failure its first cause."""
 
     name: str
-    examples: list[list[Row]]
+    examples: list[list[Verdict]]
     precision: Precision = FLOAT64
     error: str = ""  # why there was no gradient to judge
 
@@ -53,7 +53,7 @@ class Report:
         return not (self.error or failures(self.rows))
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[Verdict]:
         return [row for rows in self.examples for row in rows]
 
     @property
@@ -95,11 +95,11 @@ class Report:
         printer.text(self.text)  # in a notebook
 
 
-def failures(rows: Sequence[Row]) -> list[Row]:
+def failures(rows: Sequence[Verdict]) -> list[Verdict]:
     return [row for row in rows if row.result == FAILED]
 
 
-def table(rows: Sequence[Row]) -> list[str]:
+def table(rows: Sequence[Verdict]) -> list[str]:
     """Of the rows that have something to say."""
     rows = [row for row in rows if row.finding and row.result != ABSENT]
     lines, width = [], max((len(row.label) for row in rows), default=0)

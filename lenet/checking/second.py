@@ -11,7 +11,7 @@ from typing import Any
 from torch import Tensor
 
 from lenet.checking.differences import Differences, sizes_of
-from lenet.checking.report import NONE, OK, SECOND_ORDER, SKIPPED, WRONG, Row, in_brief
+from lenet.checking.report import NONE, OK, SECOND_ORDER, SKIPPED, WRONG, Verdict, in_brief
 from lenet.checking.trial import Trial
 from lenet.checking.vectors import flat, rms, signed, size_of
 from lenet.errors import LenetError
@@ -26,8 +26,8 @@ SINGULAR = (
 )
 
 
-def second_derivatives(trial: Trial) -> Row:
-    row, largest = partial(Row, SECOND_ORDER), 0.0
+def second_derivatives(trial: Trial) -> Verdict:
+    row, largest = partial(Verdict, SECOND_ORDER), 0.0
     try:
         second = _backward_as_forward(trial)
         if any(node.name() == "torch::autograd::Error" for node in second.graph()):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lenet import user_code
-from lenet.checking.calls import Call, file_of, is_float, name_of, tensors_in
+from lenet.checking.calls import FlatCall, file_of, is_float, name_of, tensors_in
 from lenet.checking.vectors import FLOAT32, FLOAT64, SEED, coarsest, flat, shaped, signed, size_of
 from lenet.errors import LenetError
 from lenet.generators import seed_all
@@ -26,7 +26,7 @@ class Trial:
 
     def __init__(
         self,
-        call: Call,
+        call: FlatCall,
         in_float64: bool = False,
         first_output: bool = False,
         watch: Callable[[str], AbstractContextManager[Any]] = nullcontext,

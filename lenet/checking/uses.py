@@ -13,7 +13,7 @@ from torch.autograd import Function, forward_ad
 
 from lenet.checking.calls import is_function
 from lenet.checking.causes import NOT_FINITE
-from lenet.checking.report import ABSENT, FAILED, NONE, OK, WRONG, Row, in_brief
+from lenet.checking.report import ABSENT, FAILED, NONE, OK, WRONG, Verdict, in_brief
 from lenet.checking.trial import Trial
 from lenet.checking.truth import truth_of
 from lenet.checking.vectors import Precision, finite, flat, shaped, signed
@@ -59,7 +59,7 @@ class Uses:
             for i, g in self.plain.items()
         }
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[Verdict]:
         """To raise under vmap is a failure only for a Function that says that it works there."""
         f = self.trial.call.f
         generated = is_function(f) and f.generate_vmap_rule
@@ -83,14 +83,16 @@ class Uses:
 
     def _row(
         self, label: str, use: Findings, cause: str, raises: str = FAILED, differs: str = FAILED
-    ) -> Row:
+    ) -> Verdict:
         try:
             finding, result = _first(use), differs
         except LenetError as error:
             absent = label in EXCUSES and EXCUSES[label] in str(error)
             finding, result = in_brief(error), ABSENT if absent else raises
         return (
-            Row(label, result, f"{self.situation}, {finding}", cause) if finding else Row(label, OK)
+            Verdict(label, result, f"{self.situation}, {finding}", cause)
+            if finding
+            else Verdict(label, OK)
         )
 
     def _empty(self) -> Findings:
@@ -240,10 +242,10 @@ class Uses:
         return "" if truth.fits(ours) else truth.difference(name, expected, ours, "this one")
 
 
-def as_given(given: Trial, wide: Trial) -> Row:
+def as_given(given: Trial, wide: Trial) -> Verdict:
     """The gradients were judged in float64. In the user's precision they must be about the same."""
     precision = given.precision
-    row = partial(Row, f"in {precision.name}")
+    row = partial(Verdict, f"in {precision.name}")
     if len(given.masked) > len(wide.masked) or given.y.isnan().any():
         return row(FAILED, "forward returns NaN or infinity, but not in float64", OVERFLOW)
     if not outputs_agree(given, wide):

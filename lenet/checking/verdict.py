@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lenet.checking.causes import Comparison, likely_cause, out_of_order, shape_cause
-from lenet.checking.report import FAILED, OK, Row, percent
+from lenet.checking.report import FAILED, OK, Verdict, percent
 from lenet.checking.trial import Trial
 from lenet.checking.truth import Truth
 from lenet.checking.vectors import finite, flat
@@ -30,13 +30,13 @@ class KnownMistakes(Protocol):
         """The input and the cause of the one on which torch raises `error`, with the same sizes."""
 
 
-def judge(trial: Trial, source: Source, known: KnownMistakes | None = None) -> list[Row]:
+def judge(trial: Trial, source: Source, known: KnownMistakes | None = None) -> list[Verdict]:
     try:
         returned = [trial.backward(draw) for draw in trial.δ]
     except LenetError as error:
         if known and (alike := known.raising(error.__cause__)):
             i, cause = alike
-            return [Row(label_of(trial, i), FAILED, str(error), cause, i, no_gradient=True)]
+            return [Verdict(label_of(trial, i), FAILED, str(error), cause, i, no_gradient=True)]
         raise
     return [_judge(trial, i, [found[i] for found in returned], source, known) for i in trial.asked]
 
@@ -47,9 +47,9 @@ def label_of(trial: Trial, position: int) -> str:
 
 def _judge(
     trial: Trial, position: int, returned: list[Any], source: Source, known: KnownMistakes | None
-) -> Row:
+) -> Verdict:
     name, x = trial.names[position], trial.arguments[position]
-    row = partial(Row, label_of(trial, position), position=position)
+    row = partial(Verdict, label_of(trial, position), position=position)
 
     missing = any(gradient is None for gradient in returned)
     returned = [torch.zeros_like(x) if gradient is None else gradient for gradient in returned]
@@ -87,7 +87,7 @@ def _judge(
     return row(FAILED, finding, known_cause() or likely_cause(c), error=error)
 
 
-def _agreement(c: Comparison, row: partial[Row]) -> Row:
+def _agreement(c: Comparison, row: partial[Verdict]) -> Verdict:
     """It counts only if the truth is sharp enough for an error to have shown."""
     truth = c.truth
     if truth.is_flat and c.claimed.abs().max() <= c.trial.zero(c.position):

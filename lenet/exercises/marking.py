@@ -17,7 +17,7 @@ from lenet.checking.causes import is_gradient
 from lenet.checking.differences import Differences, drops_to_float32
 from lenet.checking.loading import examples_of, function_in, importing_from, isolated
 from lenet.checking.reference import Reference
-from lenet.checking.report import Row, failures
+from lenet.checking.report import Verdict, failures
 from lenet.checking.trial import Trial
 from lenet.checking.truth import truth_of
 from lenet.checking.vectors import FLOAT32, flat, size_of
@@ -147,7 +147,7 @@ def _by_differences(theirs: Any, teachers: Any, arguments: Any) -> Failure | Non
 
 def _wrong(
     trial: Trial, right: Trial, truth: Source, known: KnownMistakes | None = None
-) -> list[Row]:
+) -> list[Verdict]:
     trial.precision = right.precision
     shapes = [[y.shape for y in each.outputs] for each in (trial, right)]
     if shapes[0] != shapes[1] or not trial.y.allclose(right.y):
@@ -168,14 +168,14 @@ def _wrong(
     return wrong
 
 
-def _finding(trial: Trial, wrong: list[Row]) -> str:
+def _finding(trial: Trial, wrong: list[Verdict]) -> str:
     for row in wrong:
         if row.no_gradient:
             return row.finding
     return are_wrong(list(_causes(trial, wrong)))
 
 
-def _causes(trial: Trial, wrong: list[Row]) -> dict[str, str]:
+def _causes(trial: Trial, wrong: list[Verdict]) -> dict[str, str]:
     return {f"d{trial.names[row.position]}": row.cause for row in wrong}
 
 
