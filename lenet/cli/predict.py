@@ -48,8 +48,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from lenet.data.picture_files import pictures_in
     from lenet.models import checkpoint
-    from lenet.pictures.listing import pictures_in
     from lenet.reading.grammar import Grammar
 
     tables = [path for path in arguments.files if _has_rows(path)]
@@ -90,8 +90,7 @@ def _has_rows(path: Path) -> bool:
 def _picture(
     path: Path, model: Network | None, arguments: argparse.Namespace, taken: set[Path]
 ) -> None:
-    from lenet.pictures.files import open_picture, pages_of, values_of
-    from lenet.pictures.listing import SUFFIXES
+    from lenet.data.picture_files import SUFFIXES, open_picture, pages_of, values_of
     from lenet.reading import read
     from lenet.reading.annotation import annotated
 

@@ -1,6 +1,7 @@
 """From a data set's files to a network's input.
 
 dataset        the types of samples and data sets; `strips` has those of lines
+picture_files  a picture in any format → its values, upright and opaque
 readers        files → their samples, untouched and within the `limits`; `downloads` fetches files
 sources        the value of `--data` → a Dataset
 splits         a Dataset → the samples that a run trains, validates and tests on

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lenet.pictures.files import pages_of, values_of
+from lenet.data.picture_files import pages_of, values_of
 
 
 class Picture(NamedTuple):

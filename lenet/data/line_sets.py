@@ -268,7 +268,7 @@ def _text(label: str) -> str:
 
 def _strip(values: np.ndarray) -> np.ndarray:
     """By the same steps as a field in `lenet predict`."""
-    from lenet.pictures.files import open_picture
+    from lenet.data.picture_files import open_picture
     from lenet.pictures.strip import strip_of
 
     return strip_of(open_picture(values))

@@ -19,10 +19,10 @@ from tqdm import tqdm
 
 from lenet.data.dataset import Dataset, Samples, digest
 from lenet.data.limits import check_size, room
+from lenet.data.picture_files import open_picture
 from lenet.data.retina import as_ink, centred, from_ink, in_channels, resized
 from lenet.data.splits import ids_of
 from lenet.models import Network, Retina
-from lenet.pictures.files import open_picture
 
 SIDE, SPAN = 28, 20  # of MNIST's pictures, and of the characters in them
 ICON = 32  # pixels along a side; a picture no larger shows one character and no clutter

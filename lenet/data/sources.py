@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from lenet.data.dataset import Dataset, Picture, Samples, joined
+from lenet.data.picture_files import pages_of
 from lenet.data.preprocessing import stacked
 from lenet.data.readers import torch_dataset
 from lenet.data.readers.labels import check_labels, class_names, in_order
@@ -23,7 +24,6 @@ from lenet.data.readers.part import SPLITS, Part, Request, some
 from lenet.data.readers.published import recognised
 from lenet.data.splits import divided
 from lenet.errors import LenetError, printable
-from lenet.pictures.files import pages_of
 from lenet.wording import setting
 
 MNIST = Path(__file__).parent / "mnist"

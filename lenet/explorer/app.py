@@ -13,6 +13,7 @@ from flask import Flask, Response, abort, request
 from torch import Tensor
 from werkzeug.exceptions import HTTPException, InternalServerError, RequestEntityTooLarge
 
+from lenet.data.picture_files import values_of
 from lenet.data.preprocessing import drawn, extent_to_draw, prepared_picture, scaled, size_of
 from lenet.data.retina import from_ink, visible
 from lenet.errors import LenetError
@@ -24,7 +25,6 @@ from lenet.explorer.subject import Subject
 from lenet.explorer.wire import pack
 from lenet.explorer.worked import LIMITS, worked
 from lenet.models import Retina
-from lenet.pictures.files import values_of
 from lenet.pictures.normalise import normalised
 from lenet.reading.separate import is_blank
 

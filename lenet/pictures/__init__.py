@@ -1,6 +1,5 @@
-"""From a file to what a network is shown. Nothing here knows about networks.
+"""From a decoded picture to what a network is shown. Nothing here knows about networks.
 
-files       any format → an upright, opaque picture
 paper       → grey with dark ink, and how much darker than its surroundings each pixel is
 rules       ruled and squared paper → plain paper
 marks       measures of a patch of ink

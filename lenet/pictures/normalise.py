@@ -4,7 +4,6 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from lenet.pictures.files import open_picture
 from lenet.pictures.ink import find_ink
 from lenet.pictures.marks import cropped, stroke_width
 from lenet.pictures.paper import resized
@@ -16,8 +15,8 @@ THINNEST, USUAL = 0.085, 0.115
 
 
 def character(picture: Image.Image, extent: float = 20 / 28) -> np.ndarray | None:
-    """All of a picture's ink as one character, uint8 (28, 28). None if there is no ink."""
-    ink = find_ink(picture if picture.mode in ("L", "RGB") else open_picture(picture))
+    """All the ink of a picture in mode L or RGB as one character, uint8 (28, 28), or else None."""
+    ink = find_ink(picture)
     return None if ink is None else normalised(ink.cover, extent)
 
 

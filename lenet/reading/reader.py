@@ -10,11 +10,11 @@ from scipy import ndimage
 from torch.nn import Module
 
 from lenet.data.dataset import Samples
+from lenet.data.picture_files import Source, open_picture, values_of
 from lenet.data.preprocessing import ICON, prepared_one_by_one, prepared_picture, size_of
 from lenet.models import Network, checkpoint
 from lenet.models.swept import Swept
 from lenet.models.wrapper import trained
-from lenet.pictures.files import Source, open_picture, values_of
 from lenet.pictures.ink import Ink, find_ink
 from lenet.pictures.marks import EIGHT_WAYS, cropped
 from lenet.reading import separate

@@ -3,8 +3,8 @@ import pytest
 import torch
 from PIL import Image
 
+from lenet.data.picture_files import values_of
 from lenet.data.sources import open_dataset
-from lenet.pictures.files import values_of
 
 
 @pytest.fixture

@@ -11,9 +11,8 @@ import torch
 from PIL import Image
 
 import lenet
+from lenet.data.picture_files import SUFFIXES, open_picture
 from lenet.errors import LenetError
-from lenet.pictures.files import open_picture
-from lenet.pictures.listing import SUFFIXES
 from tests.reading.pages import on_paper, photo, writing
 
 INK = writing("472", (200, 100), 60)

@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from lenet.data.limits import check_size
+from lenet.data.picture_files import SUFFIXES, files_in
 from lenet.data.readers.folders import LEVELS, read_class_folders
 from lenet.data.readers.formats import blaming, family_of, format_of, read_file, relatives
 from lenet.data.readers.part import NoSamples, Part, Request, some, split_of
 from lenet.errors import LenetError
-from lenet.pictures.listing import SUFFIXES, files_in
 
 LITTER = re.compile(
     r"(?i)(readme|licen[cs]e|citation)(\.\w+)?|~\$.*|thumbs\.db|desktop\.ini|.*\.md"

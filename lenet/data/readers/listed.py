@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path, PurePath
 
 from lenet.data.dataset import Picture
+from lenet.data.picture_files import SUFFIXES, pictures_in
 from lenet.data.readers.labels import as_written
 from lenet.data.readers.part import Part, Request, bad_row, split_of
 from lenet.errors import LenetError
-from lenet.pictures.listing import SUFFIXES, pictures_in
 from lenet.wording import setting
 
 

@@ -12,8 +12,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from lenet.data.dataset import Picture
+from lenet.data.picture_files import narrowed
 from lenet.errors import LenetError
-from lenet.pictures.files import narrowed
 
 SMALLEST = 4  # pixels along a side
 

@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 
 from lenet.data.dataset import Picture
 from lenet.data.limits import check_size
+from lenet.data.picture_files import narrowed
 from lenet.data.readers.columns import Columns, beside, label_is_last, of_pixels, plain
 from lenet.data.readers.labels import LABEL, as_written, is_one_hot
 from lenet.data.readers.listed import Listing
@@ -32,7 +33,6 @@ from lenet.data.readers.part import (
     split_of,
 )
 from lenet.errors import LenetError
-from lenet.pictures.files import narrowed
 
 PACKED = re.compile(rf"[\s\[]*+(?:[-+.\deE]++[\s,;\[\]]*+){{{SMALLEST**2},}}")
 

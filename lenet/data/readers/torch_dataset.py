@@ -14,12 +14,12 @@ from torch.utils.data import ConcatDataset, IterableDataset, Subset
 from tqdm import tqdm
 
 from lenet.data.limits import check_size, room
+from lenet.data.picture_files import as_array, values_of
 from lenet.data.readers.labels import as_written, named
 from lenet.data.readers.part import Part, as_pictures, each
 from lenet.data.splits import LABEL_BITS
 from lenet.errors import LenetError
 from lenet.generators import keeping_all, seed_all
-from lenet.pictures.files import as_array, values_of
 
 PROBED = 64  # samples that are read twice, to see whether they change
 

@@ -1,10 +1,11 @@
-"""Opening a picture, whatever its format, depth and orientation."""
+"""Finding picture files, and decoding one whatever its format, depth and orientation."""
 
 import io
 import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +20,10 @@ from lenet.errors import LenetError, printable
 pillow_heif.register_heif_opener()
 
 FORMATS = ("PNG", "JPEG", "HEIF", "WEBP", "TIFF", "BMP", "GIF", "PPM")
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".heic", ".heif"),
+    *(".webp", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".ppm", ".pbm", ".pnm"),
+)
 MAX_PIXELS = 80_000_000
 MAX_PAGES = 10_000
 ORIENTATION = 0x0112  # the EXIF tag; values above 4 swap width and height
@@ -30,6 +35,24 @@ Source: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | A
 class Page(NamedTuple):
     number: int  # counted from 0
     shape: tuple[int, int, int]  # channels, rows and columns, upright
+
+
+def files_in(folder: Path) -> list[Path]:
+    """At any depth, in order, without hidden files and the folders of runs. A file has none."""
+    files, visited = [], set()
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited or any(name.startswith("events.out.tfevents") for name in names):
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(n for n in subfolders if not n.startswith((".", "__MACOSX")))
+        files += [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
+    return files
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    return sorted(file for file in files_in(folder) if file.suffix.lower() in SUFFIXES)
 
 
 def open_picture(source: Source) -> Image.Image:
