@@ -2,8 +2,8 @@
 
 dataset        the types of samples and data sets; `strips` has those of lines
 picture_files  a picture in any format → its values, upright and opaque
-readers        files → their samples, untouched and within the `limits`; `downloads` fetches files
-sources        the value of `--data` → a Dataset
+readers        files of any format → their samples, untouched
+sources        the value of `--data` → a Dataset; the bundled MNIST needs no reader
 splits         a Dataset → the samples that a run trains, validates and tests on
 measures       the training split → what a run chooses its one preprocessing by
 preprocessing  any picture → the form of the training pictures, by the run's record

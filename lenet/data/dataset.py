@@ -1,6 +1,10 @@
-"""A data set as it was opened, whatever file it came from."""
+"""A data set as it was opened, whatever file it came from: its name, samples and limits."""
 
+import difflib
+import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import chain
@@ -12,6 +16,12 @@ import torch
 from torch import Tensor
 
 from lenet.data.picture_files import pages_of, values_of
+from lenet.errors import LenetError
+
+NAMES = ("mnist", "fashion-mnist", "kmnist", "emnist", "qmnist", "usps", "cifar10", "svhn")
+MOST_BYTES = 4_000_000_000  # EMNIST ByClass has 640 MB
+MOST_SAMPLES = 10_000_000
+MOST_CLASSES = 10_000
 
 
 class Picture(NamedTuple):
@@ -92,6 +102,25 @@ class Dataset:
         return replace(self, train=change(self.train), validation=own, test=test)
 
 
+def source_of(data: Any) -> str:
+    """What `Dataset.source` will be: the name, the absolute path, or a description."""
+    if isinstance(data, Dataset):
+        return data.source
+    if not isinstance(data, str | os.PathLike):
+        return f"<{type(data).__name__}, a torch Dataset>"
+    if isinstance(data, str) and data in NAMES:
+        return data
+    source = os.fspath(data)
+    path = Path(source).expanduser().resolve()
+    if source and path.exists():
+        return str(path)
+    if source.lower() in NAMES:
+        return source.lower()
+    close = difflib.get_close_matches(source.lower(), NAMES, n=1)
+    remedy = f"did you mean {close[0]}?" if close else f"the names are {', '.join(NAMES)}"
+    raise LenetError(f"there is no data set, file or folder called {source!r}; {remedy}")
+
+
 def joined(*parts: Samples) -> Samples:
     """What only some of the parts have, such as ids, is dropped."""
 
@@ -112,3 +141,28 @@ def digest(values: np.ndarray) -> int:
 def digests(pictures: Iterable[np.ndarray] | Tensor) -> Tensor:
     arrays = pictures.cpu().numpy() if isinstance(pictures, Tensor) else pictures
     return torch.from_numpy(np.fromiter(map(digest, arrays), np.int64))
+
+
+def room() -> int:
+    """Bytes of pictures. Splitting copies them, so they may take a third of the memory."""
+    limits = [3 * MOST_BYTES]
+    if sys.platform != "win32":
+        import resource
+
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+        limits += [resource.getrlimit(cap)[0] for cap in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+        with suppress(OSError, ValueError):  # a container's limit
+            limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limit for limit in limits if limit > 0) // 3
+
+
+def check_size(origin: object, size: float, samples: int = 0, most: int | None = None) -> None:
+    """A small compressed file can unpack to more than any memory holds."""
+    most = most or room()
+    if size > most:
+        raise LenetError(
+            f"{origin} unpacks to {size / 1e9:,.1f} GB or more, and the limit here is "
+            f"{most / 1e9:.1f} GB; give fewer or smaller pictures"
+        )
+    if samples > MOST_SAMPLES:
+        raise LenetError(f"{origin} has more than {MOST_SAMPLES:,} rows; give fewer")

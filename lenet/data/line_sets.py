@@ -18,13 +18,14 @@ from PIL import Image
 from torch import Tensor
 from tqdm import tqdm, trange
 
-from lenet.data.dataset import Dataset, Samples, digests, joined
+from lenet.data.dataset import NAMES, Dataset, Samples, digests, joined, source_of
 from lenet.data.measures import compared, tones_of
 from lenet.data.preprocessing import ink_of
+from lenet.data.readers.assembly import dataset_of, read_parts, samples_of
 from lenet.data.readers.labels import MISSING, in_order
 from lenet.data.readers.part import Part
 from lenet.data.retina import as_ink
-from lenet.data.sources import NAMES, dataset_of, read_dataset, read_parts, samples_of, source_of
+from lenet.data.sources import read_dataset
 from lenet.data.splits import ids_of, split, split_lines, unseen
 from lenet.data.strips import Line, Lines
 from lenet.errors import LenetError

@@ -17,8 +17,7 @@ from PIL import Image
 from torch import Tensor
 from tqdm import tqdm
 
-from lenet.data.dataset import Dataset, Samples, digest
-from lenet.data.limits import check_size, room
+from lenet.data.dataset import Dataset, Samples, check_size, digest, room
 from lenet.data.picture_files import open_picture
 from lenet.data.retina import as_ink, centred, from_ink, in_channels, resized
 from lenet.data.splits import ids_of

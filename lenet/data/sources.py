@@ -1,40 +1,27 @@
 """From the value of `--data` to a data set."""
 
-import difflib
+import gzip
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
-from itertools import repeat
+import zlib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from lenet.data.dataset import Dataset, Picture, Samples, joined
-from lenet.data.picture_files import pages_of
+from lenet.data.dataset import Dataset, Samples, source_of
 from lenet.data.preprocessing import stacked
-from lenet.data.readers import torch_dataset
-from lenet.data.readers.labels import check_labels, class_names, in_order
-from lenet.data.readers.layout import read_one, read_path
-from lenet.data.readers.part import SPLITS, Part, Request, some
-from lenet.data.readers.published import recognised
-from lenet.data.splits import divided
-from lenet.errors import LenetError, printable
+from lenet.errors import LenetError
+from lenet.models import DIGITS
 from lenet.wording import setting
 
 MNIST = Path(__file__).parent / "mnist"
-NAMES = ("mnist", "fashion-mnist", "kmnist", "emnist", "qmnist", "usps", "cifar10", "svhn")
-PHOTOGRAPHS = ("cifar10", "svhn")
 
 
 def open_dataset(
     source: str | os.PathLike[str] | torch.utils.data.Dataset, *, label_column: str | None = None
 ) -> Dataset:
-    """One of `NAMES`, a path or a torch Dataset. A name wins: a folder called usps is ./usps.
+    """A name such as "usps", a path or a torch Dataset. A folder with such a name is ./usps.
 
     The pictures have the values that their files hold. Those of mixed sizes are scaled to one.
     `label_column` says which column, array or level of folders holds the labels.
@@ -46,177 +33,27 @@ def read_dataset(data: Any, label_column: str | None = None) -> Dataset:
     """As `open_dataset`, but picture files are not decoded yet."""
     if isinstance(data, Dataset):
         return data
-    return dataset_of(data, read_parts(data, label_column))
+    if source_of(data) != "mnist":
+        from lenet.data.readers.assembly import dataset_of, read_parts  # MNIST needs no reader
 
-
-def source_of(data: Any) -> str:
-    """The name, the absolute path, or a description."""
-    if not isinstance(data, str | os.PathLike):
-        return data.source if isinstance(data, Dataset) else torch_dataset.source_of(data)
-    if isinstance(data, str) and data in NAMES:
-        return data
-    source = os.fspath(data)
-    path = Path(source).expanduser().resolve()
-    if source and path.exists():
-        return str(path)
-    if source.lower() in NAMES:
-        return source.lower()
-    close = difflib.get_close_matches(source.lower(), NAMES, n=1)
-    remedy = f"did you mean {close[0]}?" if close else f"the names are {', '.join(NAMES)}"
-    raise LenetError(f"there is no data set, file or folder called {source!r}; {remedy}")
-
-
-def read_parts(data: Any, label_column: str | None) -> list[Part]:
-    """Those with labels, the ones to train on first."""
-    source, request = source_of(data), Request(None if label_column is None else str(label_column))
-    if not isinstance(data, str | os.PathLike):
-        parts = _checked([torch_dataset.read(data)])
-    elif source in NAMES[1:]:
-        from lenet.data.downloads import read_cached  # torchvision takes a second to import
-
-        with _explained(source):
-            parts = _checked(read_cached(source, request))
-    else:
-        with _explained(source):
-            parts = _checked(read_path(MNIST if source == "mnist" else Path(source), request))
-    parts = _labelled(parts)
-    if label_column is not None and not any(part.label_column for part in parts):
+        return dataset_of(data, read_parts(data, label_column))
+    if label_column is not None:
         raise LenetError(
-            f"{source} has no columns to choose from; leave out {setting('label_column')}"
+            f"mnist has no columns to choose from; leave out {setting('label_column')}"
         )
-    return parts
+    return Dataset("mnist", DIGITS, _mnist("train"), _mnist("t10k"), characters=True)
 
 
-def read_rows(path: Path, label_column: str | None) -> list[Part]:
-    """The parts of one file, in its order, with labels or without."""
-    with _explained(path):
-        path.stat()  # so that a missing file is reported as missing, and not as damaged
-        return _checked(read_one(path, Request(label_column)))
+def _mnist(split: str) -> Samples:
+    pictures = _bytes_of(MNIST / f"{split}-images-idx3-ubyte.gz", header=16)
+    labels = _bytes_of(MNIST / f"{split}-labels-idx1-ubyte.gz", header=8)
+    return Samples(pictures.view(-1, 1, 28, 28), labels.long())
 
 
-def dataset_of(data: Any, parts: list[Part], texts: bool = False) -> Dataset:
-    """With `texts`, each distinct label is a class, just as it is written."""
-    source = source_of(data)
-    if not texts:
-        parts = [_paged(replace(part, labels=class_names(part.labels or ()))) for part in parts]
-    listed = dict.fromkeys(name for part in parts for name in part.classes)
-    classes = [*listed, *in_order({n for part in parts for n in part.labels or ()} - set(listed))]
-    with _explained(source):
-        _check_alike(parts)
-        if not texts:
-            check_labels(source, parts, len(classes))
-    found = [samples_of(part, classes) for part in parts]
-    redraw = None
-    if not isinstance(data, str | os.PathLike):
-        places = torch_dataset.places(data, parts[0].labels or ())
-        found = [replace(found[0], places=places)]
-        redraw = partial(_redrawn, data, places, classes) if torch_dataset.is_random(data) else None
-    splits = {
-        name: joined(*own) if len(own) > 1 else own[0]
-        for name in SPLITS
-        if (own := [s for s, part in zip(found, parts, strict=True) if part.split == name])
-    }
-    dataset = divided(source, tuple(classes if texts else map(printable, classes)), splits, texts)
-    notes = [*(note for part in parts for note in part.notes), *dataset.notes]
-    sizes = dataset.train.labels.bincount(minlength=len(classes)).tolist()
-    if not texts and (untrained := [repr(c) for c, n in zip(classes, sizes, strict=True) if not n]):
-        notes.append(f"No training samples of class {some(untrained)}")
-    is_numbered = all(map(str.isdecimal, classes)) and bool(parts[0].rows or source[0] == "<")
-    return replace(
-        dataset,
-        notes=tuple(map(printable, dict.fromkeys(notes))),
-        characters=source not in PHOTOGRAPHS if source in NAMES else None,
-        ordered=bool(listed) or is_numbered,
-        redraw=redraw,
-    )
-
-
-def samples_of(part: Part, classes: Sequence[str] = ()) -> Samples:
-    """A label that is not among the classes becomes -1."""
-    numbers = {name: number for number, name in enumerate(classes)}
-    names = part.labels or [""] * len(part)
-    labels = torch.from_numpy(np.fromiter(map(numbers.get, names, repeat(-1)), np.int64))
-    if isinstance(part.pictures, list):
-        return Samples(torch.empty(len(part), 0, 0, 0), labels, part.pictures)
-    return Samples(torch.from_numpy(part.pictures), labels)
-
-
-def _redrawn(data: Any, places: Tensor, classes: list[str], samples: Samples, seed: int) -> Samples:
-    assert samples.places is not None
-    numbers = {place: number for number, place in enumerate(places.tolist())}
-    wanted = [numbers[place] for place in samples.places.tolist()]
-    (part,) = _checked([torch_dataset.read(data, wanted, seed)])
-    again = samples_of(replace(part, labels=class_names(part.labels or ())), classes)
-    if (again.labels < 0).any():
-        raise LenetError(f"{part.origin} gives a new label; list them all in its `classes`")
-    return again
-
-
-@contextmanager
-def _explained(source: object) -> Iterator[None]:
-    """Whatever goes wrong is one printable line."""
+def _bytes_of(file: Path, header: int) -> Tensor:
+    """Those that follow a header of this many bytes."""
     try:
-        yield
-    except LenetError as error:
-        raise LenetError(printable(str(error))) from error.__cause__
-    except OSError as error:
-        problem = f"{error.filename or source}: {error.strerror or error}; check the path"
-        raise LenetError(printable(problem)) from error
-    except MemoryError:
-        problem = f"{source} does not fit in memory; give fewer or smaller pictures"
-        raise LenetError(printable(problem)) from None
-
-
-def _checked(parts: list[Part]) -> list[Part]:
-    for part in parts:
-        if isinstance(part.pictures, np.ndarray) and part.pictures.dtype.kind == "f":
-            finite = np.isfinite(part.pictures).all((1, 2, 3))
-            if not finite.all():
-                raise part.refusal(int(finite.argmin()), "a pixel is missing or not finite")
-    return recognised(parts)
-
-
-def _labelled(parts: list[Part]) -> list[Part]:
-    """The parts with labels, those to train on first. Notes name the others."""
-    has_train = any(part.split == "train" and part.labels for part in parts)
-    spare = [part for part in parts if has_train and not part.split]
-    notes = [f"Left out, as it belongs to no split: {part.origin}" for part in spare]
-    parts = [replace(p, split=p.split or "train") for p in parts if p.split or not has_train]
-    parts.sort(key=lambda part: list(SPLITS).index(part.split))
-    first = [part for part in parts if part.split == parts[0].split and part.labels]
-    if not first:
-        raise LenetError(
-            f"{printable(parts[0].origin)} has no label column or file; add one, "
-            "or read its pictures with lenet predict"
-        )
-    known, kept = {name for part in first for name in class_names(part.labels or ())}, []
-    for part in parts:
-        # A split of just one unknown class, such as a folder called unknown, has no real labels.
-        if (names := set(class_names(part.labels or ()))) and (len(names) > 1 or names <= known):
-            kept.append(part)
-        else:
-            notes += [*part.notes, f"Left out, as it has no labels: {part.origin}"]
-    return [kept[0].noting(*notes), *kept[1:]]
-
-
-def _paged(part: Part) -> Part:
-    """Every page of a TIFF is a sample."""
-    if isinstance(part.pictures, np.ndarray) or isinstance(part.pictures[0].content, np.ndarray):
-        return part
-    pages: list[tuple[int, Picture]] = [
-        (index, file._replace(page=page.number, header=page.shape))
-        for index, file in enumerate(part.pictures)
-        for page in pages_of(file.content, file.name)  # type: ignore[arg-type]
-    ]
-    return replace(part.only([n for n, _ in pages]), pictures=[file for _, file in pages])
-
-
-def _check_alike(parts: list[Part]) -> None:
-    shapes = [getattr(part.pictures, "shape", ())[1:] for part in parts]
-    for part, shape in zip(parts, shapes, strict=True):
-        if shape != shapes[0]:
-            how = "size" if shape and shapes[0] else "that only one has files"
-            raise LenetError(
-                f"the pictures of {parts[0].origin} and {part.origin} differ in {how}; "
-                "give one of them, or save both alike"
-            )
+        content = bytearray(gzip.decompress(file.read_bytes()))
+    except (OSError, EOFError, zlib.error) as error:
+        raise LenetError(f"{file} is missing or damaged; install lenet again") from error
+    return torch.frombuffer(content, dtype=torch.uint8, offset=header)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 
 from lenet.data.preprocessing import ICON
+from lenet.data.readers.assembly import read_rows, samples_of
 from lenet.data.readers.labels import class_names
 from lenet.data.readers.part import Part
-from lenet.data.sources import read_rows, samples_of
 from lenet.models import Network, Swept
 from lenet.reading.reader import read, read_samples
 from lenet.reading.results import Reading

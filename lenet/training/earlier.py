@@ -13,9 +13,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from lenet.data.dataset import Dataset, Samples, digests, joined
+from lenet.data.dataset import NAMES, Dataset, Samples, digests, joined
 from lenet.data.preprocessing import in_other_tones, prepared
-from lenet.data.sources import NAMES, read_dataset
+from lenet.data.sources import read_dataset
 from lenet.data.splits import fingerprint, ids_of, split_as_format_1, with_classes
 from lenet.data.strips import Lines
 from lenet.errors import LenetError

@@ -14,8 +14,9 @@ import torch
 from scipy.io import savemat
 from torchvision.datasets import CIFAR10
 
-from lenet.data import downloads
-from lenet.data.sources import NAMES, open_dataset
+from lenet.data.dataset import NAMES
+from lenet.data.readers import downloads
+from lenet.data.sources import open_dataset
 
 
 class Handler(SimpleHTTPRequestHandler):

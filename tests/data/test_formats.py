@@ -15,7 +15,7 @@ from pyarrow import parquet
 from scipy.io import savemat
 from torch.utils.data import Subset, TensorDataset
 
-from lenet.data import limits
+from lenet.data import dataset as limits
 from lenet.data.dataset import Samples
 from lenet.data.sources import open_dataset
 

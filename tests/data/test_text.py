@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from lenet.data.readers import text as table
+from lenet.data.readers.assembly import read_rows
 from lenet.data.readers.labels import class_names
-from lenet.data.sources import open_dataset, read_rows
+from lenet.data.sources import open_dataset
 from lenet.errors import LenetError
 
 PIXELS = [f"pixel{n}" for n in range(784)]

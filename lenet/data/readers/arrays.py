@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lenet.data.limits import check_size
+from lenet.data.dataset import check_size
 from lenet.data.readers.labels import LABEL, as_written, is_one_hot, named
 from lenet.data.readers.part import (
     NoSamples,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lenet.data.limits import check_size
+from lenet.data.dataset import check_size
 from lenet.data.readers.labels import as_written
 from lenet.data.readers.part import NoSamples, Part, Request, as_pictures, opened
 from lenet.errors import LenetError

@@ -9,7 +9,7 @@ from statistics import median
 
 import numpy as np
 
-from lenet.data.limits import MOST_CLASSES
+from lenet.data.dataset import MOST_CLASSES
 from lenet.data.readers.part import Part
 from lenet.errors import LenetError, printable
 from lenet.wording import setting

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from lenet.data.limits import check_size
+from lenet.data.dataset import check_size
 from lenet.data.picture_files import SUFFIXES, files_in
 from lenet.data.readers.folders import LEVELS, read_class_folders
 from lenet.data.readers.formats import blaming, family_of, format_of, read_file, relatives

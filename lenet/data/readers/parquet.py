@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import parquet
 
-from lenet.data.limits import check_size, room
+from lenet.data.dataset import check_size, room
 from lenet.data.readers.labels import named
 from lenet.data.readers.listed import Listing
 from lenet.data.readers.part import Part, Request

@@ -17,8 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lenet.data.dataset import Picture
-from lenet.data.limits import check_size
+from lenet.data.dataset import Picture, check_size
 from lenet.data.picture_files import narrowed
 from lenet.data.readers.columns import Columns, beside, label_is_last, of_pixels, plain
 from lenet.data.readers.labels import LABEL, as_written, is_one_hot

@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lenet.data.limits import check_size, room
+from lenet.data.dataset import check_size, room
 from lenet.data.readers.columns import plain
 from lenet.data.readers.labels import LABEL
 from lenet.data.readers.listed import Listing

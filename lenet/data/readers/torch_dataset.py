@@ -13,7 +13,7 @@ from PIL import Image
 from torch.utils.data import ConcatDataset, IterableDataset, Subset
 from tqdm import tqdm
 
-from lenet.data.limits import check_size, room
+from lenet.data.dataset import check_size, room, source_of
 from lenet.data.picture_files import as_array, values_of
 from lenet.data.readers.labels import as_written, named
 from lenet.data.readers.part import Part, as_pictures, each
@@ -22,10 +22,6 @@ from lenet.errors import LenetError
 from lenet.generators import keeping_all, seed_all
 
 PROBED = 64  # samples that are read twice, to see whether they change
-
-
-def source_of(data: Any) -> str:
-    return f"<{type(data).__name__}, a torch Dataset>"
 
 
 def read(data: Any, numbers: Sequence[int] | None = None, seed: int = 0) -> Part:

@@ -11,7 +11,7 @@ from typing import Any
 import openpyxl
 from tqdm import tqdm
 
-from lenet.data.limits import check_size
+from lenet.data.dataset import check_size
 from lenet.data.readers.listed import Listing
 from lenet.data.readers.part import NoSamples, Part, Request, split_of
 from lenet.data.readers.text import APART, Row, read_rows
