@@ -14,13 +14,13 @@ import torch
 from torch import Tensor
 
 from lenet.data.dataset import NAMES, Dataset, Samples, digests, joined
+from lenet.data.fitting import for_found_ink, sparing_own
 from lenet.data.preprocessing import in_other_tones, prepared
 from lenet.data.sources import read_dataset
 from lenet.data.splits import fingerprint, ids_of, split_as_format_1, with_classes
 from lenet.data.strips import Lines
 from lenet.errors import LenetError
 from lenet.models import Network, Retina, Swept
-from lenet.training.preprocessing import for_found_ink, loosened
 
 CHANGED = "has changed since this run trained on it, or is read otherwise today"
 WHITES = (1, 16, 100, 255)
@@ -110,7 +110,7 @@ def _complete(network: Network, dataset: Dataset) -> None:
         return
     is_loose = network.extent and best.keeps == "size" and dataset.train.files is None
     pictures = [samples.pictures for samples in dataset.splits()]
-    network.retina = loosened(best, pictures) if is_loose else best
+    network.retina = sparing_own(best, pictures) if is_loose else best
     network.provenance, test = own.copy(), prepared(dataset.test, network)[0]
     network.provenance["incomplete"] = False
     if settings:

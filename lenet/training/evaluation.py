@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from lenet.data.dataset import Dataset, Samples, joined
+from lenet.data.fitting import fit_foreign
 from lenet.data.line_sets import holds_lines, open_lines
 from lenet.data.preprocessing import prepared
 from lenet.data.sources import read_dataset
@@ -20,7 +21,6 @@ from lenet.errors import LenetError
 from lenet.models import Network, Swept, checkpoint
 from lenet.models.wrapper import trained, wrapped
 from lenet.training.earlier import CHANGED, complete
-from lenet.training.matching import as_given
 from lenet.training.rehearsal import warn_of_chance
 from lenet.training.run import Run
 from lenet.training.samples import hopeless, origin_of, seen_by, unrecognised
@@ -103,7 +103,7 @@ def evaluation_set(
         label_column = label_column or own["label_column"]
     if not isinstance(network, Swept):
         dataset = read_dataset(data, label_column)
-        dataset = as_given(network, dataset, classes) if _is_foreign(network) else dataset
+        dataset = fit_foreign(network, dataset, classes) if _is_foreign(network) else dataset
         return _pictures(network, dataset)
     lines = open_lines(data, label_column, own.get("compose") if own and is_own else None)
     dataset, seen = lines.dataset, seen_by(network)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.nn import Module
 
+from lenet.data.fitting import fit_to_data
 from lenet.data.line_sets import SYNTHETIC, Labelled, open_lines
 from lenet.data.preprocessing import prepared
 from lenet.data.sources import read_dataset
@@ -18,9 +19,7 @@ from lenet.models.wrapper import Wrapper, name_of, record_of, take_record, wrapp
 from lenet.training import samples
 from lenet.training.earlier import complete, earlier_fingerprint
 from lenet.training.initialisation import initialise, self_organise, starting_point
-from lenet.training.matching import fit_input, with_outputs
 from lenet.training.own import OwnCode
-from lenet.training.preprocessing import fitted, form_of, retinas_for
 from lenet.training.recipe import Recipe
 from lenet.training.rehearsal import try_forward, try_loss_on_distances
 from lenet.training.resolve import resolved, tuned, without
@@ -99,10 +98,14 @@ def _on_pictures(recipe: Recipe, model: Module | None, data: Any, own: OwnCode) 
     if dataset.validation is not None:
         recipe = without(recipe, "validation", as_=OWN_SPLIT)
     earlier = _earlier(network, recipe)
-    dataset, form = form_of(dataset, network, earlier, recipe.pictures)
-    outputs = fit_input(network, retinas_for(network, dataset, form))
-    dataset = with_outputs(network, dataset, outputs)
-    splits, notes = fitted(network, split(dataset, recipe.limit, recipe.validation), form, earlier)
+    dataset, splits, notes = fit_to_data(
+        network,
+        dataset,
+        earlier,
+        pictures=recipe.pictures,
+        limit=recipe.limit,
+        validation=recipe.validation,
+    )
     recipe = resolved(recipe, network, own)
     initialise(network, recipe)
     network.provenance = earlier.provenance if earlier else None
