@@ -14,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lenet import shipped
 from lenet.data.distortion import Distortion
 from lenet.data.retina import boxed, brighten, centred
 from lenet.data.strips import HEIGHT, Strips
@@ -151,3 +152,6 @@ class LineInputs:
         """The indices and the warps of a random batch."""
         indices = torch.randint(len(self.strips), (count,), generator=rng)
         return indices, draw_line_warps(self.strips.widths[indices], limits, rng)
+
+
+shipped.watch(__name__)

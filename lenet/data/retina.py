@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lenet import shipped
 from lenet.functional._checks import Pair
 from lenet.models import Retina
 
@@ -90,3 +91,6 @@ def visible(pictures: Tensor) -> Tensor:
 
 def _like(pictures: Tensor, values: Tensor) -> Tensor:
     return values.round().byte() if pictures.dtype == torch.uint8 else values
+
+
+shipped.watch(__name__)

@@ -17,6 +17,7 @@ of its forward pass, through differentiable operations, so second derivatives co
 Read in this order: linear, sigmoid, squash, convolution, sparse_convolution, subsample, rbf.
 """
 
+from lenet import shipped
 from lenet.functional._signatures import store_signatures
 from lenet.functional.add import add
 from lenet.functional.avg_pool import avg_pool2d
@@ -42,7 +43,6 @@ from lenet.functional.repeat_maps import repeat_maps
 from lenet.functional.sigmoid import sigmoid
 from lenet.functional.sparse_convolution import sparse_conv2d
 from lenet.functional.squash import squash
-from lenet.functional.strides import skip_zeros_in_large_layers
 from lenet.functional.subsample import subsample
 from lenet.functional.tanh import tanh
 
@@ -77,4 +77,4 @@ __all__ = [
 ]
 
 store_signatures()
-skip_zeros_in_large_layers()
+shipped.watch(__name__)

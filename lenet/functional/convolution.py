@@ -6,7 +6,8 @@ backward    δ′ = unskip(δ)
             dw = pad(x, p) ⊗ δ′, summed over the batch
             db = Σ δ
 
-Most of δ′ is zeros. In large layers, `strides.py` computes the same without multiplying them.
+`shortcuts.py` computes the same more quickly in large strided layers and on a GPU. Edit this
+file, and the shortcuts are left out.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lenet.functional import shortcuts
 from lenet.functional._autocast import low_precision
 from lenet.functional._checks import (
     Pair,
@@ -45,6 +47,8 @@ class Conv2d(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, δ: Tensor) -> tuple[Tensor | None, ...]:
         x, w = ctx.saved_tensors
+        if shortcuts.may_skip_zeros(δ, x, w, ctx.stride):
+            return *shortcuts.gradients_without_zeros(ctx, δ, x, w), None, None
         needs_dx, needs_dw, needs_db = ctx.needs_input_grad[:3]
         unskipped = unskip(δ, ctx.stride, windows(x, w, ctx.padding))
         dx = input_gradient(unskipped, w, ctx.padding) if needs_dx else None
@@ -65,6 +69,8 @@ def input_gradient(δ: Tensor, w: Tensor, padding: Pair) -> Tensor:
 
 def kernel_gradient(δ: Tensor, x: Tensor, padding: Pair) -> Tensor:
     """dw, from the un-skipped δ. With batch and maps transposed, ⊗ sums over the batch."""
+    if shortcuts.may_take_windows(δ):
+        return shortcuts.kernel_gradient_by_windows(δ, pad(x, padding))
     dw = correlate(pad(x, padding).transpose(0, 1), δ.transpose(0, 1)).transpose(0, 1)
     if x.shape[0] == 0:  # a special case: for a sum over nothing, torch returns no maps
         return dw.new_zeros(δ.shape[1], *dw.shape[1:])

@@ -16,6 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lenet.functional import convolution as conv
+from lenet.functional import shortcuts
 from lenet.functional._autocast import low_precision
 from lenet.functional._checks import Pair, check_bias, check_dtypes, check_shapes
 
@@ -38,6 +39,10 @@ class SparseConv2d(torch.autograd.Function):
     def backward(ctx: Any, δ: Tensor) -> tuple[Tensor | None, ...]:
         x, w, numbers = ctx.saved_tensors
         needs_dx, needs_dw, needs_db = ctx.needs_input_grad[:3]
+        if shortcuts.may_skip_zeros(δ, x, w, ctx.stride):
+            dx, grid, db = shortcuts.gradients_without_zeros(ctx, δ, x, lay_out(w, numbers))
+            dw = collect(grid, numbers, len(w)) if needs_dw else None
+            return dx, dw, db, None, None, None
         unskipped = conv.unskip(δ, ctx.stride, conv.windows(x, w, ctx.padding))
         dx = dw = db = None
         if needs_dx:

@@ -61,9 +61,17 @@ class SCells(Organising):
 class CCells(Layer):
     """A cell takes a weighted sum of 4x4 S-cells of one plane, and saturates. The stride is 2."""
 
+    blur: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        # A buffer moves with the layer. A tensor made in `forward` would make a GPU wait for it.
+        profile = torch.tensor([1, 3, 3, 1]) / 8
+        self.register_buffer("blur", profile.outer(profile), persistent=False)
+
     def forward(self, s: Tensor) -> Tensor:
-        planes, profile = s.shape[1], s.new_tensor([1, 3, 3, 1]) / 8
-        blur = profile.outer(profile).expand(planes, 1, 4, 4)
+        planes = s.shape[1]
+        blur = self.blur.to(s.dtype).expand(planes, 1, 4, 4)
         c = F.conv2d(s, blur, stride=2, padding=1, groups=planes).relu()
         return c / (SATURATION + c)
 

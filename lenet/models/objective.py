@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from lenet import functional as LF
+from lenet import shipped
 from lenet.errors import LenetError
 
 
@@ -70,3 +71,6 @@ class Objective:
 
 def _targets(scores: Tensor, labels: Tensor, others: float) -> Tensor:
     return torch.full_like(scores, others).scatter_(1, labels[:, None], 1.0)
+
+
+shipped.watch(__name__)

@@ -6,6 +6,7 @@ do not implement (dilation, groups, ceil_mode and the like) is refused.
 
 from torch.nn import Flatten  # a reshape has no arithmetic to differentiate
 
+from lenet import shipped
 from lenet.nn.activations import ReLU, Sigmoid, Squash, Tanh
 from lenet.nn.batch_norm import BatchNorm1d, BatchNorm2d
 from lenet.nn.convolution import Conv2d, Pad2d, UnitBias
@@ -58,3 +59,6 @@ __all__ = [
     "connection_table",
     "steps",
 ]
+
+
+shipped.watch(__name__)

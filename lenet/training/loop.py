@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
+from lenet import shipped
 from lenet.backends import Step
 from lenet.generators import seed_generators
 from lenet.training.batches import Batch, seed_for
@@ -73,3 +74,6 @@ def validate(run: "Run") -> dict[str, float]:
     if run.scored.finite:
         run.network.thresholds = run.scored.thresholds(held_out=bool(held_out))
     return {"validation_error": run.scored.error} if held_out else {}
+
+
+shipped.watch(__name__)

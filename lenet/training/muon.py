@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lenet import shipped
 from lenet.training.optimizers import AdamW
 
 # Each iteration maps a singular value σ to aσ + bσ³ + cσ⁵, which is steep at 0 and hovers near 1.
@@ -80,3 +81,6 @@ def _wide(tensor: Tensor) -> Tensor:
     """As a matrix, with a kernel flattened into its row, and transposed if that is tall."""
     matrix = tensor.flatten(1)
     return matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
+
+
+shipped.watch(__name__)

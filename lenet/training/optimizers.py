@@ -14,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lenet import shipped
 from lenet.training.curvature import curvature
 from lenet.training.recipe import Recipe
 
@@ -157,3 +158,6 @@ class LevenbergMarquardt(Optimizer):
     def compiled_step(self, table: "Table") -> None:
         rate = self.param_groups[0]["lr"] * self.samples
         table.descend(1 - rate * self.recipe.weight_decay, rate)
+
+
+shipped.watch(__name__)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 import lenet
-from lenet.training import loop
+from lenet.training.tally import Tally
 
 
 @pytest.fixture(scope="session")
@@ -40,7 +40,7 @@ def train(few, tmp_path, monkeypatch):
 @pytest.fixture
 def interrupt(monkeypatch):
     """Ctrl-C, once, after the epoch of this number has already changed the weights."""
-    validate = loop.validate
+    totals = Tally.totals
 
     def at(number):
         reached = []
@@ -49,8 +49,8 @@ def interrupt(monkeypatch):
             reached.append(None)
             if len(reached) == number:
                 raise KeyboardInterrupt
-            return validate(*arguments)
+            return totals(*arguments)
 
-        monkeypatch.setattr(loop, "validate", interrupted)
+        monkeypatch.setattr(Tally, "totals", interrupted)
 
     return at

@@ -1,4 +1,4 @@
-"""The shortcut that skips the zeros of δ′, against the rule that multiplies them."""
+"""The shortcuts of a convolution's backward pass, against the rule."""
 
 import random
 from functools import partial
@@ -9,10 +9,11 @@ import torch.nn.functional as F
 from torch.autograd import gradgradcheck
 from torch.func import grad, vmap
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
 from lenet import functional as LF
-from lenet.functional import convolution, strides
+from lenet.functional import convolution, shortcuts
 from tests.functional.parity import Operations, assert_parity, both_passes
 from tests.functional.test_mistakes import dw_from_the_cropped_input
 
@@ -23,23 +24,23 @@ def tensors(*shapes):
 
 @pytest.fixture
 def always(monkeypatch):
-    """Every layer counts as large. Gives the shortcut's calls, without those that prove it."""
-    calls, shortcut = [], strides.shortcut
+    """Every layer counts as large. Gives the shortcut's calls."""
+    calls, shortcut = [], shortcuts.gradients_without_zeros
 
-    def counted(ctx, δ):
-        calls.extend([δ] * isinstance(ctx, strides._Read))
-        return shortcut(ctx, δ)
+    def counted(*arguments):
+        calls.append(arguments)
+        return shortcut(*arguments)
 
-    monkeypatch.setattr(strides, "LARGE", 0)
-    monkeypatch.setattr(strides, "shortcut", counted)
+    monkeypatch.setattr(shortcuts, "LARGE", 0)
+    monkeypatch.setattr(shortcuts, "gradients_without_zeros", counted)
     return calls
 
 
 def test_it_equals_unskipping_for_drawn_layers(always, monkeypatch):
-    monkeypatch.setattr(strides, "PIECE", 1)
+    monkeypatch.setattr(shortcuts, "PIECE", 1)
     for seed in range(60):
         draw = random.Random(seed)
-        monkeypatch.setattr(strides, "WIDE", draw.choice([1, 64]))
+        monkeypatch.setattr(shortcuts, "WIDE", draw.choice([1, 64]))
         window, padding = ([draw.randint(n, n + 4) for _ in "yx"] for n in (1, 0))
         stride, maps = (draw.randint(1, 6), draw.randint(2, 6)), draw.choice([1, 3, 16])
         size = [
@@ -53,7 +54,7 @@ def test_it_equals_unskipping_for_drawn_layers(always, monkeypatch):
         arguments = tensors([draw.choice([1, 18]), maps, *size], [*kernels, *window], [2])
         found = both_passes(layer, arguments)
         with monkeypatch.context() as patch:
-            patch.setattr(strides, "LARGE", torch.inf)
+            patch.setattr(shortcuts, "LARGE", torch.inf)
             assert_close(found, both_passes(layer, arguments), rtol=1e-11, atol=1e-11)
         assert len(always) == seed + 1
 
@@ -88,7 +89,7 @@ def test_an_edit_to_the_rule_is_obeyed_from_then_on(name, edit, always, monkeypa
 
 @pytest.mark.parametrize("maps", [2, 16])
 def test_second_derivatives_vmap_and_checkpointing(maps, always, monkeypatch):
-    monkeypatch.setattr(strides, "WIDE", 3)
+    monkeypatch.setattr(shortcuts, "WIDE", 3)
     x, w = tensors([2, maps, 6, 5], [3, maps, 3, 3])
     ours, stock = (partial(conv, stride=2, padding=1) for conv in (LF.conv2d, F.conv2d))
     assert gradgradcheck(ours, (x, w), fast_mode=True)
@@ -97,7 +98,54 @@ def test_second_derivatives_vmap_and_checkpointing(maps, always, monkeypatch):
     def per_sample(conv):
         return vmap(grad(lambda x, w: conv(x[None], w).square().sum(), (0, 1)), (0, None))(x, w)
 
-    strides._agrees.cache_clear()
     always.clear()
     assert_close(per_sample(ours), per_sample(stock))
     assert always
+
+
+def test_watching_unskip_in_a_large_layer_shows_the_real_δ(monkeypatch, capsys):
+    seen, unskip = [], convolution.unskip
+    arguments = [*tensors([4, 3, 99, 99], [8, 3, 5, 5], [8]), 4]
+    with monkeypatch.context() as patch:
+        patch.setattr(convolution, "unskip", lambda δ, *rest: seen.append(δ) or unskip(δ, *rest))
+        both_passes(LF.conv2d, arguments)
+        both_passes(LF.conv2d, arguments)
+    assert [δ.shape for δ in seen] == [(4, 8, 24, 24)] * 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "unskip in lenet/functional/convolution.py is edited" in line
+    with Operations() as operations:
+        both_passes(LF.conv2d, arguments)
+    assert "new_zeros" not in operations.names
+
+
+@pytest.mark.parametrize("piece", [1, 300, 3000, 1 << 25])
+def test_dw_by_windows_equals_the_rule(piece, monkeypatch):
+    monkeypatch.setattr(shortcuts, "GPU_PIECE", piece)
+    for seed in range(25):
+        draw = random.Random(seed)
+        samples, maps, outputs, height, width = (draw.randint(1, 5) for _ in range(5))
+        rows, columns = (1, 1) if seed == 0 else (draw.randint(1, 7), draw.randint(1, 7))
+        δ, x = tensors(
+            [samples, outputs, rows, columns], [samples, maps, rows + height, columns + width]
+        )
+        dw = shortcuts.kernel_gradient_by_windows(δ, x)
+        assert_close(dw, convolution.kernel_gradient(δ, x, (0, 0)), check_stride=False)
+        assert dw.is_contiguous()
+
+
+@pytest.mark.parametrize("shape", [(40, 4, 12, 12), (1, 4, 70, 70)])
+def test_dw_by_windows_holds_only_a_piece_at_a_time(shape, monkeypatch):
+    class Largest(TorchDispatchMode):
+        entries = 0
+
+        def __torch_dispatch__(self, op, _, args=(), kwargs=None):
+            found = op(*args, **kwargs or {})
+            if not op.is_view:
+                self.entries = max(self.entries, found.numel())
+            return found
+
+    monkeypatch.setattr(shortcuts, "GPU_PIECE", 20_000)
+    x, δ = torch.randn(shape), torch.randn(shape[0], 3, shape[2] - 4, shape[3] - 4)
+    with Largest() as largest:
+        shortcuts.kernel_gradient_by_windows(δ, x)
+    assert 10_000 < largest.entries <= 20_000
