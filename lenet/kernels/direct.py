@@ -36,9 +36,6 @@ class Direct:
         self.plan, self.layers, self.loss = plan, layers, Settings(*loss)
         self.tensors = plan.tensors_of(layers)
         self.gradients = [gradients.get(tensor) for tensor in self.tensors]
-        for t, g in gradients.items():
-            if (g.shape, g.dtype, g.is_cpu, g.is_contiguous()) != (t.shape, t.dtype, True, True):
-                raise ValueError("Direct: each gradient must be laid out like its parameter")
         self.jobs: dict[tuple[torch.Size, torch.dtype], Job] = {}
         self.memory: list[Tensor] = []  # outlasts any move of the tensors
 
@@ -64,10 +61,11 @@ class Direct:
             raise ValueError("Direct: expected an input and int64 labels on the CPU")
         if labels.shape != x.shape[:1]:
             raise ValueError(f"Direct: {len(x)} inputs, but labels {tuple(labels.shape)}")
-        x, labels = x.contiguous(), labels.contiguous()
-        job = self.jobs.get((x.shape, x.dtype)) or self._prepare(x)
-        losses, y = x.new_empty(job.samples), x.new_empty(job.samples, *self.plan.out_shape)
-        for base, tensor in (X, x), (Y, y), (LABELS, labels), (LOSSES, losses):
+        samples = x.shape[0]
+        losses, y = x.new_empty(samples), x.new_empty(samples, *self.plan.out_shape)
+        buffers = {X: x.contiguous(), Y: y, LABELS: labels.contiguous(), LOSSES: losses}
+        job = self.jobs.get((x.shape, x.dtype)) or self._prepare(buffers)
+        for base, tensor in buffers.items():  # of the sizes that the job has checked
             job.bases[base] = tensor.data_ptr()
         self.loss.bad_label = False
         job.run_forward(self.layers)
@@ -75,10 +73,10 @@ class Direct:
             raise IndexError(f"Direct: a label is not one of the {y.shape[1]} classes")
         return losses.mean(), y
 
-    def _prepare(self, x: Tensor) -> Job:
-        check_input(self.plan, x)
+    def _prepare(self, buffers: dict[int, Tensor]) -> Job:
+        check_input(self.plan, x := buffers[X])
         purpose = Purpose(x.dtype, True, (False, *(g is not None for g in self.gradients)))
-        job = Job(self.plan, purpose, len(x), self.tensors, self.gradients)
+        job = Job(self.plan, purpose, len(x), buffers, self.tensors, self.gradients)
         job.bases[LOSS] = ctypes.addressof(self.loss)
         self.jobs[x.shape, x.dtype] = job
         self.memory += [t.detach() for t in self.tensors]

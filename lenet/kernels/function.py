@@ -24,9 +24,9 @@ class Fused(torch.autograd.Function):
     ) -> Tensor:
         """Without a ctx, nothing is kept for a backward pass."""
         check_input(plan, x)
-        job = Job(plan, Purpose(x.dtype, True, None, ctx is not None), x.shape[0], tensors)
-        rows, y = x.contiguous(), x.new_empty(job.samples, *plan.out_shape)
-        job.bases[X], job.bases[Y] = rows.data_ptr(), y.data_ptr()
+        x, y = x.contiguous(), x.new_empty(x.shape[0], *plan.out_shape)
+        purpose = Purpose(x.dtype, True, None, ctx is not None)
+        job = Job(plan, purpose, x.shape[0], {X: x, Y: y}, tensors)
         job.run_forward(layers)
         if ctx is not None:  # saved, so that a loss that is kept after backward holds no maps
             ctx.plan = plan
@@ -51,11 +51,8 @@ class Fused(torch.autograd.Function):
         dx = δ.new_empty(δ.shape[0], *plan.in_shape) if wanted[0] else None
         pairs = zip(tensors, wanted[1:], strict=True)
         gradients = [torch.empty_like(t) if want else None for t, want in pairs]
-        job = Job(plan, Purpose(δ.dtype, False, wanted), δ.shape[0], tensors, gradients)
-        δ = δ.contiguous()
-        job.bases[Δ], job.bases[MAPS] = δ.data_ptr(), maps.data_ptr()
-        job.bases[DX] = 0 if dx is None else dx.data_ptr()
-        job.run()
+        buffers: dict[int, Any] = {Δ: δ.contiguous(), MAPS: maps, DX: dx}
+        Job(plan, Purpose(δ.dtype, False, wanted), δ.shape[0], buffers, tensors, gradients).run()
         return dx, *gradients
 
 

@@ -1,7 +1,7 @@
 """A job: a program with the tensors and the working memory that one run of it needs."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -12,12 +12,8 @@ from lenet.kernels.launch import DTYPES
 from lenet.kernels.layer import Layer
 from lenet.kernels.noise import bernoulli
 from lenet.kernels.plan import Plan
-from lenet.kernels.program import MAPS, SAMPLES, TENSORS, Purpose, program_for
+from lenet.kernels.program import LABELS, SAMPLES, TENSORS, Mismatch, Purpose, program_for
 from lenet.kernels.workspace import Workspace
-
-
-class Mismatch(ValueError):
-    """The tensors are not the ones that the plan's sizes were worked out for."""
 
 
 def check_input(plan: Plan, x: Tensor) -> None:
@@ -31,55 +27,67 @@ def check_input(plan: Plan, x: Tensor) -> None:
 
 
 class Job:
-    """The caller sets the `bases` of whatever else goes in and out, such as X and Y."""
+    """The kernels check no bounds, so every tensor that they will touch is measured here."""
 
     def __init__(
         self,
         plan: Plan,
         purpose: Purpose,
         samples: int,
+        buffers: Mapping[int, Tensor],
         tensors: Sequence[Tensor],
         gradients: Sequence[Tensor | None] = (),
     ) -> None:
-        """`gradients` are contiguous and shaped like the tensors."""
-        dtype = purpose.dtype
-        if [t.shape for t in tensors] != plan.shapes or not all(
-            t.dtype == dtype and t.is_cpu and t.is_contiguous() for t in tensors
-        ):
-            raise Mismatch(f"the kernels planned for weights {plan.shapes}")
-        self.plan, self.program, self.dtype = plan, program_for(plan, purpose), dtype
+        """`buffers` are what goes in and out, such as X and Y, by base. The caller keeps them."""
+        self.plan, self.program, self.dtype = plan, program_for(plan, purpose), purpose.dtype
         self.samples, self.blocks = samples, -(-samples // LANES)
         self.threads = min(torch.get_num_threads(), self.blocks)
-        addresses = [0] * TENSORS + [t.data_ptr() for t in tensors]
-        addresses += [0 if g is None else g.data_ptr() for g in gradients] or [0] * len(tensors)
-        self.extras = len(addresses)
-        addresses += [0] * (len(plan.dropouts) + len(plan.batch_norms))
-        addresses[SAMPLES] = samples
+        self.bases = array("q", [0]) * self.program.base_count
+        self.bases[SAMPLES] = samples
+
+        for first, given in (TENSORS, tensors), (self.program.gradients, gradients):
+            for number, tensor in enumerate(given):
+                if tensor is not None:
+                    self._attach(first + number, tensor, tensor.shape == plan.shapes[number])
+        if purpose.forward:
+            self.noises = [self._empty(samples, stage.shape[0]) for stage in plan.dropouts]
+            self.moments = [self._empty(2, stage.shape[0]) for stage in plan.batch_norms]
+            for base, tensor in enumerate(self.noises + self.moments, self.program.first_extra):
+                self.bases[base] = tensor.data_ptr()
+        for base, size in self.program.row_sizes.items():
+            dtype = torch.int64 if base == LABELS else self.dtype
+            self._attach(base, buffers[base], buffers[base].numel() == samples * size, dtype)
+
         self.memory: dict[int, Workspace] = {}
         for base, per_block, per_thread, size in self.program.regions:
-            if purpose.forward or base != MAPS:
-                size += self.blocks * per_block + self.threads * per_thread
-                addresses[base] = self.memory.setdefault(base, Workspace(size)).address
-        self.bases = array("q", addresses)
+            size += self.blocks * per_block + self.threads * per_thread
+            if base in buffers:  # the maps that a forward pass left
+                self._attach(base, buffers[base], buffers[base].numel() == size, torch.uint8)
+            else:
+                self.bases[base] = self.memory.setdefault(base, Workspace(size)).address
+
+    def _attach(
+        self, base: int, tensor: Tensor, is_right_size: bool, dtype: torch.dtype | None = None
+    ) -> None:
+        is_right_type = tensor.dtype is (dtype or self.dtype) and tensor.is_cpu
+        if not (is_right_size and is_right_type and tensor.is_contiguous()):
+            given = f"{tensor.dtype} {tuple(tensor.shape)}"
+            raise Mismatch(f"the kernels planned for another tensor than this one of {given}")
+        self.bases[base] = tensor.data_ptr()
 
     def run(self) -> None:
         steps.run(self.program.phases, self.bases, self.blocks, self.threads)
 
     def run_forward(self, layers: Sequence[Layer]) -> None:
         """With all else that the layers would do: draw random numbers, and track statistics."""
-        plan = self.plan
-        noises = [self._noise(layers[s.position].p, s.shape[0]) for s in plan.dropouts]
-        moments = [self._empty(2, stage.shape[0]) for stage in plan.batch_norms]
-        for base, tensor in enumerate(noises + moments, self.extras):
-            self.bases[base] = tensor.data_ptr()
+        for stage, noise in zip(self.plan.dropouts, self.noises, strict=True):
+            if (p := layers[stage.position].p) < 1:
+                bernoulli(noise, 1 - p).div_(1 - p)
+            else:  # torch's dropout draws nothing if it keeps nothing
+                noise.zero_()
         self.run()
-        for stage, found in zip(plan.batch_norms, moments, strict=True):
+        for stage, found in zip(self.plan.batch_norms, self.moments, strict=True):
             _track(layers[stage.position], *found.unbind())
-
-    def _noise(self, p: float, size: int) -> Tensor:
-        """The factors that torch's dropout draws, which draws nothing if it keeps nothing."""
-        noise = self._empty(self.samples, size)
-        return bernoulli(noise, 1 - p).div_(1 - p) if p < 1 else noise.zero_()
 
     def _empty(self, *shape: int) -> Tensor:
         return torch.empty(shape, dtype=self.dtype, device="cpu")

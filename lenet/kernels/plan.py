@@ -11,29 +11,30 @@ from torch import Tensor
 
 from lenet.kernels import stage as kinds
 from lenet.kernels.costs import FULL_BATCH, Cost, suits_winograd, too_wide
-from lenet.kernels.fitting import Fit, Unfit, fit
+from lenet.kernels.fitting import Unfit, fit
 from lenet.kernels.layer import Layer, is_ours, reach, reads
 from lenet.kernels.stage import Draft, Shape, Stage
 from lenet.kernels.windows import list_windows
 
-# The inputs and outputs of a run's stages for one sample, in numbers. This bounds a block's memory.
+# A run's input and its stages' outputs for one sample, in numbers. This bounds a block's memory.
 LARGEST_RUN = 1 << 22
+INPUT = -1  # the value that a run is given
 
 SLOWER = "torch's own op is faster here"
 _POOLS = (kinds.AVERAGE, kinds.MAXIMUM)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
     """How to run `length` layers on samples of one shape. It holds neither layers nor tensors."""
 
     in_shape: Shape
     out_shape: Shape
-    length: int = 0
-    cost: Cost = field(default_factory=Cost)
-    stages: list[Draft] = field(default_factory=list)
-    tensors: list[tuple[int, str]] = field(default_factory=list)  # a layer's position, and a name
-    shapes: list[Shape] = field(default_factory=list)  # of those tensors
+    length: int
+    cost: Cost
+    stages: list[Draft]
+    tensors: list[tuple[int, str]]  # a layer's position, and a name
+    shapes: list[Shape]  # of those tensors
     programs: dict[object, Any] = field(default_factory=dict)  # see program.py
 
     def tensors_of(self, layers: Sequence[Layer]) -> list[Tensor]:
@@ -61,79 +62,91 @@ class Plan:
         return [stage for stage in self.stages if stage.kind == kinds.BATCH_NORM]
 
 
-class Output(NamedTuple):
-    """Of a layer. One that computes nothing, such as Flatten, passes on its input's value."""
+class Accepted(NamedTuple):
+    """A layer that may join a run. A value is named by the position of the layer that made it."""
 
-    value: int
-    shape: Shape
+    drafts: list[Draft]
+    reads: tuple[int, ...]
+    reads_last: bool  # whether no later layer reads its first input
+    output: int  # a layer that computes nothing, such as Flatten, passes on its input's value
+    out_shape: Shape
 
 
 def make_plan(layers: Sequence[Layer], shape: Shape) -> Plan | None:
     """A plan for as many of the first layers as fit and leave a single result, if any do."""
-    plan, end, _ = _follow(layers, tuple(shape))
-    if end < plan.length:
-        plan = _follow(layers[:end], tuple(shape))[0]
-    if not plan.stages:
+    run, _ = _choose_run(layers, tuple(shape))
+    cost, stages = Cost(), list[Draft]()
+    numbers = {INPUT: 0}  # of the values, as the stages count them
+    for position, layer in enumerate(run):
+        cost.add(layers[position], layer.drafts)
+        value, *others = (numbers[source] for source in layer.reads)
+        for stage in layer.drafts:
+            stage.position, stage.reads = position, (value, *others)
+            is_only_reader = layer.reads_last or stage is not layer.drafts[0]
+            _join(stages, stage, is_only_reader and stage.reads == (len(stages),))
+            value = len(stages)
+        numbers[layer.output] = value
+    if not stages:
         return None
-    for stage in plan.stages:
-        _finish(plan, stage, layers[stage.position])
-    return plan
+    tensors: list[tuple[int, str]] = []
+    for stage in stages:
+        _finish(stage, tensors)
+    shapes = [getattr(layers[position], name).shape for position, name in tensors]
+    return Plan(tuple(shape), run[-1].out_shape, len(run), cost, stages, tensors, shapes)
 
 
 def why_not(layers: Sequence[Layer], shape: Shape) -> str:
-    """Why the first layer runs unfused on samples of this shape, given that it does."""
-    plan, _, reason = _follow(layers[:1], tuple(shape))
-    return reason or (SLOWER if plan.stages else "it has nothing to compute")
+    """Why there is no plan for these layers, given that there is none."""
+    return _choose_run(layers[:1], tuple(shape))[1] or "it has nothing to compute"
 
 
-def _follow(layers: Sequence[Layer], shape: Shape) -> tuple[Plan, int, str]:
-    """Stages for the layers that fit, the last place where a run could end, and why it stops."""
-    plan, end = Plan(shape, shape), 0
-    outputs = {-reads(layers[0])[0]: Output(0, shape)} if layers else {}  # by position
-    last_read: dict[int, float] = {0: inf}  # for each value, the position of its last reader
-    awaited: float = 0  # that of the last reader of any earlier layer
+def _choose_run(layers: Sequence[Layer], shape: Shape) -> tuple[list[Accepted], str]:
+    """The layers up to the last place where a run can end, and why a later one was refused.
+
+    Every refusal is made here, before there is a plan that it could leave half changed.
+    """
+    accepted: list[Accepted] = []
+    # By position, each layer's value and its shape.
+    outputs = {-reads(layers[0])[0]: (INPUT, shape)} if layers else {}
+    last_reader: dict[int, float] = {INPUT: inf}  # the caller may still need the input
+    awaited: float = 0  # the position of the last reader of any earlier layer
+    end, newest, size = 0, INPUT, prod(shape)
     for position, layer in enumerate(layers):
         try:
-            given = [outputs.get(position - distance) for distance in reads(layer)]
-            if not (given[0] and all(other and other.shape == given[0].shape for other in given)):
-                raise Unfit("it adds a tensor from outside the run, or one of another shape")
-            values = tuple(output.value for output in given if output)
-            more, plan.out_shape = _next_stages(plan, layer, given[0].shape)
-            overwrites = more and getattr(layer, "inplace", False) and not is_ours(layer)
-            if overwrites and last_read[values[0]] > position:
+            sources = [outputs.get(position - distance) for distance in reads(layer)]
+            values, drafts, out_shape = _fit_to(layer, sources)
+            reads_last = last_reader[values[0]] <= position
+            overwrites = drafts and getattr(layer, "inplace", False) and not is_ours(layer)
+            if overwrites and not reads_last:
                 raise Unfit("it overwrites its input, which the kernels only read")
+            size += sum(stage.out_size for stage in drafts)
+            if size > LARGEST_RUN:
+                raise Unfit("its maps are too large")
         except Unfit as reason:
-            return plan, end, str(reason)
-        plan.cost.add(layer, more)
-        plan.length += 1
-        value = values[0]
-        for stage in more:
-            stage.position, stage.reads = position, (value, *values[1:])
-            alone = last_read.get(value, 0) <= position and _is_latest(plan, stage)
-            _join(plan.stages, stage, alone)
-            value = len(plan.stages)
-        outputs[position] = Output(value, plan.out_shape)
-        last_read[value] = max(last_read.get(value, 0), position + reach(layer))
-        if awaited <= position and value == len(plan.stages):
-            end = plan.length
+            return accepted[:end], str(reason)
+        output = position if drafts else values[0]
+        accepted.append(Accepted(drafts, values, reads_last, output, out_shape))
+        outputs[position], newest = (output, out_shape), max(newest, output)
+        last_reader[output] = max(last_reader.get(output, 0), position + reach(layer))
+        if awaited <= position and output == newest:
+            end = len(accepted)
         awaited = max(awaited, position + reach(layer))
-    return plan, end, ""
+    return accepted[:end], ""
 
 
-def _next_stages(plan: Plan, layer: Layer, shape: Shape) -> Fit:
-    """Raises Unfit unless the layer should join this run."""
-    more, out_shape = fit(layer, shape)
-    for stage in more:
+def _fit_to(
+    layer: Layer, sources: list[tuple[int, Shape] | None]
+) -> tuple[tuple[int, ...], list[Draft], Shape]:
+    """The values that a layer reads, its stages, and its output's shape. May raise Unfit."""
+    known = [source for source in sources if source]
+    if len(known) < len(sources) or any(shape != known[0][1] for _, shape in known):
+        raise Unfit("it adds a tensor from outside the run, or one of another shape")
+    drafts, out_shape = fit(layer, known[0][1])
+    for stage in drafts:
         stage.weights = getattr(layer, stage.w).numel() if stage.w else 0
-    if any(map(too_wide, more)):
+    if any(map(too_wide, drafts)):
         raise Unfit(SLOWER)
-    if sum(stage.size + stage.out_size for stage in (*plan.stages, *more)) > LARGEST_RUN:
-        raise Unfit("its maps are too large")
-    return more, out_shape
-
-
-def _is_latest(plan: Plan, stage: Draft) -> bool:
-    return stage.reads == (len(plan.stages),)
+    return tuple(value for value, _ in known), drafts, out_shape
 
 
 def _join(stages: list[Draft], stage: Draft, alone: bool) -> None:
@@ -158,13 +171,12 @@ def _join(stages: list[Draft], stage: Draft, alone: bool) -> None:
     stages.append(stage)
 
 
-def _finish(plan: Plan, stage: Draft, layer: Layer) -> None:
-    """Number the stage's tensors, and write its record."""
+def _finish(stage: Draft, tensors: list[tuple[int, str]]) -> None:
+    """Add the stage's tensors to the list, and write its record."""
     stage.kind = kinds.WINOGRAD if suits_winograd(stage) else stage.kind
     for name in filter(None, (stage.w, stage.b, *stage.constants)):
-        stage.tensors[name] = len(plan.tensors)
-        plan.tensors.append((stage.position, name))
-        plan.shapes.append(getattr(layer, name).shape)
+        stage.tensors[name] = len(tensors)
+        tensors.append((stage.position, name))
     stage.record = Stage(
         *(stage.kind, stage.activation, bool(stage.w), bool(stage.b), stage.weights),
         *(*(*stage.shape, 1, 1)[:3], stage.size, *(*stage.out_shape, 1, 1)[:3], stage.out_size),

@@ -44,6 +44,10 @@ _SLOPED: dict[int, Callable[..., None]] = {
 }
 
 
+class Mismatch(ValueError):
+    """The tensors are not the ones that the plan's sizes were worked out for."""
+
+
 class Purpose(NamedTuple):
     """Both passes together make a direct step, with a loss between them."""
 
@@ -80,8 +84,11 @@ class Program:
     def __init__(self, plan: Plan, purpose: Purpose) -> None:
         self.stages, self.itemsize, self.steps = plan.stages, purpose.dtype.itemsize, Steps()
         self.gradients = TENSORS + len(plan.tensors)
-        extras = enumerate([*plan.dropouts, *plan.batch_norms], self.gradients + len(plan.tensors))
+        self.row_sizes: dict[int, int] = {}  # by base, the numbers read or written for a sample
+        self.first_extra = self.gradients + len(plan.tensors)
+        extras = enumerate([*plan.dropouts, *plan.batch_norms], self.first_extra)
         self.extras = {id(stage): base for base, stage in extras}
+        self.base_count = self.first_extra + len(self.extras)
 
         direct = purpose.forward and purpose.wanted is not None
         waits = bool(plan.batch_norms)
@@ -106,7 +113,7 @@ class Program:
                 self._forward(s)
             self.steps.each(to_rows, y, LEFT, size, self._rows(Y, size), size)
         if direct:
-            labels, out = Place(LABELS, per_block=8 * LANES), self._rows(LOSSES, 1)
+            labels, out = self._rows(LABELS, 1, itemsize=8), self._rows(LOSSES, 1)
             self.steps.each(losses, Place(LOSS), y, size, labels, LEFT, BATCH, δ, out)
         elif purpose.wanted is not None:
             self.steps.each(to_lanes, self._rows(Δ, size), LEFT, size, δ)
@@ -124,14 +131,17 @@ class Program:
     def _region(self, base: int, owner: str) -> Region:
         return Region(base, self.itemsize, owner)
 
-    def _rows(self, base: int, size: int) -> Place:
-        """A block's part of a tensor that has a row for each sample."""
-        return Place(base, per_block=LANES * size * self.itemsize)
+    def _rows(self, base: int, size: int, itemsize: int | None = None) -> Place:
+        """A block's part of a caller's tensor, which has a row for each sample."""
+        self.row_sizes[base] = size
+        return Place(base, per_block=LANES * size * (itemsize or self.itemsize))
 
     def _place_values(self, keep: bool) -> None:
         """What need not outlast its readers takes turns in a few slots, and so does its δ."""
         stages = self.stages
         sizes = [stages[0].size, *(stage.out_size for stage in stages)]
+        if any(sizes[v] != stage.size for stage in stages for v in stage.reads):
+            raise Mismatch("a stage of the kernels' plan does not fit the one that it reads")
         self.last_reader = {v: s for s, stage in enumerate(stages) for v in stage.reads}
         self.last_reader[len(stages)] = len(stages)
         kept = {stage.reads[0] for stage in stages if stage.kind in _READ_X + _NORMS}
@@ -185,7 +195,8 @@ class Program:
                 each(copying.add, x, self.values[stage.reads[1]], y, stage.size)
             case kinds.DROPOUT:
                 maps = stage.shape[0]
-                each(to_lanes, self._rows(self.extras[id(stage)], maps), LEFT, maps, memo)
+                noise = Place(self.extras[id(stage)], per_block=LANES * maps * self.itemsize)
+                each(to_lanes, noise, LEFT, maps, memo)
                 each(copying.scale, x, memo, y, maps, stage.size // maps)
             case kinds.BATCH_NORM:
                 each(norm.measure, at, x, LEFT, memo)

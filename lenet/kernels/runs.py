@@ -10,9 +10,9 @@ from lenet.kernels import obstacles
 from lenet.kernels.check import Difference, find_difference
 from lenet.kernels.fitting import settings
 from lenet.kernels.function import Fused
-from lenet.kernels.job import Mismatch
 from lenet.kernels.layer import Call, Layer, inputs, reach, reads
 from lenet.kernels.plan import SLOWER, make_plan, why_not
+from lenet.kernels.program import Mismatch
 from lenet.kernels.witness import Witness
 
 _PLAIN_TENSORS = {Tensor, nn.Parameter}

@@ -63,6 +63,12 @@ EXPRESSIONS = [
         "{a}.flatten(1).relu_() is None or {a}",
     ),
     "{a} if {b}.mean() > 0.01 else {b}",
+    # A branch reads a value and changes its shape, and then the value is overwritten.
+    "self.widen({a})[:, 2:4] + {a}.relu_()",
+    "(self.widen({a}) + self.widen(F.relu({a}, inplace=True)))[:, :2]",
+    "F.max_pool2d({a}, 4) + F.leaky_relu_({a})",
+    "{a}.mean((2, 3), keepdim=True) + {a}.add_({b})",
+    "torch.cat([F.pad({a}, (1, 1, 0, 0)), {a}.tanh_()], 3)[..., 3:7]",
 ]
 ENDINGS = ["{a}", "{a}, {b}", "self.dense({a}.view({a}.size(0), -1))", "{a}.mean((2, 3))"]
 
@@ -83,24 +89,52 @@ def draw_module(seed):
     families = nn, lenet.nn
     model.convs = nn.ModuleList(family.Conv2d(2, 2, 3, padding=1) for family in families)
     model.norms = nn.ModuleList(family.BatchNorm2d(2) for family in families)
-    model.dense = nn.Linear(32, 3)
+    model.dense, model.widen = nn.Linear(32, 3), nn.Conv2d(2, 8, 1)
     return model.double().train(draw.random() < 0.7), source
 
 
-def test_drawn_forwards_with_branches_in_place_ops_and_reused_values(capsys, seeds=range(24)):
+def test_drawn_forwards_with_branches_in_place_ops_and_reused_values(capsys, seeds=range(16)):
     fused = 0
     for seed in seeds:
         model, source = draw_module(seed)
         x = torch.randn(5 + seed % 7, 2, 4, 4, dtype=torch.float64)
+        fast, note = lenet.accelerate(copy.deepcopy(model)), f"{seed}\n{source}"
         try:
             assert_alike(copy.deepcopy(model), copy.deepcopy(model), x)
         except RuntimeError as error:  # it overwrites what torch's own backward needs
             assert "inplace" in str(error)
-            continue
-        y = assert_alike(lenet.accelerate(copy.deepcopy(model)), model, x, f"{seed}\n{source}")
-        fused += runs(y) > 0
-    assert fused > len(seeds) / 2
-    assert "differs" not in capsys.readouterr().err
+            assert_alike_without_gradients(fast, model, x, note)
+        else:
+            fused += runs(assert_alike(fast, model, x, note)) > 0
+    assert fused > len(seeds) / 3
+    assert "differ" not in capsys.readouterr().err
+
+
+@torch.no_grad()
+def assert_alike_without_gradients(fast, model, x, note=""):
+    found = []
+    for net in (fast, model):
+        torch.manual_seed(0)
+        found.append([net(given := x.clone()), given, *net.buffers()])
+    assert_close(*found, rtol=1e-9, atol=1e-9, msg=lambda text: f"{note}\n{text}")
+
+
+class PreActivation(nn.Module):
+    """The ReLU overwrites the run's input, so it is refused after a layer of another shape."""
+
+    def __init__(self):
+        super().__init__()
+        self.shortcut, self.branch = nn.Conv2d(2, 16, 1), nn.Conv2d(2, 16, 3, padding=1)
+
+    def forward(self, x):
+        return self.shortcut(x) + self.branch(x.relu_())
+
+
+def test_a_refused_layer_leaves_the_run_before_it_whole():
+    model, x = PreActivation().double(), torch.randn(20, 2, 8, 8, dtype=torch.float64)
+    assert_alike_without_gradients(lenet.accelerate(model), model, x)
+    with torch.no_grad():
+        assert [row.fused for row in lenet.explain(model, x).layers[:3]] == [True, False, True]
 
 
 class Residual(nn.Module):

@@ -1,5 +1,7 @@
 """What a plan takes, and what it leaves to the layers themselves."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from torch import nn as stock
@@ -13,10 +15,11 @@ from benchmarks.speed.networks import NETWORKS, keras
 from lenet import nn
 from lenet.kernels.direct import Direct, Loss
 from lenet.kernels.fitting import settings
+from lenet.kernels.function import Fused
 from lenet.kernels.lanes import LANES
 from lenet.kernels.losses import CROSS_ENTROPY
 from lenet.kernels.plan import make_plan, why_not
-from lenet.kernels.program import Purpose, program_for
+from lenet.kernels.program import Mismatch, Purpose, program_for
 from lenet.models import LeNet5
 from tests.kernels.drawn import fused
 
@@ -136,6 +139,24 @@ def test_a_long_run_is_cut_before_a_block_grows_too_large():
     assert 1 < plan.length < len(layers)
     regions = program_for(plan, Purpose(torch.float32, forward=True)).regions
     assert sum(per_block + per_thread for _, per_block, per_thread, _ in regions) < 4 * LANES << 22
+
+
+@pytest.mark.parametrize("fault", ["output", "input", "between stages", "weight"])
+def test_no_kernel_runs_on_a_buffer_of_the_wrong_size(fault):
+    layers, x = [stock.Conv2d(4, 8, 1), stock.Conv2d(8, 8, 1)], torch.randn(2, *MAPS)
+    plan = make_plan(layers, MAPS)
+    tensors = plan.tensors_of(layers)
+    match fault:
+        case "output":
+            plan = replace(plan, out_shape=MAPS)
+        case "input":
+            plan, x = replace(plan, in_shape=(4, 9, 8)), x[..., :8]
+        case "between stages":
+            plan.stages[0].out_shape = MAPS
+        case "weight":
+            tensors[0] = tensors[0][:4]
+    with pytest.raises(Mismatch):
+        Fused.apply(plan, layers, x, *tensors)
 
 
 def test_dropout_after_a_channels_last_input_drops_the_same_units():
