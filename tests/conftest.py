@@ -47,7 +47,7 @@ def no_pictures(monkeypatch):
 @pytest.fixture
 def trusted_kernels(monkeypatch):
     """Comparing them with the Functions takes a third of a short run, and has tests of its own."""
-    monkeypatch.setattr("lenet.kernels.runs.find_difference", lambda *_: None)
+    monkeypatch.setattr("lenet.kernels.runtime.runs.find_difference", lambda *_: None)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lenet import functional as LF
-from lenet.kernels import strings
+from lenet.kernels.operations import strings
 
 Call = Callable[[], object]
 

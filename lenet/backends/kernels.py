@@ -10,12 +10,13 @@ from torch import Tensor
 
 from lenet.backends.step import Backend, Step
 from lenet.data.augment import Inputs
-from lenet.kernels import Report, accelerate, explain, losses, obstacles, strings
-from lenet.kernels.direct import Direct, Loss
-from lenet.kernels.fitting import settings
-from lenet.kernels.lanes import LANES
-from lenet.kernels.updates import Table
-from lenet.kernels.warp import warp
+from lenet.kernels import Report, accelerate, explain, obstacles
+from lenet.kernels.native.lanes import LANES
+from lenet.kernels.operations import losses, strings
+from lenet.kernels.operations.updates import Table
+from lenet.kernels.operations.warp import warp
+from lenet.kernels.planning.fitting import settings
+from lenet.kernels.runtime.direct import Direct, Loss
 from lenet.models import Network
 from lenet.models.objective import Objective
 

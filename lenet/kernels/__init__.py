@@ -2,20 +2,13 @@
 
 twin.py          `accelerate`: a second object with the model's own state
 capture.py       runs a `forward` of the user's under Dynamo
-graph.py         finds the rows of layers in Dynamo's graph, as the calls of layer.py
-runs.py          runs a row, from a graph or a Sequential: decides what to fuse, given obstacles.py
-check.py         compares a plan with its layers before it is used, by comparison.py
-report.py        `explain`: a witness.py that writes down what a twin does
-plan.py          turns a run of layers into stages (stage.py, windows.py)
-fitting.py       which layers, options and shapes the kernels take; costs.py, where they are faster
-program.py       turns a plan into calls of kernels, for the loop in steps.py
-job.py           gives a program its tensors and its memory
-function.py      the autograd Function that runs one, with batched.py for vectorised Jacobians
-direct.py        the trainer's way to run one: with the loss, and without autograd
-convolution.py, winograd.py, pooling.py, dense.py, norm.py, copying.py, activations.py    the stages
-noise.py, losses.py, strings.py, warp.py, updates.py    the rest of a training step
-lanes.py, tiles.py, layout.py, memory.py, workspace.py, launch.py    SIMD, memory and threads
-cache.py         compiled code on disk
+graph.py         finds the layers in Dynamo's graph; it is also the back end of `torch.compile`
+report.py        `explain`: an observer.py that writes down what a twin does
+obstacles.py     what keeps the kernels away, such as a hook or autocast
+runtime/         runs layers: as kernels where there is a plan, and plainly elsewhere
+planning/        decides which layers are fused, and turns them into stages
+operations/      the kernels themselves
+native/          what they are written in, and how they are compiled and launched
 """
 
 from lenet.kernels.comparison import agree

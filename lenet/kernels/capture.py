@@ -12,7 +12,7 @@ from torch import nn
 from torch._dynamo.utils import counters
 
 from lenet.kernels import graph
-from lenet.kernels.witness import Witness
+from lenet.kernels.observer import Observer
 
 # How many calls of one twin may capture a graph. Modes and batch sizes take up to about ten.
 MOST_CAPTURES = 16
@@ -33,14 +33,14 @@ for _name in ("_dynamo.convert_frame", "_dynamo.variables.tensor", "_subclasses.
 
 
 class Captured:
-    def __init__(self, model: nn.Module, witness: Witness) -> None:
+    def __init__(self, model: nn.Module, observer: Observer) -> None:
         forward: Any = type(model).forward
         # Dynamo remembers its graphs and its failures on the code, so each twin has a copy.
         code, scope = forward.__code__.replace(), forward.__globals__
         self.own = FunctionType(code, scope, None, forward.__defaults__, forward.__closure__)
         self.own.__kwdefaults__ = copy.copy(forward.__kwdefaults__)
         self.run: Callable[..., Any] = torch.compile(self.own, backend=_backend)
-        self.witness, self.captures, self.methods = witness, 0, _methods_in(model)
+        self.observer, self.captures, self.methods = observer, 0, _methods_in(model)
 
     def is_current(self) -> bool:
         """Dynamo does not notice when a class is given other methods."""
@@ -48,7 +48,7 @@ class Captured:
 
     def __call__(self, model: nn.Module, *args: Any, **kwargs: Any) -> Any:
         before = counters["frames"]["total"]
-        restore, token = _configure(), graph.current.set(self.witness)
+        restore, token = _configure(), graph.current.set(self.observer)
         try:
             return self.run(model, *args, **kwargs)
         finally:
@@ -62,7 +62,7 @@ class Captured:
         self.methods |= _methods_in(model)
         if self.captures == MOST_CAPTURES:
             self.run = torch._dynamo.run(self.own)
-            self.witness.say(
+            self.observer.say(
                 f"{type(model).__name__}.forward depends on Python values that keep changing, "
                 "so the plain layers run for any new ones."
             )

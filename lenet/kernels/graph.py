@@ -21,11 +21,11 @@ from torch.fx.node import map_arg
 from lenet import functional as LF
 from lenet import nn
 from lenet.kernels import obstacles
-from lenet.kernels.layer import Call, Label, Mean, Sum
-from lenet.kernels.witness import Witness
+from lenet.kernels.observer import Observer
+from lenet.kernels.planning.layer import GraphLayer, Label, Mean, Sum
 
 # The twin that is running, if any is. Graphs belong to code, which many models may share.
-current: ContextVar[Witness] = ContextVar("witness")
+current: ContextVar[Observer] = ContextVar("observer")
 
 _WINDOWS = {"kernel_size": None, "stride": None, "padding": 0}
 _KERNELS = {"weight": None, "bias": None}
@@ -95,7 +95,7 @@ def backend(module: GraphModule, _: Sequence[Any], **__: Any) -> Callable[..., A
     """`torch.compile(model, backend="lenet")`. A `mode` or `options` is Inductor's, and ignored."""
     if not obstacles.available():
         return module.forward
-    graph, own, row = module.graph, Witness(None), dict[Node, dict[str, Any]]()
+    graph, own, row = module.graph, Observer(None), dict[Node, dict[str, Any]]()
     _take_sizes_from_inputs(graph)
     for node in list(graph.nodes):
         layer = _as_layer(node)
@@ -114,20 +114,20 @@ def backend(module: GraphModule, _: Sequence[Any], **__: Any) -> Callable[..., A
 
 
 class Row:
-    def __init__(self, layers: list[dict[str, Any]], names: list[str], own: Witness) -> None:
+    def __init__(self, layers: list[dict[str, Any]], names: list[str], own: Observer) -> None:
         """`names` are those of the nodes whose values a call brings after the row's inputs."""
         self.__name__, self.layers, self.names, self.own = "row", layers, names, own
         self.varying = [[k for k, value in layer.items() if _nodes_in(value)] for layer in layers]
 
     def __call__(self, inputs: Sequence[Tensor], others: Sequence[Any]) -> list[Tensor]:
-        from lenet.kernels.runs import run_row  # imports Numba
+        from lenet.kernels.runtime.runs import run_layers  # imports Numba
 
         given, values = dict(zip(self.names, others, strict=True)), [*inputs]
         calls = [
-            Call(layer | {name: _filled(layer[name], given) for name in varying})
+            GraphLayer(layer | {name: _filled(layer[name], given) for name in varying})
             for layer, varying in zip(self.layers, self.varying, strict=True)
         ]
-        run_row(self, calls, values, current.get(self.own))
+        run_layers(self, calls, values, current.get(self.own))
         return values[len(inputs) :]
 
 
@@ -138,12 +138,12 @@ def _filled(argument: Any, given: dict[str, Any]) -> Any:
 
 
 def _note(*label: Any) -> None:
-    if witness := current.get(None):
-        witness.unfused(Label(*label), "there is no kernel for it")
+    if observer := current.get(None):
+        observer.unfused(Label(*label), "there is no kernel for it")
 
 
 def _as_layer(node: Node) -> dict[str, Any] | None:
-    """The attributes of its Call, with nodes for those that only a run can give."""
+    """The attributes of its GraphLayer, with nodes for those that only a run can give."""
     if node.op not in ("call_function", "call_method") or not node.args:
         return None
     target, args, kwargs = node.target, node.args, node.kwargs
@@ -186,7 +186,7 @@ def _options(layer: dict[str, Any]) -> list[Any]:
     return [value for name, value in layer.items() if name != "reads"]
 
 
-def _replace(graph: Graph, row: dict[Node, dict[str, Any]], following: Node, own: Witness) -> None:
+def _replace(graph: Graph, row: dict[Node, dict[str, Any]], following: Node, own: Observer) -> None:
     sources = [source for layer in row.values() for source in layer["reads"]]
     inputs = list(dict.fromkeys(source for source in sources if source not in row))
     others = list(dict.fromkeys(_nodes_in([_options(layer) for layer in row.values()])))

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from lenet.kernels import obstacles
-from lenet.kernels.layer import Label, Layer
+from lenet.kernels.observer import Observer
+from lenet.kernels.planning.layer import Label, Layer
 from lenet.kernels.twin import has_layers, twin_of
-from lenet.kernels.witness import Witness
 from lenet.modules import original, restoring
 
 UNCAPTURED = "torch could not capture the code that calls it"
@@ -102,7 +102,7 @@ def _calls_of_layers(model: nn.Module) -> Iterator[list[nn.Module]]:
         del vars(layer)["_call_impl"]
 
 
-class Recorder(Witness):
+class Recorder(Observer):
     any_batch = True
 
     def __init__(self, model: nn.Module) -> None:

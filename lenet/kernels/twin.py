@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from lenet.kernels import obstacles
-from lenet.kernels.witness import Witness
+from lenet.kernels.observer import Observer
 from lenet.modules import StandIn, original
 from lenet.nn.sequence import is_chain
 
@@ -30,10 +30,10 @@ def accelerate(model: Model) -> Model:
     """
     if isinstance(model, Twin) or not obstacles.available():
         return model
-    return twin_of(model, Witness(model))
+    return twin_of(model, Observer(model))
 
 
-def twin_of(module: Any, witness: Witness) -> Any:
+def twin_of(module: Any, observer: Observer) -> Any:
     """The module itself, if it is a single layer."""
     module = original(module)
     if not has_layers(module):
@@ -41,7 +41,7 @@ def twin_of(module: Any, witness: Witness) -> Any:
     twin: Any = object.__new__(_twin_class(module.__class__))
     object.__setattr__(twin, "__dict__", module.__dict__)
     object.__setattr__(twin, "_twin_model", module)
-    object.__setattr__(twin, "_twin_forward", Forward(witness))
+    object.__setattr__(twin, "_twin_forward", Forward(observer))
     return twin
 
 
@@ -54,8 +54,8 @@ def has_layers(module: nn.Module) -> bool:
 
 
 class Forward:
-    def __init__(self, witness: Witness) -> None:
-        self.witness = witness
+    def __init__(self, observer: Observer) -> None:
+        self.observer = observer
         self.captured: Any = None
         self.twins: dict[nn.Module, nn.Module] = {}  # of a Sequential's layers
 
@@ -64,12 +64,12 @@ class Forward:
         if forward is nn.Sequential.forward and obstacles.is_original(nn.Sequential, forward):
             return self._walk(model, *args, **kwargs)
         if reason := obstacles.in_process() or self._obstacle(model, [*args, *kwargs.values()]):
-            self.witness.uncaptured(reason)
+            self.observer.uncaptured(reason)
             return forward(model, *args, **kwargs)
         if self.captured is None or not self.captured.is_current():
             from lenet.kernels.capture import Captured  # imports Dynamo
 
-            self.captured = Captured(model, self.witness)
+            self.captured = Captured(model, self.observer)
         try:
             return self.captured(model, *args, **kwargs)
         except Exception:
@@ -85,17 +85,17 @@ class Forward:
         return "" if has_layers(model) else "there is no kernel for it"
 
     def _walk(self, model: Any, input: Any) -> Any:
-        from lenet.kernels.runs import run_row  # imports Numba
+        from lenet.kernels.runtime.runs import run_layers  # imports Numba
 
         values, layers = [input], _unnest(model)
         if len(self.twins) > len(layers):  # some have been replaced
             self.twins.clear()
-        run_row(self, layers, values, self.witness, self._twin)
+        run_layers(self, layers, values, self.observer, self._twin)
         return values[-1]
 
     def _twin(self, layer: nn.Module) -> nn.Module:
         if layer not in self.twins:
-            self.twins[layer] = twin_of(layer, self.witness)
+            self.twins[layer] = twin_of(layer, self.observer)
         return self.twins[layer]
 
 

@@ -19,7 +19,7 @@ from lenet.training.curvature import curvature
 from lenet.training.recipe import Recipe
 
 if TYPE_CHECKING:
-    from lenet.kernels.updates import Table
+    from lenet.kernels.operations.updates import Table
     from lenet.training.run import Run
 
 State = dict[str, Any]  # what an optimiser remembers of one parameter

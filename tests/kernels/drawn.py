@@ -10,9 +10,9 @@ import torch
 from torch import nn as stock
 
 from lenet import nn
-from lenet.kernels import workspace
-from lenet.kernels.function import Fused
-from lenet.kernels.plan import make_plan
+from lenet.kernels.planning.plan import make_plan
+from lenet.kernels.runtime import workspace
+from lenet.kernels.runtime.function import Fused
 
 
 def draw_network(seed):

@@ -11,9 +11,10 @@ from torch.nn import Sequential
 import lenet
 from lenet import nn
 from lenet.backends.kernels import fused_loss
-from lenet.kernels import launch, noise
-from lenet.kernels.direct import Direct
-from lenet.kernels.lanes import LANES
+from lenet.kernels.native import launch
+from lenet.kernels.native.lanes import LANES
+from lenet.kernels.operations import noise
+from lenet.kernels.runtime.direct import Direct
 from lenet.models import LeNet5, ModernLeNet
 from lenet.models.objective import Objective
 from tests.functional.parity import CLASSIFIERS, pictures_for
@@ -57,10 +58,11 @@ def test_drawn_networks(dtype, seeds):
 def test_drawn_networks_at_other_vector_widths(width):
     program = f"""
 import torch
-from lenet.kernels import lanes
+from lenet.kernels.native import lanes
 lanes.LANES = {width}
 from tests.kernels.drawn import check_network
-from lenet.kernels import job, tiles
+from lenet.kernels.runtime import job
+from lenet.kernels.native import tiles
 assert job.LANES == tiles.LANES == {width}
 for seed in range(30):
     check_network(seed, torch.float32)

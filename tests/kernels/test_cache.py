@@ -12,8 +12,11 @@ import pytest
 import torch
 from numba.core.registry import cpu_target
 
-from lenet.kernels import cache, lanes, launch
-from lenet.kernels.memory import Pointer
+from lenet.kernels.native import cache, lanes, launch
+from lenet.kernels.native.memory import Pointer
+from lenet.kernels.operations import activations
+from lenet.kernels.planning import plan
+from lenet.kernels.runtime import program
 
 
 def doubling(real: Pointer):
@@ -76,6 +79,11 @@ def test_a_full_or_read_only_disk_is_left_clean(fault, start, folder, monkeypatc
 def test_a_folder_that_cannot_be_made(start, folder):
     folder.touch()
     assert "NUMBA_CACHE_DIR" in start()
+
+
+def test_the_key_covers_the_sources_of_every_folder():
+    for module in (lanes, activations, plan, program):
+        assert Path(module.__file__).read_bytes() in cache._SOURCES
 
 
 def test_a_reader_sees_one_whole_file_of_those_being_written():

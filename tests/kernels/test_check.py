@@ -10,7 +10,8 @@ from torch.testing import assert_close
 import lenet
 from lenet import nn
 from lenet.functional import convolution
-from lenet.kernels import agree, check, explain
+from lenet.kernels import agree, explain
+from lenet.kernels.runtime import check
 from lenet.models import LeNet5, ModernLeNet
 
 

@@ -18,7 +18,8 @@ from torch.utils.checkpoint import checkpoint
 import lenet
 from lenet import functional as LF
 from lenet.functional import convolution
-from lenet.kernels import capture, costs
+from lenet.kernels import capture
+from lenet.kernels.planning import costs
 from tests.functional.parity import nodes
 
 ROOT = Path(__file__).parents[2]

@@ -13,13 +13,13 @@ from torch.testing import assert_close
 import lenet
 from benchmarks.speed.networks import NETWORKS, keras
 from lenet import nn
-from lenet.kernels.direct import Direct, Loss
-from lenet.kernels.fitting import settings
-from lenet.kernels.function import Fused
-from lenet.kernels.lanes import LANES
-from lenet.kernels.losses import CROSS_ENTROPY
-from lenet.kernels.plan import make_plan, why_not
-from lenet.kernels.program import Mismatch, Purpose, program_for
+from lenet.kernels.native.lanes import LANES
+from lenet.kernels.operations.losses import CROSS_ENTROPY
+from lenet.kernels.planning.fitting import settings
+from lenet.kernels.planning.plan import make_plan, why_not
+from lenet.kernels.runtime.direct import Direct, Loss
+from lenet.kernels.runtime.function import Fused
+from lenet.kernels.runtime.program import Mismatch, Purpose, program_for
 from lenet.models import LeNet5
 from tests.kernels.drawn import fused
 

@@ -4,7 +4,7 @@ from torch.testing import assert_close
 
 from lenet import functional as LF
 from lenet.functional.losses.string import StringLoss
-from lenet.kernels import strings
+from lenet.kernels.operations import strings
 from tests.functional.parity import both_passes
 
 

@@ -15,9 +15,10 @@ from torch.utils.checkpoint import checkpoint
 
 import lenet
 from lenet import kernels, nn
-from lenet.kernels import launch, obstacles
-from lenet.kernels.function import Fused
-from lenet.kernels.workspace import Workspace
+from lenet.kernels import obstacles
+from lenet.kernels.native import launch
+from lenet.kernels.runtime.function import Fused
+from lenet.kernels.runtime.workspace import Workspace
 from lenet.models import LeNet5
 
 

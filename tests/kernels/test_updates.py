@@ -1,6 +1,6 @@
 import torch
 
-from lenet.kernels.updates import SMALLEST_NORMAL, Table
+from lenet.kernels.operations.updates import SMALLEST_NORMAL, Table
 
 
 def test_moments_that_would_be_subnormal_become_zero():

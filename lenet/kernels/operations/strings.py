@@ -1,0 +1,161 @@
+"""The string loss with its gradient, in one call. `functional/losses/string.py` defines it.
+
+The Functions spend their time on a dozen small operations for each position of a line.
+"""
+
+import ctypes
+from math import exp, inf, log
+from typing import Any
+
+import torch
+from numba import float64
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from lenet import functional as LF
+from lenet.functional._texts import PADDING
+from lenet.kernels.comparison import agree
+from lenet.kernels.native.launch import launch, threads_for
+from lenet.kernels.native.memory import (
+    COUNTERS,
+    PIECES,
+    THREADS,
+    Pointer,
+    Record,
+    inline,
+    integers,
+    integers_at,
+    kernel,
+    next_ticket,
+    offset,
+    pointer_to,
+    record_reader,
+)
+
+
+class Job(ctypes.Structure):
+    _fields_ = integers(
+        *(*COUNTERS, "lines", "positions", "classes", "longest", "scratch_size"),
+        *("y", "texts", "losses", "dy", "scratch"),
+    )
+
+
+job_at = record_reader(Job)
+
+
+def string_loss(y: Tensor, texts: Tensor) -> Tensor:
+    """What the kernel cannot take goes to the Functions, which say if anything is wrong with it."""
+    plain = type(y) is Tensor and y.is_cpu and y.dtype == torch.float32 and y.dim() == 3
+    if plain and y.numel() and texts.dtype == torch.int64 and texts.shape[:-1] == y.shape[:1]:
+        known = ((texts >= 0) & (texts < y.shape[2] - 1)).cummin(1).values
+        if bool((known | (texts == PADDING)).all()):
+            return StringLoss.apply(y, texts)
+    return LF.string_loss(y, texts)
+
+
+def agrees_with_the_functions() -> bool:
+    """On texts that are empty, that repeat a class, and that are too long."""
+    texts = torch.tensor([[-1, -1, -1, -1], [0, 2, 2, -1], [1, 0, 1, 2], [1, 1, 1, 1]])
+    y = 9 * torch.randn(4, 6, 4, generator=torch.Generator().manual_seed(0), dtype=torch.float32)
+    with torch.enable_grad():
+        losses = [loss(y.requires_grad_(), texts) for loss in (string_loss, LF.string_loss)]
+    dy = [torch.autograd.grad(loss, y)[0] for loss in losses]
+    return agree(losses[0], losses[1], 3e-5) and agree(dy[0], dy[1], 1e-4)
+
+
+class StringLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, y: Tensor, texts: Tensor) -> Tensor:
+        y, texts = y.contiguous(), texts.contiguous()
+        (lines, positions, _), longest = y.shape, texts.shape[1]
+        threads, size = threads_for(lines), (3 * positions + 2) * (2 * longest + 3)
+        losses, dy = y.new_empty(lines), torch.empty_like(y)
+        scratch = y.new_empty(threads, size, dtype=torch.float64)
+        addresses = (t.data_ptr() for t in (y, texts, losses, dy, scratch))
+        launch(the_string_loss, y.dtype, Job(0, 0, *y.shape, longest, size, *addresses), threads)
+        ctx.save_for_backward(dy)
+        return losses.mean()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, δ: Tensor) -> tuple[Tensor, None]:
+        (dy,) = ctx.saved_tensors
+        return dy * (δ / len(dy)), None
+
+
+def the_string_loss(real: Pointer) -> None:
+    job = job_at(real, 0)
+    scratch = offset(
+        pointer_to(job.scratch, float64), next_ticket(real, THREADS) * job.scratch_size
+    )
+    while True:
+        n = next_ticket(real, PIECES)
+        if n >= job.lines:
+            break
+        start, text = (
+            n * job.positions * job.classes,
+            offset(integers_at(job.texts), n * job.longest),
+        )
+        y, dy = offset(pointer_to(job.y, real), start), offset(pointer_to(job.dy, real), start)
+        pointer_to(job.losses, real)[n] = _line(job, y, text, dy, scratch)
+
+
+@inline
+def _class_of(state: int, text: Pointer, blank: int) -> int:
+    return text[state // 2] if state & 1 else blank
+
+
+@kernel
+def _line(job: Record, y: Pointer, text: Pointer, dy: Pointer, scratch: Pointer) -> float:
+    """The loss of one line. f has two states before the first, which no path reaches."""
+    classes, blank, states = job.classes, job.classes - 1, 1
+    while states < 2 * job.longest and text[states // 2] != PADDING:
+        states += 2
+    f, df, shares = offset(scratch, 2), offset(scratch, states + 3), offset(scratch, 2 * states + 3)
+    for s in range(-2, states):
+        f[s] = 0.0 if s == 0 else inf
+
+    for t in range(job.positions):
+        y_t, dy_t, least, total = offset(y, t * classes), offset(dy, t * classes), inf, 0.0
+        for c in range(classes):
+            least = min(least, y_t[c])
+        for c in range(classes):
+            dy_t[c] = exp(least - y_t[c])
+            total += dy_t[c]
+        for c in range(classes):
+            dy_t[c] /= -total
+        every_path = least - log(total)
+        for s in range(states - 1, -1, -1):  # downwards, so that the sources are still the old ones
+            skips = s & 1 and s > 1 and text[s // 2] != text[s // 2 - 1]
+            arcs = offset(shares, 3 * (t * states + s))
+            f[s] = _logadd(f[s], f[s - 1], f[s - 2] if skips else inf, arcs)
+            f[s] += y_t[_class_of(s, text, blank)] - every_path
+
+    for s in range(states):
+        df[s] = 0.0
+    loss = _logadd(f[states - 1], f[states - 2], inf, scratch)
+    if loss == inf:  # the text is too long for its line
+        for j in range(job.positions * classes):
+            dy[j] = 0
+        return 0.0
+    df[states - 1], df[states - 2] = scratch[0], scratch[1]
+    for t in range(job.positions - 1, -1, -1):
+        for s in range(states):
+            dy[t * classes + _class_of(s, text, blank)] += df[s]
+            df[s] *= shares[3 * (t * states + s)]
+            for move in range(1, min(3, states - s)):
+                df[s] += df[s + move] * shares[3 * (t * states + s + move) + move]
+    return loss
+
+
+@inline
+def _logadd(a: float, b: float, c: float, shares: Pointer) -> float:
+    """Also gives each term's share, exp(total − term)."""
+    least = min(a, b, c)
+    if least == inf:
+        shares[0] = shares[1] = shares[2] = 0.0
+        return inf
+    a, b, c = exp(least - a), exp(least - b), exp(least - c)
+    total = a + b + c
+    shares[0], shares[1], shares[2] = a / total, b / total, c / total
+    return least - log(total)

@@ -1,0 +1,183 @@
+"""Distorted network inputs from bytes or floats. `data/augment.py` has the definition."""
+
+import ctypes
+from typing import Any
+
+import torch
+from numba import float32, int32, int64, uint8, uint16, uint32
+from torch import Tensor
+
+from lenet.kernels.native.lanes import LANES, load, store, zeros
+from lenet.kernels.native.launch import launch, threads_for
+from lenet.kernels.native.memory import (
+    COUNTERS,
+    PIECES,
+    THREADS,
+    Pointer,
+    Record,
+    integers,
+    kernel,
+    next_ticket,
+    offset,
+    pointer_to,
+    record_reader,
+)
+
+PIECE = 16  # the samples that a thread claims at a time
+
+
+class Job(ctypes.Structure):
+    _fields_ = [
+        *integers(*COUNTERS, "samples", "count", "side", "plane", "knots", "out_of_range"),
+        *integers("pictures", "indices", "warps", "basis", "out", "scratch", "scratch_size"),
+        *integers("padding", "channels"),
+        ("base", ctypes.c_float),
+        ("gain", ctypes.c_float),
+    ]
+
+
+job_at = record_reader(Job)
+
+
+def warp(
+    pictures: Tensor,
+    indices: Tensor,
+    warps: Tensor,
+    basis: Tensor,
+    padding: Tensor,
+    base: float,
+    gain: float,
+) -> Tensor:
+    """base + gain · pixel. Round picture n lies `padding[n % len(padding)]`."""
+    kind = torch.uint8 if pictures.dtype == torch.uint8 else torch.float32
+    samples, (count, side, _), (knots, plane) = len(indices), pictures.shape, basis.shape
+    expected = (
+        (pictures, (count, side, side), kind),
+        (padding, (max(1, len(padding)),), torch.float32),
+        (indices, (samples,), torch.int64),
+        (warps, (samples, 2, knots, knots), torch.float32),
+        (basis, (knots, max(plane, LANES)), torch.float32),
+    )
+    for t, shape, dtype in expected:
+        if not (t.shape == shape and t.dtype == dtype and t.is_cpu and t.is_contiguous()):
+            raise ValueError(f"warp: expected contiguous {dtype} {shape}, but got {tuple(t.shape)}")
+    threads = threads_for(samples // PIECE)
+    scratch_size = 3 * plane**2 + knots * LANES + (side + 3) ** 2
+    scratch = warps.new_zeros(threads * scratch_size)
+    out = warps.new_empty(samples, 1, plane, plane)
+    addresses = (t.data_ptr() for t in (pictures, indices, warps, basis, out, scratch))
+    sizes = (samples, count, side, plane, knots)
+    values = padding.data_ptr(), len(padding), base, gain
+    job = Job(0, 0, *sizes, False, *addresses, scratch_size, *values)
+    task = the_distortions if kind == torch.uint8 else the_distortions_of_floats
+    launch(task, torch.float32, job, threads)
+    if job.out_of_range:
+        raise IndexError(f"warp: an index is outside the {count} pictures")
+    return out
+
+
+def the_distortions(real: Pointer) -> None:
+    _distort(real, pointer_to(job_at(real, 0).pictures, uint8), _gather_bytes)
+
+
+def the_distortions_of_floats(real: Pointer) -> None:
+    _distort(real, pointer_to(job_at(real, 0).pictures, real), _gather_floats)
+
+
+@kernel
+def _distort(real: Pointer, pictures: Pointer, gather: Any) -> None:
+    job = job_at(real, 0)
+    area, knots, side = job.plane**2, job.knots, job.side
+    across = offset(pointer_to(job.scratch, real), next_ticket(real, THREADS) * job.scratch_size)
+    down, corners = offset(across, area), offset(across, 2 * area)
+    partial = offset(across, 3 * area)
+    framed, frame = pointer_to(offset(partial, knots * LANES), pictures), float32(0)
+    while True:
+        first = next_ticket(real, PIECES) * PIECE
+        if first >= job.samples:
+            break
+        for n in range(first, min(first + PIECE, job.samples)):
+            index = pointer_to(job.indices, int64)[n]
+            if not 0 <= index < job.count:
+                job.out_of_range = True
+                continue
+            padding = pointer_to(job.padding, real)[index % job.channels]
+            if padding != frame:
+                frame = padding
+                for j in range((side + 3) ** 2):
+                    framed[j] = padding
+            _frame(offset(pictures, index * side**2), side, framed)
+            points = offset(pointer_to(job.warps, real), n * 2 * knots**2)
+            _spline(job, points, partial, across)
+            _spline(job, offset(points, knots**2), partial, down)
+            out = offset(pointer_to(job.out, real), n * area)
+            _locate(job, across, down, pointer_to(corners, uint32))
+            gather(job, framed, across, down, pointer_to(corners, uint32), out)
+
+
+@kernel
+def _frame(picture: Pointer, side: int, framed: Pointer) -> None:
+    for row in range(side):
+        for column in range(side):
+            framed[(row + 1) * (side + 3) + column + 1] = picture[row * side + column]
+
+
+@kernel
+def _spline(job: Record, points: Pointer, partial: Pointer, field: Pointer) -> None:
+    """field = basisᵀ · points · basis, with neighbouring columns in the lanes."""
+    basis, plane, knots = pointer_to(job.basis, points), job.plane, job.knots
+    for start in range(0, plane, LANES):
+        column = min(start, plane - LANES)
+        for k in range(knots):
+            total = zeros(field, 1)
+            for m in range(knots):
+                total += points[k * knots + m] * load(offset(basis, m * plane + column), 0, 1)
+            store(partial, k, total)
+        for row in range(plane):
+            total = zeros(field, 1)
+            for k in range(knots):
+                total += basis[k * plane + row] * load(partial, k, 1)
+            store(offset(field, row * plane + column), 0, total)
+
+
+@kernel
+def _locate(job: Record, across: Pointer, down: Pointer, corners: Pointer) -> None:
+    """Each place → the pixel above and left of it, and how far beyond that it lies."""
+    area, pitch, edge = job.plane**2, int32(job.side + 3), float32(job.side + 1)
+    zero, one = float32(0), float32(1)
+    for j in range(area):
+        x, y = across[j] + one, down[j] + one
+        x, y = x if x > zero else zero, y if y > zero else zero  # NaN too ends up in the frame
+        x, y = x if x < edge else edge, y if y < edge else edge
+        column, row = int32(x), int32(y)
+        across[j], down[j] = x - float32(column), y - float32(row)
+        corners[j] = row * pitch + column
+
+
+@kernel
+def _gather_bytes(
+    job: Record, framed: Pointer, across: Pointer, down: Pointer, corners: Pointer, out: Pointer
+) -> None:
+    """Bilinear sampling in two loops, so that the second is vectorised."""
+    area, pitch, base, gain = job.plane**2, int32(job.side + 3), job.base, job.gain
+    for j in range(area):
+        upper, lower = offset(framed, int64(corners[j])), offset(framed, int64(corners[j] + pitch))
+        corners[j] = pointer_to(upper, uint16)[0] | pointer_to(lower, uint16)[0] << 16
+    for j in range(area):
+        four = corners[j]
+        a, b = float32(uint8(four)), float32(uint8(four >> 8))
+        c, d = float32(uint8(four >> 16)), float32(uint8(four >> 24))
+        top, bottom = a + across[j] * (b - a), c + across[j] * (d - c)
+        out[j] = base + gain * (top + down[j] * (bottom - top))
+
+
+@kernel
+def _gather_floats(
+    job: Record, framed: Pointer, across: Pointer, down: Pointer, corners: Pointer, out: Pointer
+) -> None:
+    pitch, base, gain = job.side + 3, job.base, job.gain
+    for j in range(job.plane**2):
+        near = offset(framed, int64(corners[j]))
+        a, b, c, d = near[0], near[1], near[pitch], near[pitch + 1]
+        top, bottom = a + across[j] * (b - a), c + across[j] * (d - c)
+        out[j] = base + gain * (top + down[j] * (bottom - top))

@@ -1,0 +1,112 @@
+"""Running a row of layers: fused runs of them, and plain ones in between."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lenet.kernels import obstacles
+from lenet.kernels.observer import Observer
+from lenet.kernels.planning.fitting import settings
+from lenet.kernels.planning.layer import GraphLayer, Layer, inputs, reach, reads
+from lenet.kernels.planning.plan import SLOWER, make_plan, why_not
+from lenet.kernels.runtime.check import Difference, find_difference
+from lenet.kernels.runtime.function import Fused
+from lenet.kernels.runtime.program import Mismatch
+
+_PLAIN_TENSORS = {Tensor, nn.Parameter}
+# `Fused.apply` without its Python wrapper, which is there for torch.func.
+_apply: Any = super(torch.autograd.Function, Fused).apply  # type: ignore[misc]
+
+
+def run_layers(
+    row: object,
+    layers: Sequence[Layer],
+    values: list[Any],
+    observer: Observer,
+    plainly: Callable[[Layer], Callable[..., Any]] = lambda layer: layer,
+) -> None:
+    """Append each layer's output to the inputs in `values`, or None once nothing will read it.
+
+    The observer keeps the plans, under the name `row`.
+    """
+    start = len(values)
+
+    def append(y: Any) -> None:
+        if len(values) > start and reach(layers[len(values) - start - 1]) == 1:
+            values[-1] = None
+        values.append(y)
+
+    while rest := layers[len(values) - start :]:
+        x, length = values[-reads(rest[0])[0]], 1
+        result: Tensor | str = obstacles.in_process() or obstacles.in_input(x)
+        if not result:
+            key = (row, len(rest), x.shape[1:], x.dtype)
+            segment = observer.segments.get(key)
+            if segment is None or not segment.is_current(rest):
+                segment = observer.segments[key] = Segment(rest, x.shape[1:])
+            length = segment.length
+            result = segment.fuse(rest[:length], x, observer)
+        for layer in rest[:length]:
+            if isinstance(result, str):
+                observer.unfused(layer, result)
+                append(plainly(layer)(*inputs(layer, values)))
+            else:
+                append(None)
+        if not isinstance(result, str):
+            values[-1] = result
+
+
+class Segment:
+    """The plan for the first of some layers, and all that it was made from."""
+
+    def __init__(self, layers: Sequence[Layer], shape: torch.Size) -> None:
+        self.plan = make_plan(layers, shape)
+        self.length = self.plan.length if self.plan else 1
+        self.state = _state(layers[: self.length + 1])  # the next layer may come to fit
+        self.reason = "" if self.plan else why_not(layers, shape)
+        self.differences: dict[tuple[bool, ...] | None, Difference | None] = {}
+
+    def is_current(self, layers: Sequence[Layer]) -> bool:
+        return self.state == _state(layers[: self.length + 1])
+
+    def fuse(self, layers: Sequence[Layer], x: Tensor, observer: Observer) -> Tensor | str:
+        """The output of the kernels, or the reason why they cannot run."""
+        if not self.plan:
+            return self.reason
+        smallest = self.plan.smallest_batch
+        if smallest is None or not (observer.any_batch or self.plan.pays(x.shape[0])):
+            return SLOWER
+        tensors = self.plan.tensors_of(layers)
+        if not _PLAIN_TENSORS.issuperset(map(type, tensors)):
+            return "a weight here is not a plain tensor"
+        wanted = None
+        if torch.is_grad_enabled() and not torch.is_inference_mode_enabled():
+            trained = tuple([t.requires_grad for t in tensors])
+            wanted = trained if x.requires_grad or any(trained) else None
+        if wanted not in self.differences:
+            self.differences[wanted] = find_difference(self.plan, layers, x.dtype, wanted)
+        if difference := self.differences[wanted]:
+            observer.differs(layers[difference.layers], difference.what)
+            return "the kernels and the layers differ"
+        try:
+            if wanted is None:
+                y = Fused.forward(None, self.plan, layers, x, *tensors)
+            else:
+                y = _apply(self.plan, layers, x, *tensors)
+        except Mismatch:
+            if [t.shape for t in tensors] != self.plan.shapes:
+                self.state = []  # plan afresh next time
+            return "the input or a weight here is not contiguous, or they differ in type"
+        observer.fused(layers, smallest)
+        return y
+
+
+def _state(layers: Sequence[Layer]) -> list[object]:
+    return [
+        settings(m)
+        if type(m) is GraphLayer
+        else (m, type(m), obstacles.in_module(m) or settings(m))
+        for m in layers
+    ]

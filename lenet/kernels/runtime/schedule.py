@@ -1,0 +1,154 @@
+"""Lists of calls to kernels, and the compiled loop that makes them on every thread."""
+
+import ctypes
+from array import array
+from collections.abc import Callable, Mapping
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import torch
+from llvmlite import ir
+from numba import types
+
+from lenet.kernels.native.launch import compiled, launch, threads_for
+from lenet.kernels.native.memory import (
+    COUNTERS,
+    PIECES,
+    THREADS,
+    Pointer,
+    inline,
+    integers,
+    integers_at,
+    next_ticket,
+    offset,
+    operation,
+    record_reader,
+)
+
+OPERANDS = 8  # every call passes as many; a kernel ignores those that it does not name
+STEP = 1 + 4 * OPERANDS  # integers: the kernel's address, and four for each operand
+
+
+class Place(NamedTuple):
+    """An address, in bytes from one of the bases that each job supplies. Base 0 is 0."""
+
+    base: int
+    offset: int = 0
+    per_block: int = 0
+
+    def plus(self, offset: int) -> "Place":
+        return self._replace(offset=self.offset + offset)
+
+    @property
+    def step(self) -> "Step":
+        return Step(self.base)
+
+
+class Step(NamedTuple):
+    """How many numbers lie between one part of some working memory and the next."""
+
+    base: int
+
+
+class Strides(NamedTuple):
+    per_block: int  # in bytes
+    per_thread: int
+    step: int  # in numbers
+
+
+Operand = Place | Step | int
+
+
+class Phase(NamedTuple):
+    """Calls that need no waiting between them."""
+
+    for_each_block: bool  # all in order for each block; otherwise each just once, in any order
+    count: int  # type: ignore[assignment]
+    table: array
+
+
+class Steps:
+    def __init__(self) -> None:
+        self.calls: list[tuple[bool, Callable[..., None], tuple[Operand, ...]]] = []
+
+    def each(self, kernel: Callable[..., None], *operands: Operand) -> None:
+        """A call for each block."""
+        self.calls.append((True, kernel, operands))
+
+    def once(self, kernel: Callable[..., None], *operands: Operand) -> None:
+        """A call with the places of the first block, when all blocks have come this far."""
+        self.calls.append((False, kernel, operands))
+
+    def assemble(self, strides: Mapping[int, Strides], dtype: torch.dtype) -> list[Phase]:
+        """`strides` are those of the bases that are working memory."""
+
+        def encoded(operand: Operand) -> tuple[int, ...]:
+            if isinstance(operand, Place):
+                return *operand[:2], *strides.get(operand.base, (operand.per_block, 0))[:2]
+            if isinstance(operand, Step):
+                return 0, strides[operand.base].step, 0, 0
+            return 0, operand, 0, 0
+
+        phases = []
+        for for_each_block, calls in groupby(self.calls, lambda call: call[0]):
+            table = array("q")
+            for _, kernel, operands in calls:
+                table.append(compiled(kernel, dtype).address)
+                for operand in (*operands, *[0] * (OPERANDS - len(operands))):
+                    table.extend(encoded(operand))
+            phases.append(Phase(for_each_block, len(table) // STEP, table))
+        return phases
+
+
+class Work(ctypes.Structure):
+    _fields_ = integers(*COUNTERS, "for_each_block", "count", "table", "pieces", "bases")
+
+
+work_at = record_reader(Work)
+
+
+def run(phases: list[Phase], bases: array, blocks: int, threads: int) -> None:
+    for for_each_block, count, table in phases:
+        pieces = blocks if for_each_block else count
+        addresses = table.buffer_info()[0], pieces, bases.buffer_info()[0]
+        work = Work(0, 0, for_each_block, count, *addresses)
+        launch(the_steps, torch.float32, work, min(threads, threads_for(pieces)))
+
+
+@operation
+def call(address: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h: Any) -> Any:
+    def emit(builder: Any, context: Any, kernel: Any, *operands: Any) -> Any:
+        signature = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(builder.inttoptr(kernel, signature.as_pointer()), operands)
+        return context.get_dummy_value()
+
+    return types.none, emit
+
+
+@inline
+def _operand(entry: Pointer, bases: Pointer, block: int, thread: int) -> int:
+    return bases[entry[0]] + entry[1] + block * entry[2] + thread * entry[3]
+
+
+def the_steps(job: Pointer) -> None:
+    """Threads claim pieces of the work as they become free."""
+    work, thread = work_at(job, 0), next_ticket(job, THREADS)
+    table, bases = integers_at(work.table), integers_at(work.bases)
+    while True:
+        piece = next_ticket(job, PIECES)
+        if piece >= work.pieces:
+            break
+        block, first, end = (piece, 0, work.count) if work.for_each_block else (0, piece, piece + 1)
+        for n in range(first, end):
+            step = offset(table, n * STEP)
+            call(
+                step[0],
+                _operand(offset(step, 1), bases, block, thread),
+                _operand(offset(step, 5), bases, block, thread),
+                _operand(offset(step, 9), bases, block, thread),
+                _operand(offset(step, 13), bases, block, thread),
+                _operand(offset(step, 17), bases, block, thread),
+                _operand(offset(step, 21), bases, block, thread),
+                _operand(offset(step, 25), bases, block, thread),
+                _operand(offset(step, 29), bases, block, thread),
+            )
