@@ -12,7 +12,7 @@ from lenet.checking.stock import rbf, squash, subsample
 from lenet.functional._checks import pair
 
 
-class Twin(Module):
+class StockLayer(Module):
     """A copy of one of our layers that computes with stock operations."""
 
     def __init__(self, layer: Module) -> None:
@@ -70,4 +70,4 @@ class Twin(Module):
 
 def stock_twin(model: Module) -> torch.nn.Sequential:
     """The same network, with copies of its parameters in the same order, in stock operations."""
-    return torch.nn.Sequential(*(Twin(layer) for layer in nn.steps(model)))
+    return torch.nn.Sequential(*(StockLayer(layer) for layer in nn.steps(model)))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import torch
 
-from benchmarks.speed.contenders import STOCK, Call, contenders
+from benchmarks.speed.contenders import STOCK, Timed, contenders
 from benchmarks.speed.epochs import our_epoch, usual_epoch
 from benchmarks.speed.layers import LINES, STRIDED, strided_contenders, string_contenders
 from benchmarks.speed.memory import in_a_fresh_process, peak_megabytes, strided_megabytes
@@ -23,10 +23,12 @@ C1, LATER = 6 * 25 * 28**2, 60 * 25 * 10**2 + 120 * 400 + 84 * 120 + 10 * 84
 MULTIPLY_ADDS = {False: C1 + LATER, True: 2 * C1 + 3 * LATER}
 
 
-def take_turns(calls: dict[str, Call], rounds: int, device: torch.device) -> dict[str, list[float]]:
+def take_turns(
+    calls: dict[str, Timed], rounds: int, device: torch.device
+) -> dict[str, list[float]]:
     """Seconds a call, once for each round."""
 
-    def timed(call: Call, repeats: int) -> float:
+    def timed(call: Timed, repeats: int) -> float:
         wait: Callable[[], None] = torch.get_device_module(device).synchronize
         wait()
         started = time.perf_counter()
@@ -51,7 +53,7 @@ def arithmetic_rate(device: torch.device) -> float:
     """Multiply-adds a second in a large float32 product: the better of torch's two libraries."""
     side = 1024 if device.type == "cpu" else 4096
     a = torch.randn(side, side, device=device)
-    calls: dict[str, Call] = {"matmul": lambda: a @ a}
+    calls: dict[str, Timed] = {"matmul": lambda: a @ a}
     if device.type == "cpu" and torch.backends.mkldnn.is_available():
         packed = a.to_mkldnn()
         calls["oneDNN"] = lambda: torch.nn.functional.linear(packed, packed)
@@ -111,7 +113,7 @@ def compare_first_calls() -> None:
         print(f"| {name} | {in_a_fresh_process(first_call, name):.2f} |", flush=True)
 
 
-def milliseconds(calls: dict[str, Call], rounds: int) -> list[str]:
+def milliseconds(calls: dict[str, Timed], rounds: int) -> list[str]:
     times = take_turns(calls, rounds, torch.device("cpu"))
     return [f"{1000 * statistics.median(seconds):.3g}" for seconds in times.values()]
 

@@ -26,7 +26,7 @@ from lenet.training.recipes import default as RECIPE
 from lenet.training.run import Run
 from lenet.training.team import Team
 
-Call = Callable[[], object]
+Timed = Callable[[], object]
 RATE = 1e-4
 STOCK = ("stock eager", "stock channels-last", "stock torch.compile")
 
@@ -36,7 +36,7 @@ def batch_of(size: int, device: torch.device) -> tuple[Tensor, Tensor]:
     return present(samples.pictures, LeNet5.retina), samples.labels
 
 
-def in_torch(name: str, training: bool, size: int, device: torch.device) -> Call:
+def in_torch(name: str, training: bool, size: int, device: torch.device) -> Timed:
     x, labels = batch_of(size, device)
     model: torch.nn.Module = LeNet5().to(device)
     loss: Callable[..., Tensor] = LF.rbf_map_loss
@@ -64,20 +64,20 @@ def in_torch(name: str, training: bool, size: int, device: torch.device) -> Call
     return step
 
 
-def trainer(training: bool, size: int, device: torch.device) -> Call:
+def trainer(training: bool, size: int, device: torch.device) -> Timed:
     recipe = replace(RECIPE, limit=max(size, 10), batch_size=size, lr=RATE)
     run = Run.start(recipe, Team(device))
     step, run.batch = run.next_step(), next(run.batches())
     return partial(take_step, run, step)
 
 
-def in_jax(training: bool, size: int, device: torch.device) -> Call:
+def in_jax(training: bool, size: int, device: torch.device) -> Timed:
     from benchmarks.speed import jax_lenet
 
     return jax_lenet.make(training, *batch_of(size, device), RATE)
 
 
-def in_onnx_runtime(training: bool, size: int, device: torch.device) -> Call:
+def in_onnx_runtime(training: bool, size: int, device: torch.device) -> Timed:
     import onnxruntime
 
     x, _ = batch_of(size, device)
@@ -92,9 +92,9 @@ def in_onnx_runtime(training: bool, size: int, device: torch.device) -> Call:
     return partial(session.run, None, {session.get_inputs()[0].name: x.numpy()})
 
 
-def contenders(training: bool, device: torch.device) -> dict[str, Callable[..., Call]]:
+def contenders(training: bool, device: torch.device) -> dict[str, Callable[..., Timed]]:
     """By name, functions of (training, batch size, device)."""
-    found: dict[str, Callable[..., Call]] = {name: partial(in_torch, name) for name in STOCK}
+    found: dict[str, Callable[..., Timed]] = {name: partial(in_torch, name) for name in STOCK}
     on_cpu = device.type == "cpu"
     if on_cpu and find_spec("jax"):
         found["JAX jit"] = in_jax

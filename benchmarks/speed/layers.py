@@ -9,7 +9,7 @@ from torch import Tensor
 from lenet import functional as LF
 from lenet.kernels.operations import strings
 
-Call = Callable[[], object]
+Timed = Callable[[], object]
 
 # The batch, input maps, output maps, the input's side, the kernel's, the stride and the padding.
 STRIDED = {
@@ -25,18 +25,18 @@ LINES = {"7 characters in 44 positions": (44, 11, 7), "12 in 80": (80, 18, 12)}
 
 def strided_contenders(
     batch: int, maps: int, outputs: int, side: int, size: int, stride: int, padding: int
-) -> dict[str, Call]:
+) -> dict[str, Timed]:
     x = torch.randn(batch, maps, side, side, requires_grad=True)
     w = torch.randn(outputs, maps, size, size, requires_grad=True)
     δ = torch.randn(batch, outputs, *[(side + 2 * padding - size) // stride + 1] * 2)
 
-    def both_passes(conv: Callable[..., Tensor]) -> Call:
+    def both_passes(conv: Callable[..., Tensor]) -> Timed:
         return lambda: torch.autograd.grad(conv(x, w, None, stride, padding), (x, w), δ)
 
     return {"Stock": both_passes(F.conv2d), "Ours": both_passes(LF.conv2d)}
 
 
-def string_contenders(positions: int, classes: int, length: int) -> dict[str, Call]:
+def string_contenders(positions: int, classes: int, length: int) -> dict[str, Timed]:
     y = torch.randn(32, positions, classes, requires_grad=True)
     texts = torch.randint(classes - 1, (32, length))
 
@@ -44,7 +44,7 @@ def string_contenders(positions: int, classes: int, length: int) -> dict[str, Ca
         log_p = (-y).log_softmax(2).transpose(0, 1)
         return F.ctc_loss(log_p, texts, [positions] * 32, [length] * 32, classes - 1)  # type: ignore[arg-type]
 
-    def both_passes(loss: Callable[..., Tensor]) -> Call:
+    def both_passes(loss: Callable[..., Tensor]) -> Timed:
         return lambda: torch.autograd.grad(loss(y, texts), y)
 
     return {

@@ -12,7 +12,7 @@ from torch.nn import Dropout2d, Module, ModuleList, Sequential
 
 import lenet
 
-Call = Callable[[], object]
+Timed = Callable[[], object]
 
 
 def d2l(nn: Any) -> Sequential:
@@ -166,21 +166,21 @@ NETWORKS: Networks = {
 }
 
 
-def both_passes(model: Module, x: Tensor) -> Call:
+def both_passes(model: Module, x: Tensor) -> Timed:
     """The gradients of all the parameters, for a δ that is ready."""
     parameters, δ = list(model.parameters()), torch.randn_like(model(x))
     return lambda: torch.autograd.grad(model(x), parameters, δ)
 
 
 def first_call(name: str) -> float:
-    """Seconds from `accelerate` to the first gradients. Call it in a fresh process."""
+    """Seconds from `accelerate` to the first gradients. Timed it in a fresh process."""
     build, shape = (FORWARDS | NETWORKS)[name]
     model, x, started = build(torch.nn), torch.randn(128, *shape), time.perf_counter()
     lenet.accelerate(model)(x).sum().backward()
     return time.perf_counter() - started
 
 
-def network_contenders(name: str, batch: int) -> dict[str, Call]:
+def network_contenders(name: str, batch: int) -> dict[str, Timed]:
     build, shape = (FORWARDS | NETWORKS)[name]
     x, last = torch.randn(batch, *shape), torch.channels_last
     turned = build(torch.nn).to(memory_format=last)  # type: ignore[call-overload]

@@ -1,7 +1,7 @@
-"""The back end of `torch.compile`: finds the rows of layers in a graph that Dynamo has captured.
+"""The back end of `torch.compile`: finds the layers in a graph that Dynamo has captured.
 
 Calls that follow each other, and that stand for layers the planner knows, are replaced by one call
-of a `Row`. Nothing is planned here: a row is run like a Sequential's layers, on what it is given.
+of a `LayerGroup`. Nothing is planned here: a group is run like a Sequential's layers, on what it is given.
 """
 
 import operator
@@ -85,7 +85,7 @@ _KINDS: list[tuple[Any, ...]] = [
 _BY_TARGET = {target: (kind, names) for kind, names, *targets in _KINDS for target in targets}
 _RESHAPES = (torch.flatten, torch.reshape, torch.squeeze, "flatten", "reshape", "squeeze", "view")
 
-# Each of our layers then stays one call, which runs its Function and so its own backward pass.
+# Each of our layers then stays one call, which runs its Function and so its default backward pass.
 torch.compiler.allow_in_graph(
     [f for f in _BY_TARGET if getattr(f, "__module__", "").startswith("lenet.")]
 )
@@ -95,17 +95,17 @@ def backend(module: GraphModule, _: Sequence[Any], **__: Any) -> Callable[..., A
     """`torch.compile(model, backend="lenet")`. A `mode` or `options` is Inductor's, and ignored."""
     if not obstacles.available():
         return module.forward
-    graph, own, row = module.graph, Observer(None), dict[Node, dict[str, Any]]()
+    graph, default, group = module.graph, Observer(None), dict[Node, dict[str, Any]]()
     _take_sizes_from_inputs(graph)
     for node in list(graph.nodes):
         layer = _as_layer(node)
-        if not layer and _may_run_early(node) and row.keys().isdisjoint(node.all_input_nodes):
+        if not layer and _may_run_early(node) and group.keys().isdisjoint(node.all_input_nodes):
             continue
-        if row and not (layer and row.keys().isdisjoint(_nodes_in(_options(layer)))):
-            _replace(graph, row, node, own)
-            row, layer = {}, _as_layer(node)
+        if group and not (layer and group.keys().isdisjoint(_nodes_in(_options(layer)))):
+            _replace(graph, group, node, default)
+            group, layer = {}, _as_layer(node)
         if layer:
-            row[node] = layer
+            group[node] = layer
         elif _is_float(node) and node.op != "output":
             with graph.inserting_before(node):
                 graph.call_function(_note, tuple(_label(node, None)))
@@ -113,10 +113,10 @@ def backend(module: GraphModule, _: Sequence[Any], **__: Any) -> Callable[..., A
     return module.forward
 
 
-class Row:
-    def __init__(self, layers: list[dict[str, Any]], names: list[str], own: Observer) -> None:
-        """`names` are those of the nodes whose values a call brings after the row's inputs."""
-        self.__name__, self.layers, self.names, self.own = "row", layers, names, own
+class LayerGroup:
+    def __init__(self, layers: list[dict[str, Any]], names: list[str], default: Observer) -> None:
+        """`names` are those of the nodes whose values a call brings after the group's inputs."""
+        self.__name__, self.layers, self.names, self.default = "group", layers, names, default
         self.varying = [[k for k, value in layer.items() if _nodes_in(value)] for layer in layers]
 
     def __call__(self, inputs: Sequence[Tensor], others: Sequence[Any]) -> list[Tensor]:
@@ -127,7 +127,7 @@ class Row:
             GraphLayer(layer | {name: _filled(layer[name], given) for name in varying})
             for layer, varying in zip(self.layers, self.varying, strict=True)
         ]
-        run_layers(self, calls, values, current.get(self.own))
+        run_layers(self, calls, values, current.get(self.default))
         return values[len(inputs) :]
 
 
@@ -186,24 +186,26 @@ def _options(layer: dict[str, Any]) -> list[Any]:
     return [value for name, value in layer.items() if name != "reads"]
 
 
-def _replace(graph: Graph, row: dict[Node, dict[str, Any]], following: Node, own: Observer) -> None:
-    sources = [source for layer in row.values() for source in layer["reads"]]
-    inputs = list(dict.fromkeys(source for source in sources if source not in row))
-    others = list(dict.fromkeys(_nodes_in([_options(layer) for layer in row.values()])))
-    place = {node: i for i, node in enumerate([*inputs, *row], -len(inputs))}
+def _replace(
+    graph: Graph, group: dict[Node, dict[str, Any]], following: Node, default: Observer
+) -> None:
+    sources = [source for layer in group.values() for source in layer["reads"]]
+    inputs = list(dict.fromkeys(source for source in sources if source not in group))
+    others = list(dict.fromkeys(_nodes_in([_options(layer) for layer in group.values()])))
+    place = {node: i for i, node in enumerate([*inputs, *group], -len(inputs))}
     layers = [
         layer
         | {
             "reads": tuple(place[node] - place[source] for source in layer["reads"]),
-            "reach": max([place[u] if u in row else inf for u in node.users] or [inf])
+            "reach": max([place[u] if u in group else inf for u in node.users] or [inf])
             - place[node],
         }
-        for node, layer in row.items()
+        for node, layer in group.items()
     ]
     with graph.inserting_before(following):
-        run = Row(layers, [node.name for node in others], own)
+        run = LayerGroup(layers, [node.name for node in others], default)
         outputs = graph.call_function(run, (inputs, others))
-        for node in reversed(row):
+        for node in reversed(group):
             if node.users:
                 output = graph.call_function(operator.getitem, (outputs, place[node]))
                 node.replace_all_uses_with(output, propagate_meta=True)

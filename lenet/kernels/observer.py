@@ -8,7 +8,7 @@ from lenet.kernels.planning.layer import GraphLayer, Label, Layer
 
 
 class Observer:
-    """Keeps a twin's plans, and is told what the twin does. This one prints only what is amiss."""
+    """Keeps a twin's plans, and is told what the twin does. This one prints only faults."""
 
     any_batch = False  # whether to run the kernels even on a batch too small for them to be faster
 

@@ -65,7 +65,7 @@ def _pool(draw, family, maps, rows, columns):
     if draw.random() < 0.1:
         return stock.AdaptiveAvgPool2d((1, draw.choice([1, columns])))
     kind, padding = draw.choice([family.MaxPool2d, family.AvgPool2d]), draw.choice([0, 0, 1])
-    return kind(window, draw.choice([None, None, 1, 2, (1, 3)]), padding * (min(window) > 1))
+    return kind(window, draw.choice([None, None, 1, 2, (1, 3)]), padding if min(window) > 1 else 0)
 
 
 def _entrywise(draw, family, *shape):
@@ -112,7 +112,7 @@ def guarded(shape, dtype, at_end):
         for start in (0, page + room):
             address = ctypes.c_void_p(memory.data_ptr() + start)
             assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
-    start = page + (room - size) * at_end
+    start = page + room - size if at_end else page
     return memory[start : start + size].view(dtype).view(shape)
 
 

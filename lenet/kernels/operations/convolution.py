@@ -1,8 +1,8 @@
 """Convolution of any size, stride and table, as three matrix products.
 
 Let X[t, p] = x[taps[t] + corners[p]] be entry t of window p. Then z = w X, dw = δ Xᵀ and dX = wᵀ δ.
-X is never made: the two lists, from planning/draft.py, find its entries in x. Each product runs over the
-stage's groups, so absent kernels cost nothing.
+X is never made: the two lists, from planning/draft.py, find its entries in x. Each product runs
+over the stage's groups, so absent kernels cost nothing.
 """
 
 from lenet.kernels.native.lanes import LANES, ahead, lane_total, load, store, zeros

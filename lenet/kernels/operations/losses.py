@@ -83,7 +83,7 @@ def loss_and_gradient(
     own = scale * y[label * LANES] if label >= 0 else -j
     if kind == OWN_SCORE:
         for c in range(classes):
-            δ[c * LANES] = share * scale * (c == label)
+            δ[c * LANES] = share * scale if c == label else 0.0
         return own
 
     largest = -j

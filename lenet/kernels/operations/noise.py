@@ -18,22 +18,22 @@ WORDS, LAG = 624, 397  # of the Twister
 CHUNK = 1024  # entries at a time
 
 
-class Job(ctypes.Structure):
+class NoiseArguments(ctypes.Structure):
     _fields_ = (*integers("state", "scratch", "out", "size"), ("p", ctypes.c_double))
 
 
-job_at = record_reader(Job)
+arguments_at = record_reader(NoiseArguments)
 
 
 def bernoulli(out: Tensor, p: float) -> Tensor:
     """`out.bernoulli_(p)`, for a contiguous tensor."""
-    if out.numel() < 4 * CHUNK or not _is_torchs(out.dtype):
+    if out.numel() < 4 * CHUNK or not _matches_torch(out.dtype):
         return out.bernoulli_(p)
     return _draw(out, p, torch.default_generator)
 
 
 @cache
-def _is_torchs(dtype: torch.dtype) -> bool:
+def _matches_torch(dtype: torch.dtype) -> bool:
     ours, theirs = (torch.Generator().manual_seed(0) for _ in range(2))
     found, expected = torch.empty((2, 4 * CHUNK + 1), dtype=dtype, device="cpu")
     same = _draw(found, 0.3, ours).equal(expected.bernoulli_(0.3, generator=theirs))
@@ -42,8 +42,10 @@ def _is_torchs(dtype: torch.dtype) -> bool:
 
 def _draw(out: Tensor, p: float, generator: torch.Generator) -> Tensor:
     state, scratch = generator.get_state(), (ctypes.c_uint32 * (WORDS + 2 * CHUNK))()
-    job = Job(state.data_ptr(), ctypes.addressof(scratch), out.data_ptr(), out.numel(), p)
-    launch(the_draws, out.dtype, job, threads=1)
+    args = NoiseArguments(
+        state.data_ptr(), ctypes.addressof(scratch), out.data_ptr(), out.numel(), p
+    )
+    launch(draw_task, out.dtype, args, threads=1)
     generator.set_state(state)
     return out
 
@@ -62,16 +64,16 @@ def _tempered(y: int) -> int:
     return y ^ (y >> 18)
 
 
-def the_draws(real: Pointer) -> None:
+def draw_task(real: Pointer) -> None:
     """torch stores a seed, the words left and a flag in 32 bits each, a position, and the words."""
-    job = job_at(real, 0)
-    stored, left = pointer_to(job.state, int64), offset(pointer_to(job.state, int32), 2)
-    words, threshold = pointer_to(job.scratch, uint32), job.p * 2.0**53
+    args = arguments_at(real, 0)
+    stored, left = pointer_to(args.state, int64), offset(pointer_to(args.state, int32), 2)
+    words, threshold = pointer_to(args.scratch, uint32), args.p * 2.0**53
     drawn, position = offset(words, WORDS), WORDS + 1 - left[0]
     for i in range(WORDS):
         words[i] = stored[3 + i]
-    for start in range(0, job.size, CHUNK):
-        count, filled = min(CHUNK, job.size - start), 0
+    for start in range(0, args.size, CHUNK):
+        count, filled = min(CHUNK, args.size - start), 0
         while filled < 2 * count:
             if position == WORDS:
                 for i in range(WORDS - LAG):
@@ -83,7 +85,7 @@ def the_draws(real: Pointer) -> None:
             for i in range(taken):
                 drawn[filled + i] = _tempered(words[position + i])
             position, filled = position + taken, filled + taken
-        out = offset(pointer_to(job.out, real), start)
+        out = offset(pointer_to(args.out, real), start)
         for i in range(count):  # 53 bits make a number below 1
             out[i] = int32(drawn[2 * i] & 0x1FFFFF) * 2.0**32 + drawn[2 * i + 1] < threshold
     stored[2], left[0] = position, WORDS + 1 - position

@@ -1,7 +1,7 @@
 """Batch normalisation. `functional/batch_norm.py` has the rules.
 
-A block's memo holds MEMO vectors for each map: μ and 1/σ, then mean(δ) and mean(δ ⊙ u). Until the
-blocks have been settled, the first two are each sample's own mean and sum of squared deviations.
+A block's memo holds MEMO vectors for each map: μ and 1/σ, then mean(δ) and mean(δ ⊙ u). Until
+`batch_moments` has run, the first two are each sample's own mean and sum of squared deviations.
 """
 
 from math import sqrt
@@ -29,7 +29,7 @@ def _of_samples(left: int, like: Pointer, values: Vectors) -> Vectors:
 
 
 @kernel
-def measure(stage: Record, x: Pointer, left: int, memo: Pointer) -> None:
+def sample_moments(stage: Record, x: Pointer, left: int, memo: Pointer) -> None:
     area = stage.columns
     for m in range(stage.maps):
         x_map, total, squares = ahead(x, m * area), zeros(x, 1), zeros(x, 1)
@@ -44,7 +44,7 @@ def measure(stage: Record, x: Pointer, left: int, memo: Pointer) -> None:
 
 
 @kernel
-def settle(stage: Record, memos: Pointer, step: int, samples: int, moments: Pointer) -> None:
+def batch_moments(stage: Record, memos: Pointer, step: int, samples: int, moments: Pointer) -> None:
     """Give every block the batch's μ and 1/σ. `moments` gets μ and the unbiased variance."""
     area, blocks = stage.columns, (samples + LANES - 1) // LANES
     for m in range(stage.maps):
@@ -65,7 +65,7 @@ def settle(stage: Record, memos: Pointer, step: int, samples: int, moments: Poin
 
 
 @kernel
-def recall(stage: Record, mean: Pointer, variance: Pointer, memo: Pointer) -> None:
+def running_moments(stage: Record, mean: Pointer, variance: Pointer, memo: Pointer) -> None:
     """Outside training, the running statistics stand in, and no gradient passes through them."""
     for m in range(stage.maps):
         store(memo, MEMO * m, zeros(memo, 1) + mean[m])
@@ -97,7 +97,7 @@ def parameter_gradients(
 
 
 @kernel
-def settle_backward(
+def batch_means(
     stage: Record, dw: Pointer, db: Pointer, apart: int, samples: int, memos: Pointer, step: int
 ) -> None:
     """The two means are db and dw over the count. The blocks' shares of those lie `apart`."""

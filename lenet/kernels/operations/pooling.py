@@ -1,4 +1,4 @@
-"""Pooling over windows of any size and stride, which the lists of planning/draft.py find in each map."""
+"""Pooling over windows of any size and stride, which the lists of planning/draft.py find."""
 
 from lenet.kernels.native.lanes import (
     LANES,

@@ -33,14 +33,14 @@ from lenet.kernels.native.memory import (
 )
 
 
-class Job(ctypes.Structure):
+class LossArguments(ctypes.Structure):
     _fields_ = integers(
         *(*COUNTERS, "lines", "positions", "classes", "longest", "scratch_size"),
         *("y", "texts", "losses", "dy", "scratch"),
     )
 
 
-job_at = record_reader(Job)
+arguments_at = record_reader(LossArguments)
 
 
 def string_loss(y: Tensor, texts: Tensor) -> Tensor:
@@ -72,7 +72,9 @@ class StringLoss(torch.autograd.Function):
         losses, dy = y.new_empty(lines), torch.empty_like(y)
         scratch = y.new_empty(threads, size, dtype=torch.float64)
         addresses = (t.data_ptr() for t in (y, texts, losses, dy, scratch))
-        launch(the_string_loss, y.dtype, Job(0, 0, *y.shape, longest, size, *addresses), threads)
+        launch(
+            loss_task, y.dtype, LossArguments(0, 0, *y.shape, longest, size, *addresses), threads
+        )
         ctx.save_for_backward(dy)
         return losses.mean()
 
@@ -83,21 +85,21 @@ class StringLoss(torch.autograd.Function):
         return dy * (δ / len(dy)), None
 
 
-def the_string_loss(real: Pointer) -> None:
-    job = job_at(real, 0)
+def loss_task(real: Pointer) -> None:
+    args = arguments_at(real, 0)
     scratch = offset(
-        pointer_to(job.scratch, float64), next_ticket(real, THREADS) * job.scratch_size
+        pointer_to(args.scratch, float64), next_ticket(real, THREADS) * args.scratch_size
     )
     while True:
         n = next_ticket(real, PIECES)
-        if n >= job.lines:
+        if n >= args.lines:
             break
         start, text = (
-            n * job.positions * job.classes,
-            offset(integers_at(job.texts), n * job.longest),
+            n * args.positions * args.classes,
+            offset(integers_at(args.texts), n * args.longest),
         )
-        y, dy = offset(pointer_to(job.y, real), start), offset(pointer_to(job.dy, real), start)
-        pointer_to(job.losses, real)[n] = _line(job, y, text, dy, scratch)
+        y, dy = offset(pointer_to(args.y, real), start), offset(pointer_to(args.dy, real), start)
+        pointer_to(args.losses, real)[n] = _line(args, y, text, dy, scratch)
 
 
 @inline
@@ -106,16 +108,16 @@ def _class_of(state: int, text: Pointer, blank: int) -> int:
 
 
 @kernel
-def _line(job: Record, y: Pointer, text: Pointer, dy: Pointer, scratch: Pointer) -> float:
+def _line(args: Record, y: Pointer, text: Pointer, dy: Pointer, scratch: Pointer) -> float:
     """The loss of one line. f has two states before the first, which no path reaches."""
-    classes, blank, states = job.classes, job.classes - 1, 1
-    while states < 2 * job.longest and text[states // 2] != PADDING:
+    classes, blank, states = args.classes, args.classes - 1, 1
+    while states < 2 * args.longest and text[states // 2] != PADDING:
         states += 2
     f, df, shares = offset(scratch, 2), offset(scratch, states + 3), offset(scratch, 2 * states + 3)
     for s in range(-2, states):
         f[s] = 0.0 if s == 0 else inf
 
-    for t in range(job.positions):
+    for t in range(args.positions):
         y_t, dy_t, least, total = offset(y, t * classes), offset(dy, t * classes), inf, 0.0
         for c in range(classes):
             least = min(least, y_t[c])
@@ -135,11 +137,11 @@ def _line(job: Record, y: Pointer, text: Pointer, dy: Pointer, scratch: Pointer)
         df[s] = 0.0
     loss = _logadd(f[states - 1], f[states - 2], inf, scratch)
     if loss == inf:  # the text is too long for its line
-        for j in range(job.positions * classes):
+        for j in range(args.positions * classes):
             dy[j] = 0
         return 0.0
     df[states - 1], df[states - 2] = scratch[0], scratch[1]
-    for t in range(job.positions - 1, -1, -1):
+    for t in range(args.positions - 1, -1, -1):
         for s in range(states):
             dy[t * classes + _class_of(s, text, blank)] += df[s]
             df[s] *= shares[3 * (t * states + s)]

@@ -22,14 +22,14 @@ from lenet.kernels.native.memory import (
 SMALLEST_NORMAL = torch.finfo(torch.float32).tiny
 
 
-class Job(ctypes.Structure):
+class UpdateArguments(ctypes.Structure):
     _fields_ = [
         *integers("table", "rows", "width"),  # a row has a size, and then its tensors' addresses
         *((name, ctypes.c_float) for name in ("keep", "rate", "ε", "β1", "β2", "gain1", "gain2")),
     ]
 
 
-job_at = record_reader(Job)
+arguments_at = record_reader(UpdateArguments)
 
 
 class Table:
@@ -53,26 +53,26 @@ class Table:
         return Table(rows) if rows and fit else None
 
     def adamw(self, keep: float, rate: float, ε: float, β1: float, β2: float) -> None:
-        job = Job(*self.where, keep, rate, ε, β1, β2, 1 - β1, 1 - β2)
-        launch(the_optimiser, torch.float32, job, threads=1)
+        args = UpdateArguments(*self.where, keep, rate, ε, β1, β2, 1 - β1, 1 - β2)
+        launch(update_task, torch.float32, args, threads=1)
 
     def descend(self, keep: float, rate: float) -> None:
-        launch(the_optimiser, torch.float32, Job(*self.where, keep, rate), threads=1)
+        launch(update_task, torch.float32, UpdateArguments(*self.where, keep, rate), threads=1)
 
 
-def the_optimiser(real: Pointer) -> None:
+def update_task(real: Pointer) -> None:
     _update(real)
 
 
 @kernel
 def _update(real: Pointer) -> None:
-    job = job_at(real, 0)
-    table = integers_at(job.table)
-    keep, rate, ε = job.keep, job.rate, job.ε
-    β1, β2, gain1, gain2 = job.β1, job.β2, job.gain1, job.gain2
-    for row in range(0, job.width * job.rows, job.width):
+    args = arguments_at(real, 0)
+    table = integers_at(args.table)
+    keep, rate, ε = args.keep, args.rate, args.ε
+    β1, β2, gain1, gain2 = args.β1, args.β2, args.gain1, args.gain2
+    for row in range(0, args.width * args.rows, args.width):
         θ, g = pointer_to(table[row + 1], real), pointer_to(table[row + 2], real)
-        if job.width == 4:
+        if args.width == 4:
             gain = pointer_to(table[row + 3], real)
             for j in range(table[row] if keep != 1 else 0):  # apart, to round as torch's ops do
                 θ[j] *= keep

@@ -26,7 +26,7 @@ from lenet.kernels.native.memory import (
 PIECE = 16  # the samples that a thread claims at a time
 
 
-class Job(ctypes.Structure):
+class WarpArguments(ctypes.Structure):
     _fields_ = [
         *integers(*COUNTERS, "samples", "count", "side", "plane", "knots", "out_of_range"),
         *integers("pictures", "indices", "warps", "basis", "out", "scratch", "scratch_size"),
@@ -36,7 +36,7 @@ class Job(ctypes.Structure):
     ]
 
 
-job_at = record_reader(Job)
+arguments_at = record_reader(WarpArguments)
 
 
 def warp(
@@ -68,51 +68,51 @@ def warp(
     addresses = (t.data_ptr() for t in (pictures, indices, warps, basis, out, scratch))
     sizes = (samples, count, side, plane, knots)
     values = padding.data_ptr(), len(padding), base, gain
-    job = Job(0, 0, *sizes, False, *addresses, scratch_size, *values)
-    task = the_distortions if kind == torch.uint8 else the_distortions_of_floats
-    launch(task, torch.float32, job, threads)
-    if job.out_of_range:
+    args = WarpArguments(0, 0, *sizes, False, *addresses, scratch_size, *values)
+    task = bytes_task if kind == torch.uint8 else floats_task
+    launch(task, torch.float32, args, threads)
+    if args.out_of_range:
         raise IndexError(f"warp: an index is outside the {count} pictures")
     return out
 
 
-def the_distortions(real: Pointer) -> None:
-    _distort(real, pointer_to(job_at(real, 0).pictures, uint8), _gather_bytes)
+def bytes_task(real: Pointer) -> None:
+    _distort(real, pointer_to(arguments_at(real, 0).pictures, uint8), _gather_bytes)
 
 
-def the_distortions_of_floats(real: Pointer) -> None:
-    _distort(real, pointer_to(job_at(real, 0).pictures, real), _gather_floats)
+def floats_task(real: Pointer) -> None:
+    _distort(real, pointer_to(arguments_at(real, 0).pictures, real), _gather_floats)
 
 
 @kernel
 def _distort(real: Pointer, pictures: Pointer, gather: Any) -> None:
-    job = job_at(real, 0)
-    area, knots, side = job.plane**2, job.knots, job.side
-    across = offset(pointer_to(job.scratch, real), next_ticket(real, THREADS) * job.scratch_size)
+    args = arguments_at(real, 0)
+    area, knots, side = args.plane**2, args.knots, args.side
+    across = offset(pointer_to(args.scratch, real), next_ticket(real, THREADS) * args.scratch_size)
     down, corners = offset(across, area), offset(across, 2 * area)
     partial = offset(across, 3 * area)
     framed, frame = pointer_to(offset(partial, knots * LANES), pictures), float32(0)
     while True:
         first = next_ticket(real, PIECES) * PIECE
-        if first >= job.samples:
+        if first >= args.samples:
             break
-        for n in range(first, min(first + PIECE, job.samples)):
-            index = pointer_to(job.indices, int64)[n]
-            if not 0 <= index < job.count:
-                job.out_of_range = True
+        for n in range(first, min(first + PIECE, args.samples)):
+            index = pointer_to(args.indices, int64)[n]
+            if not 0 <= index < args.count:
+                args.out_of_range = True
                 continue
-            padding = pointer_to(job.padding, real)[index % job.channels]
+            padding = pointer_to(args.padding, real)[index % args.channels]
             if padding != frame:
                 frame = padding
                 for j in range((side + 3) ** 2):
                     framed[j] = padding
             _frame(offset(pictures, index * side**2), side, framed)
-            points = offset(pointer_to(job.warps, real), n * 2 * knots**2)
-            _spline(job, points, partial, across)
-            _spline(job, offset(points, knots**2), partial, down)
-            out = offset(pointer_to(job.out, real), n * area)
-            _locate(job, across, down, pointer_to(corners, uint32))
-            gather(job, framed, across, down, pointer_to(corners, uint32), out)
+            points = offset(pointer_to(args.warps, real), n * 2 * knots**2)
+            _spline(args, points, partial, across)
+            _spline(args, offset(points, knots**2), partial, down)
+            out = offset(pointer_to(args.out, real), n * area)
+            _locate(args, across, down, pointer_to(corners, uint32))
+            gather(args, framed, across, down, pointer_to(corners, uint32), out)
 
 
 @kernel
@@ -123,9 +123,9 @@ def _frame(picture: Pointer, side: int, framed: Pointer) -> None:
 
 
 @kernel
-def _spline(job: Record, points: Pointer, partial: Pointer, field: Pointer) -> None:
+def _spline(args: Record, points: Pointer, partial: Pointer, field: Pointer) -> None:
     """field = basisᵀ · points · basis, with neighbouring columns in the lanes."""
-    basis, plane, knots = pointer_to(job.basis, points), job.plane, job.knots
+    basis, plane, knots = pointer_to(args.basis, points), args.plane, args.knots
     for start in range(0, plane, LANES):
         column = min(start, plane - LANES)
         for k in range(knots):
@@ -141,9 +141,9 @@ def _spline(job: Record, points: Pointer, partial: Pointer, field: Pointer) -> N
 
 
 @kernel
-def _locate(job: Record, across: Pointer, down: Pointer, corners: Pointer) -> None:
+def _locate(args: Record, across: Pointer, down: Pointer, corners: Pointer) -> None:
     """Each place → the pixel above and left of it, and how far beyond that it lies."""
-    area, pitch, edge = job.plane**2, int32(job.side + 3), float32(job.side + 1)
+    area, pitch, edge = args.plane**2, int32(args.side + 3), float32(args.side + 1)
     zero, one = float32(0), float32(1)
     for j in range(area):
         x, y = across[j] + one, down[j] + one
@@ -156,10 +156,10 @@ def _locate(job: Record, across: Pointer, down: Pointer, corners: Pointer) -> No
 
 @kernel
 def _gather_bytes(
-    job: Record, framed: Pointer, across: Pointer, down: Pointer, corners: Pointer, out: Pointer
+    args: Record, framed: Pointer, across: Pointer, down: Pointer, corners: Pointer, out: Pointer
 ) -> None:
     """Bilinear sampling in two loops, so that the second is vectorised."""
-    area, pitch, base, gain = job.plane**2, int32(job.side + 3), job.base, job.gain
+    area, pitch, base, gain = args.plane**2, int32(args.side + 3), args.base, args.gain
     for j in range(area):
         upper, lower = offset(framed, int64(corners[j])), offset(framed, int64(corners[j] + pitch))
         corners[j] = pointer_to(upper, uint16)[0] | pointer_to(lower, uint16)[0] << 16
@@ -173,10 +173,10 @@ def _gather_bytes(
 
 @kernel
 def _gather_floats(
-    job: Record, framed: Pointer, across: Pointer, down: Pointer, corners: Pointer, out: Pointer
+    args: Record, framed: Pointer, across: Pointer, down: Pointer, corners: Pointer, out: Pointer
 ) -> None:
-    pitch, base, gain = job.side + 3, job.base, job.gain
-    for j in range(job.plane**2):
+    pitch, base, gain = args.side + 3, args.base, args.gain
+    for j in range(args.plane**2):
         near = offset(framed, int64(corners[j]))
         a, b, c, d = near[0], near[1], near[pitch], near[pitch + 1]
         top, bottom = a + across[j] * (b - a), c + across[j] * (d - c)

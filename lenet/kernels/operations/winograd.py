@@ -30,6 +30,7 @@ from lenet.kernels.native.tiles import (
 from lenet.kernels.operations.copying import add_shares, clear
 
 POINTS = 16
+DX, DU = 1, 2  # the flags in `needs`, for the gradients that are wanted
 COLUMNS = 4  # of a tile of dU, since numbers of maps are seldom multiples of WIDTH
 SUMS = HEIGHT * COLUMNS
 MAPS = 16  # output maps whose kernels one thread transforms
@@ -168,30 +169,27 @@ def gradients(
     v: Pointer,
     needs: int,
 ) -> None:
-    """dM = A δ Aᵀ, then dU = dM Vᵀ, dV = Uᵀ dM and dd = B dV Bᵀ.
-
-    `needs` is 1 for dx, plus 2 for dU.
-    """
+    """dM = A δ Aᵀ, then dU = dM Vᵀ, dV = Uᵀ dM and dd = B dV Bᵀ."""
     maps, outputs = stage.maps, stage.out_maps
     patches = (stage.out_rows + 1) // 2 * ((stage.out_columns + 1) // 2)
     for j in range(POINTS * outputs * maps):
         du[j] = 0
-    if needs & 1:
+    if needs & DX:
         clear(dx, stage.size)
     for first in range(0, patches, BAND):
         count = min(BAND, patches - first)
         plane, out_plane = _plane(maps, count), _plane(outputs, count)
         dm = ahead(v, POINTS * plane)
         _transform_δ(stage, δ, first, count, dm)
-        if needs & 2:
+        if needs & DU:
             _transform_patches(stage, x, first, count, v)
         for k in range(POINTS):
             v_k, dm_k, at = ahead(v, k * plane), ahead(dm, k * out_plane), k * outputs * maps
-            if needs & 2:
+            if needs & DU:
                 _add_products(dm_k, outputs, v_k, maps, count, offset(du, at))
-            if needs & 1:
+            if needs & DX:
                 _multiply(offset(u, at), 1, maps, maps, outputs, dm_k, count, v_k)
-        if needs & 1:
+        if needs & DX:
             _add_patches(stage, v, first, count, dx)
 
 

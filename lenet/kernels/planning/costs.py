@@ -51,7 +51,8 @@ class Cost:
     our_block: float = 0
 
     def add(self, layer: Layer, drafts: list[Draft]) -> None:
-        self.torch_calls += PYTHON_FUNCTION * is_ours(layer)
+        if is_ours(layer):
+            self.torch_calls += PYTHON_FUNCTION
         for draft in drafts:
             call, torch_product, torch_entry, our_product, our_entry = _TIMES[draft.kind]
             products = draft.weights * prod(draft.out_shape[1:])
@@ -63,7 +64,8 @@ class Cost:
             self.torch_calls += call
             self.torch_sample += products * torch_product / LANES + entries * torch_entry
             self.our_block += products * our_product + entries * our_entry
-            self.our_block += SUMMING_LANES * draft.weights * (draft.kind == kinds.CONVOLUTION)
+            if draft.kind == kinds.CONVOLUTION:
+                self.our_block += SUMMING_LANES * draft.weights
 
     def pays(self, samples: int, transposed: int) -> bool:
         """A block costs the same however few of its lanes are full, and occupies one core."""

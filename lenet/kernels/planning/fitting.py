@@ -1,7 +1,7 @@
 """What the kernels make of one layer, ours or torch's.
 
 This is their only bounds check. Types must match exactly, since a subclass may compute anything,
-and every option is either honoured or a reason to leave the layer to its own forward, which runs it
+and every option is either honoured or a reason to leave the layer to its uses_batch forward, which runs it
 or says what is wrong.
 """
 
@@ -100,7 +100,7 @@ def _pad(shape: Shape, left: int, right: int, top: int, bottom: int, value: floa
     _require(min(left, right, top, bottom) >= 0, "its padding is negative")
     padded = (maps, top + rows + bottom, left + columns + right)
     draft = Draft(kinds.PAD, shape, padded, corner=(top, left), value=value)
-    return [draft] * (padded != shape), padded
+    return [] if padded == shape else [draft], padded
 
 
 def _convolution(layer: Any, shape: Shape) -> Fit:
@@ -137,13 +137,15 @@ def _convolution(layer: Any, shape: Shape) -> Fit:
 
 def _pool(layer: Any, shape: Shape) -> Fit:
     _require(not getattr(layer, "return_indices", False), "it returns indices")
-    _require(getattr(layer, "divisor_override", None) is None, "it has a divisor of its own")
-    most = kind_of(layer) in (nn.MaxPool2d, stock.MaxPool2d)
+    _require(getattr(layer, "divisor_override", None) is None, "it has a divisor of its uses_batch")
+    is_maximum = kind_of(layer) in (nn.MaxPool2d, stock.MaxPool2d)
     window, (rows, columns) = _pair(layer, "kernel_size", 1), _pair(layer, "padding", 0)
     _require(2 * rows <= window[0] and 2 * columns <= window[1], "its padding is too wide")
-    pads, shape = _pad(shape, columns, columns, rows, rows, -inf if most else 0.0)
-    _require(not pads or most or layer.count_include_pad, "its divisor leaves out the padding")
-    draft = Draft(kinds.MAXIMUM if most else kinds.AVERAGE, shape, shape[:1], window=window)
+    pads, shape = _pad(shape, columns, columns, rows, rows, -inf if is_maximum else 0.0)
+    _require(
+        not pads or is_maximum or layer.count_include_pad, "its divisor leaves out the padding"
+    )
+    draft = Draft(kinds.MAXIMUM if is_maximum else kinds.AVERAGE, shape, shape[:1], window=window)
     draft.stride = _pair(layer, "stride", 1) if layer.stride else window
     draft.dilation = _pair(layer, "dilation", 1)
     sides = zip(shape[1:], draft.extent, draft.stride, strict=True)
@@ -252,9 +254,9 @@ def _batch_norm(layer: Any, shape: Shape) -> Fit:
     names = _tensor(layer, "weight", maps, optional=True), _tensor(layer, "bias", maps)
     running = tuple(_tensor(layer, f"running_{n}", maps, optional=True) for n in ("mean", "var"))
     draft = Draft(kinds.BATCH_NORM, row, row, *names, value=_number(layer, "eps"))
-    own = layer.training or (type(layer) is not GraphLayer and not any(running))
-    _require(all(running) or (own and not any(running)), "it lacks a running statistic")
-    if not own:
+    uses_batch = layer.training or (type(layer) is not GraphLayer and not any(running))
+    _require(all(running) or (uses_batch and not any(running)), "it lacks a running statistic")
+    if not uses_batch:
         _require(
             not any(getattr(layer, n).requires_grad for n in running), "its statistics are trained"
         )

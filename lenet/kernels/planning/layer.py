@@ -21,7 +21,7 @@ class GraphLayer:
     """One call of a function, with its arguments under the names that the like Module gives them.
 
     Unlike the layers of a Sequential, calls may branch. They find each other by distance: 1 is the
-    layer just before, and the inputs of the whole row stand before its first layer.
+    layer just before, and the inputs of the whole group stand before its first layer.
     """
 
     kind: type  # of that Module
@@ -30,7 +30,7 @@ class GraphLayer:
     positional: tuple[str, ...]  # the arguments that were given after the input, and how
     keywords: tuple[str, ...]
     reads: tuple[int, ...]  # how far back its inputs were made
-    reach: float  # how far on its output is last read; ∞ if that is after the row
+    reach: float  # how far on its output is last read; ∞ if that is after the group
 
     def __init__(self, attributes: dict[str, Any]) -> None:
         self.__dict__ = attributes
@@ -68,7 +68,7 @@ def reach(layer: Layer) -> float:
 
 
 def inputs(layer: Layer, values: Sequence[Any]) -> list[Any]:
-    """`values` are the inputs of the row, and then the outputs of the layers before this one."""
+    """`values` are the inputs of the group, and then the outputs of the layers before this one."""
     return [values[-distance] for distance in reads(layer)]
 
 

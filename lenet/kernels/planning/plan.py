@@ -149,9 +149,9 @@ def _fit_to(
     return tuple(value for value, _ in known), drafts, out_shape
 
 
-def _join(stages: list[Draft], stage: Draft, alone: bool) -> None:
-    """Append a stage. If it `alone` reads the last, that one drops work or takes this one's on."""
-    if alone and stages:
+def _join(stages: list[Draft], stage: Draft, may_merge: bool) -> None:
+    """Append a stage. If nothing else reads the stage before it, the two may share their work."""
+    if may_merge and stages:
         last = stages[-1]
         copies = stage.kind == kinds.REPEAT and stage.shape == stage.out_shape
         if copies and last.activation == kinds.IDENTITY:

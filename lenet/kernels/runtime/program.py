@@ -30,7 +30,7 @@ from lenet.kernels.operations.copying import to_lanes, to_rows
 from lenet.kernels.operations.losses import losses
 from lenet.kernels.planning.draft import Draft
 from lenet.kernels.planning.plan import Plan
-from lenet.kernels.runtime.schedule import Place, Steps, Strides
+from lenet.kernels.runtime.schedule import Place, Schedule, Strides
 
 # The bases that a job supplies. The plan's tensors follow, then their gradients, then a tensor for
 # each dropout's noise and for each batch normalisation's moments.
@@ -85,12 +85,13 @@ class Region:
         size = self.size * self.itemsize
         if self.owner == "sample":  # an odd number of lines, or a column crowds a few cache sets
             return Strides(LANES * (self.size | LINE) * self.itemsize, 0, self.size | LINE)
-        return Strides(size * (self.owner == "block"), size * (self.owner == "thread"), self.size)
+        per_block = size if self.owner == "block" else 0
+        return Strides(per_block, size if self.owner == "thread" else 0, self.size)
 
 
 class Program:
     def __init__(self, plan: Plan, purpose: Purpose) -> None:
-        self.stages, self.itemsize, self.steps = plan.stages, purpose.dtype.itemsize, Steps()
+        self.stages, self.itemsize, self.schedule = plan.stages, purpose.dtype.itemsize, Schedule()
         self.gradients = TENSORS + len(plan.tensors)
         self.row_sizes: dict[int, int] = {}  # by base, the numbers read or written for a sample
         self.first_extra = self.gradients + len(plan.tensors)
@@ -99,8 +100,9 @@ class Program:
         self.base_count = self.first_extra + len(self.extras)
 
         direct = purpose.forward and purpose.wanted is not None
-        waits = bool(plan.batch_norms)
-        self.maps = self._region(MAPS, "block" if waits or purpose.keep > direct else "thread")
+        # A thread can use the same maps for its next block, unless a later phase needs them.
+        maps_last = bool(plan.batch_norms) or (purpose.keep and not direct)
+        self.maps = self._region(MAPS, "block" if maps_last else "thread")
         self.scratch, self.carried = self._region(SCRATCH, "thread"), self._region(CARRIED, "block")
         self.shares, self.table = self._region(SHARES, "block"), self._region(TABLE, "sample")
         self.filters = self._region(FILTERS, "")
@@ -116,25 +118,27 @@ class Program:
         first, last, y, δ = self.stages[0], self.stages[-1], self.values[-1], self.δs[-1]
         size = last.out_size
         if purpose.forward:
-            self.steps.each(to_lanes, self._rows(X, first.size), LEFT, first.size, self.values[0])
+            self.schedule.each(
+                to_lanes, self._rows(X, first.size), LEFT, first.size, self.values[0]
+            )
             for s in range(len(self.stages)):
                 self._forward(s)
-            self.steps.each(to_rows, y, LEFT, size, self._rows(Y, size), size)
+            self.schedule.each(to_rows, y, LEFT, size, self._rows(Y, size), size)
         if direct:
             labels, out = self._rows(LABELS, 1, itemsize=8), self._rows(LOSSES, 1)
-            self.steps.each(losses, Place(LOSS), y, size, labels, LEFT, BATCH, δ, out)
+            self.schedule.each(losses, Place(LOSS), y, size, labels, LEFT, BATCH, δ, out)
         elif purpose.wanted is not None:
-            self.steps.each(to_lanes, self._rows(Δ, size), LEFT, size, δ)
+            self.schedule.each(to_lanes, self._rows(Δ, size), LEFT, size, δ)
         if purpose.wanted is not None:
             self._backward_pass(purpose.wanted[0], purpose.wanted[1:])
 
         regions = self.maps, self.scratch, self.carried, self.shares, self.table, self.filters
         self.regions = [
-            (r.base, *r.strides()[:2], r.size * self.itemsize * (not r.owner))
+            (r.base, *r.strides()[:2], 0 if r.owner else r.size * self.itemsize)
             for r in regions
             if r.size
         ]
-        self.phases = self.steps.assemble({r.base: r.strides() for r in regions}, purpose.dtype)
+        self.phases = self.schedule.assemble({r.base: r.strides() for r in regions}, purpose.dtype)
 
     def _region(self, base: int, owner: str) -> Region:
         return Region(base, self.itemsize, owner)
@@ -145,7 +149,9 @@ class Program:
         return Place(base, per_block=LANES * size * (itemsize or self.itemsize))
 
     def _place_values(self, keep: bool) -> None:
-        """What need not outlast its readers takes turns in a few slots, and so does its δ."""
+        """Give each value and its δ a place. Most need not outlast their readers, and share a few
+        slots of a thread's scratch. What the backward pass reads, or what must survive the barrier
+        at a batch normalisation, goes to memory that the block owns."""
         stages = self.stages
         sizes = [stages[0].size, *(stage.out_size for stage in stages)]
         if any(sizes[v] != stage.size for stage in stages for v in stage.reads):
@@ -154,7 +160,7 @@ class Program:
         self.last_reader[len(stages)] = len(stages)
         kept = {stage.reads[0] for stage in stages if stage.kind in _READ_X + _NORMS}
         kept |= {s + 1 for s, stage in enumerate(stages) if stage.activation} | {len(stages)}
-        waits = [s for s, stage in enumerate(stages) if stage.kind == kinds.BATCH_NORM]
+        barriers = [s for s, stage in enumerate(stages) if stage.kind == kinds.BATCH_NORM]
 
         def slots(region: Region) -> dict[int, Place]:
             return defaultdict(lambda: region.reserve(LANES * max(sizes)))
@@ -164,10 +170,10 @@ class Program:
         for v, size in enumerate(sizes):
             slot = next(n for n in count() if taken.get(n, -2) < v - 1)
             end = taken[slot] = self.last_reader[v]
-            lasts = (keep and v in kept) or any(v <= s <= end for s in waits)
+            lasts = (keep and v in kept) or any(v <= s <= end for s in barriers)
             self.values.append(self.maps.reserve(LANES * size) if lasts else own[slot])
             self.δs.append(
-                (carried if keep and any(v - 1 <= s < end for s in waits) else own)[slot]
+                (carried if keep and any(v - 1 <= s < end for s in barriers) else own)[slot]
             )
 
     def _tensor(self, stage: Draft, name: str) -> Place:
@@ -177,11 +183,11 @@ class Program:
         filters = self.filters.reserve(winograd.POINTS * stage.weights // 9)
         for o in range(0, stage.out_shape[0], winograd.MAPS):
             arguments = _at(stage), self._tensor(stage, stage.w), o, filters
-            self.steps.once(winograd.transform_kernels, *arguments)
+            self.schedule.once(winograd.transform_kernels, *arguments)
         return filters
 
     def _forward(self, s: int) -> None:
-        stage, each = self.stages[s], self.steps.each
+        stage, each = self.stages[s], self.schedule.each
         at, x, y, memo = _at(stage), self.values[stage.reads[0]], self.values[s + 1], self.memos[s]
         w, b = self._tensor(stage, stage.w), self._tensor(stage, stage.b)
         match stage.kind:
@@ -207,12 +213,17 @@ class Program:
                 each(to_lanes, noise, LEFT, maps, memo)
                 each(copying.scale, x, memo, y, maps, stage.size // maps)
             case kinds.BATCH_NORM:
-                each(norm.measure, at, x, LEFT, memo)
+                each(norm.sample_moments, at, x, LEFT, memo)
                 moments = Place(self.extras[id(stage)])
-                self.steps.once(norm.settle, at, memo, memo.step, BATCH, moments)
+                self.schedule.once(norm.batch_moments, at, memo, memo.pitch, BATCH, moments)
                 each(norm.normalise, at, x, w, b, memo, y)
             case kinds.FIXED_NORM:
-                each(norm.recall, at, *(self._tensor(stage, n) for n in stage.constants), memo)
+                each(
+                    norm.running_moments,
+                    at,
+                    *(self._tensor(stage, n) for n in stage.constants),
+                    memo,
+                )
                 each(norm.normalise, at, x, w, b, memo, y)
             case _:
                 each(_SLOPED[stage.kind], at, x, y, memo)
@@ -220,7 +231,7 @@ class Program:
             each(activations.activate, stage.activation, y, stage.out_size)
 
     def _backward_pass(self, needs_dx: bool, wanted: Sequence[bool]) -> None:
-        self.sums = Steps()
+        self.sums = Schedule()
         self.wanted = wanted
         needed = {0} if needs_dx else set()  # the values whose δ leads to a wanted gradient
         for s, stage in enumerate(self.stages):
@@ -231,18 +242,18 @@ class Program:
             stage, δ = self.stages[s - 1], self.δs[s]
             if stage.activation:
                 arguments = stage.activation, δ, self.values[s], stage.out_size
-                self.steps.each(activations.activate_backward, *arguments)
+                self.schedule.each(activations.activate_backward, *arguments)
             for v in stage.reads:
                 # The gradients of a value that is read more than once add up.
                 dx = self.spare if v in begun else self.δs[v]
                 self._backward(s - 1, δ, dx, v in needed)
                 if v in begun and v in needed:
-                    self.steps.each(copying.add, dx, self.δs[v], self.δs[v], stage.size)
+                    self.schedule.each(copying.add, dx, self.δs[v], self.δs[v], stage.size)
                 begun.add(v)
         if needs_dx:
             size = self.stages[0].size
-            self.steps.each(to_rows, self.δs[0], LEFT, size, self._rows(DX, size), size)
-        self.steps.calls += self.sums.calls
+            self.schedule.each(to_rows, self.δs[0], LEFT, size, self._rows(DX, size), size)
+        self.schedule.calls += self.sums.calls
 
     def _gradient(self, stage: Draft, name: str) -> Place | None:
         wanted = name and self.wanted[stage.tensors[name]]
@@ -254,12 +265,12 @@ class Program:
         if gradient := self._gradient(stage, name):
             for start in range(0, size, PIECE):
                 part, total = (place.plus(start * self.itemsize) for place in (share, gradient))
-                arguments = part, share.step, BATCH, min(PIECE, size - start), total
+                arguments = part, share.pitch, BATCH, min(PIECE, size - start), total
                 self.sums.once(copying.add_shares, *arguments)
         return share
 
     def _backward(self, s: int, δ: Place, dx: Place, needs_dx: bool) -> None:
-        stage, each = self.stages[s], self.steps.each
+        stage, each = self.stages[s], self.schedule.each
         at, x, memo = _at(stage), self.values[stage.reads[0]], self.memos[s]
         w, needs_dw = self._tensor(stage, stage.w), bool(self._gradient(stage, stage.w))
         maps = stage.out_shape[0]
@@ -274,11 +285,12 @@ class Program:
                     each(convolution.input_gradient, at, δ, w, dx, self.panel)
             case kinds.WINOGRAD:
                 du = self.shares.reserve(winograd.POINTS * stage.weights // 9)
-                u, needs = self.transformed[s], needs_dx + 2 * needs_dw
+                u = self.transformed[s]
+                needs = (winograd.DX if needs_dx else 0) | (winograd.DU if needs_dw else 0)
                 each(winograd.gradients, at, δ, x, u, dx, du, self.panel, needs)
                 if total := self._gradient(stage, stage.w):
                     for o in range(0, maps, winograd.MAPS):
-                        arguments = at, du, du.step, BATCH, o, total, self.panel
+                        arguments = at, du, du.pitch, BATCH, o, total, self.panel
                         self.sums.once(winograd.kernel_gradient, *arguments)
             case kinds.DENSE:
                 if total := self._gradient(stage, stage.w):
@@ -286,7 +298,7 @@ class Program:
                 if needs_dx:
                     each(dense.linear_input_gradient, at, δ, w, dx)
             case kinds.RBF:
-                dw = self._share(stage, stage.w, stage.weights * needs_dw)
+                dw = self._share(stage, stage.w, stage.weights if needs_dw else 0)
                 each(dense.rbf_backward, at, δ, x, w, dx, dw, needs_dw)
             case kinds.AVERAGE | kinds.MAXIMUM:
                 dc = self._share(stage, stage.w, stage.weights)
@@ -301,8 +313,8 @@ class Program:
                 dw, db = self._share(stage, stage.w, maps), self._share(stage, stage.b, maps)
                 each(norm.parameter_gradients, at, δ, x, memo, dw, db)
                 if needs_dx and stage.kind == kinds.BATCH_NORM:
-                    shares = dw, db, dw.step, BATCH
-                    self.steps.once(norm.settle_backward, at, *shares, memo, memo.step)
+                    shares = dw, db, dw.pitch, BATCH
+                    self.schedule.once(norm.batch_means, at, *shares, memo, memo.pitch)
                 if needs_dx:
                     each(norm.input_gradient, at, δ, x, w, memo, LEFT, dx)
             case _:  # the memo holds a dropout's noise, or an activation's slopes
@@ -312,10 +324,10 @@ class Program:
     def _dense_weights(self, stage: Draft, δ: Place, x: Place, dw: Place) -> None:
         """dw = δᵀ x is one product for the whole batch, from a table with a row for each sample."""
         xs, δs = self.table.reserve(stage.size), self.table.reserve(stage.out_size)
-        self.steps.each(to_rows, x, LEFT, stage.size, xs, xs.step)
-        self.steps.each(to_rows, δ, LEFT, stage.out_size, δs, xs.step)
+        self.schedule.each(to_rows, x, LEFT, stage.size, xs, xs.pitch)
+        self.schedule.each(to_rows, δ, LEFT, stage.out_size, δs, xs.pitch)
         for column in range(0, stage.size, dense.COLUMNS):
-            arguments = _at(stage), δs, xs, xs.step, BATCH, dw, column, self.panel
+            arguments = _at(stage), δs, xs, xs.pitch, BATCH, dw, column, self.panel
             self.sums.once(dense.linear_weight_gradient, *arguments)
 
 
@@ -339,4 +351,4 @@ def _panel_size(stage: Draft) -> int:
         return winograd.panel_size(stage.shape[0], stage.out_shape[0])
     if stage.kind == kinds.DENSE:
         return (stage.out_size + WIDTH) * HEIGHT
-    return stage.out_shape[0] * WIDTH * (stage.kind == kinds.CONVOLUTION)
+    return stage.out_shape[0] * WIDTH if stage.kind == kinds.CONVOLUTION else 0

@@ -1,4 +1,4 @@
-"""Running a row of layers: fused runs of them, and plain ones in between."""
+"""Running a group of layers: fused runs of them, and plain ones in between."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,15 +21,15 @@ _apply: Any = super(torch.autograd.Function, Fused).apply  # type: ignore[misc]
 
 
 def run_layers(
-    row: object,
+    group: object,
     layers: Sequence[Layer],
     values: list[Any],
     observer: Observer,
-    plainly: Callable[[Layer], Callable[..., Any]] = lambda layer: layer,
+    callable_for: Callable[[Layer], Callable[..., Any]] = lambda layer: layer,
 ) -> None:
     """Append each layer's output to the inputs in `values`, or None once nothing will read it.
 
-    The observer keeps the plans, under the name `row`.
+    The observer keeps the plans, under the name `group`.
     """
     start = len(values)
 
@@ -42,7 +42,7 @@ def run_layers(
         x, length = values[-reads(rest[0])[0]], 1
         result: Tensor | str = obstacles.in_process() or obstacles.in_input(x)
         if not result:
-            key = (row, len(rest), x.shape[1:], x.dtype)
+            key = (group, len(rest), x.shape[1:], x.dtype)
             segment = observer.segments.get(key)
             if segment is None or not segment.is_current(rest):
                 segment = observer.segments[key] = Segment(rest, x.shape[1:])
@@ -51,7 +51,7 @@ def run_layers(
         for layer in rest[:length]:
             if isinstance(result, str):
                 observer.unfused(layer, result)
-                append(plainly(layer)(*inputs(layer, values)))
+                append(callable_for(layer)(*inputs(layer, values)))
             else:
                 append(None)
         if not isinstance(result, str):

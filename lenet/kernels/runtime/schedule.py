@@ -26,7 +26,7 @@ from lenet.kernels.native.memory import (
 )
 
 OPERANDS = 8  # every call passes as many; a kernel ignores those that it does not name
-STEP = 1 + 4 * OPERANDS  # integers: the kernel's address, and four for each operand
+ENTRY = 1 + 4 * OPERANDS  # integers: the kernel's address, and four for each operand
 
 
 class Place(NamedTuple):
@@ -40,11 +40,11 @@ class Place(NamedTuple):
         return self._replace(offset=self.offset + offset)
 
     @property
-    def step(self) -> "Step":
-        return Step(self.base)
+    def pitch(self) -> "Pitch":
+        return Pitch(self.base)
 
 
-class Step(NamedTuple):
+class Pitch(NamedTuple):
     """How many numbers lie between one part of some working memory and the next."""
 
     base: int
@@ -53,10 +53,10 @@ class Step(NamedTuple):
 class Strides(NamedTuple):
     per_block: int  # in bytes
     per_thread: int
-    step: int  # in numbers
+    pitch: int  # in numbers
 
 
-Operand = Place | Step | int
+Operand = Place | Pitch | int
 
 
 class Phase(NamedTuple):
@@ -67,7 +67,7 @@ class Phase(NamedTuple):
     table: array
 
 
-class Steps:
+class Schedule:
     def __init__(self) -> None:
         self.calls: list[tuple[bool, Callable[..., None], tuple[Operand, ...]]] = []
 
@@ -85,8 +85,8 @@ class Steps:
         def encoded(operand: Operand) -> tuple[int, ...]:
             if isinstance(operand, Place):
                 return *operand[:2], *strides.get(operand.base, (operand.per_block, 0))[:2]
-            if isinstance(operand, Step):
-                return 0, strides[operand.base].step, 0, 0
+            if isinstance(operand, Pitch):
+                return 0, strides[operand.base].pitch, 0, 0
             return 0, operand, 0, 0
 
         phases = []
@@ -96,23 +96,23 @@ class Steps:
                 table.append(compiled(kernel, dtype).address)
                 for operand in (*operands, *[0] * (OPERANDS - len(operands))):
                     table.extend(encoded(operand))
-            phases.append(Phase(for_each_block, len(table) // STEP, table))
+            phases.append(Phase(for_each_block, len(table) // ENTRY, table))
         return phases
 
 
-class Work(ctypes.Structure):
+class PhaseArguments(ctypes.Structure):
     _fields_ = integers(*COUNTERS, "for_each_block", "count", "table", "pieces", "bases")
 
 
-work_at = record_reader(Work)
+arguments_at = record_reader(PhaseArguments)
 
 
 def run(phases: list[Phase], bases: array, blocks: int, threads: int) -> None:
     for for_each_block, count, table in phases:
         pieces = blocks if for_each_block else count
         addresses = table.buffer_info()[0], pieces, bases.buffer_info()[0]
-        work = Work(0, 0, for_each_block, count, *addresses)
-        launch(the_steps, torch.float32, work, min(threads, threads_for(pieces)))
+        work = PhaseArguments(0, 0, for_each_block, count, *addresses)
+        launch(schedule_task, torch.float32, work, min(threads, threads_for(pieces)))
 
 
 @operation
@@ -126,13 +126,13 @@ def call(address: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h
 
 
 @inline
-def _operand(entry: Pointer, bases: Pointer, block: int, thread: int) -> int:
-    return bases[entry[0]] + entry[1] + block * entry[2] + thread * entry[3]
+def _operand(code: Pointer, bases: Pointer, block: int, thread: int) -> int:
+    return bases[code[0]] + code[1] + block * code[2] + thread * code[3]
 
 
-def the_steps(job: Pointer) -> None:
+def schedule_task(job: Pointer) -> None:
     """Threads claim pieces of the work as they become free."""
-    work, thread = work_at(job, 0), next_ticket(job, THREADS)
+    work, thread = arguments_at(job, 0), next_ticket(job, THREADS)
     table, bases = integers_at(work.table), integers_at(work.bases)
     while True:
         piece = next_ticket(job, PIECES)
@@ -140,15 +140,15 @@ def the_steps(job: Pointer) -> None:
             break
         block, first, end = (piece, 0, work.count) if work.for_each_block else (0, piece, piece + 1)
         for n in range(first, end):
-            step = offset(table, n * STEP)
+            entry = offset(table, n * ENTRY)
             call(
-                step[0],
-                _operand(offset(step, 1), bases, block, thread),
-                _operand(offset(step, 5), bases, block, thread),
-                _operand(offset(step, 9), bases, block, thread),
-                _operand(offset(step, 13), bases, block, thread),
-                _operand(offset(step, 17), bases, block, thread),
-                _operand(offset(step, 21), bases, block, thread),
-                _operand(offset(step, 25), bases, block, thread),
-                _operand(offset(step, 29), bases, block, thread),
+                entry[0],
+                _operand(offset(entry, 1), bases, block, thread),
+                _operand(offset(entry, 5), bases, block, thread),
+                _operand(offset(entry, 9), bases, block, thread),
+                _operand(offset(entry, 13), bases, block, thread),
+                _operand(offset(entry, 17), bases, block, thread),
+                _operand(offset(entry, 21), bases, block, thread),
+                _operand(offset(entry, 25), bases, block, thread),
+                _operand(offset(entry, 29), bases, block, thread),
             )
