@@ -1,7 +1,7 @@
 """The back end of `torch.compile`: finds the layers in a graph that Dynamo has captured.
 
 Calls that follow each other, and that stand for layers the planner knows, are replaced by one call
-of a `LayerGroup`. Nothing is planned here: a group is run like a Sequential's layers, on what it is given.
+of a `LayerGroup`. Nothing is planned here: a group is run like a Sequential's layers.
 """
 
 import operator
@@ -85,7 +85,7 @@ _KINDS: list[tuple[Any, ...]] = [
 _BY_TARGET = {target: (kind, names) for kind, names, *targets in _KINDS for target in targets}
 _RESHAPES = (torch.flatten, torch.reshape, torch.squeeze, "flatten", "reshape", "squeeze", "view")
 
-# Each of our layers then stays one call, which runs its Function and so its default backward pass.
+# Each of our layers then stays one call, which runs its Function and so its own backward pass.
 torch.compiler.allow_in_graph(
     [f for f in _BY_TARGET if getattr(f, "__module__", "").startswith("lenet.")]
 )
@@ -95,14 +95,14 @@ def backend(module: GraphModule, _: Sequence[Any], **__: Any) -> Callable[..., A
     """`torch.compile(model, backend="lenet")`. A `mode` or `options` is Inductor's, and ignored."""
     if not obstacles.available():
         return module.forward
-    graph, default, group = module.graph, Observer(None), dict[Node, dict[str, Any]]()
+    graph, observer, group = module.graph, Observer(None), dict[Node, dict[str, Any]]()
     _take_sizes_from_inputs(graph)
     for node in list(graph.nodes):
         layer = _as_layer(node)
         if not layer and _may_run_early(node) and group.keys().isdisjoint(node.all_input_nodes):
             continue
         if group and not (layer and group.keys().isdisjoint(_nodes_in(_options(layer)))):
-            _replace(graph, group, node, default)
+            _replace(graph, group, node, observer)
             group, layer = {}, _as_layer(node)
         if layer:
             group[node] = layer
@@ -114,9 +114,9 @@ def backend(module: GraphModule, _: Sequence[Any], **__: Any) -> Callable[..., A
 
 
 class LayerGroup:
-    def __init__(self, layers: list[dict[str, Any]], names: list[str], default: Observer) -> None:
+    def __init__(self, layers: list[dict[str, Any]], names: list[str], observer: Observer) -> None:
         """`names` are those of the nodes whose values a call brings after the group's inputs."""
-        self.__name__, self.layers, self.names, self.default = "group", layers, names, default
+        self.__name__, self.layers, self.names, self.observer = "group", layers, names, observer
         self.varying = [[k for k, value in layer.items() if _nodes_in(value)] for layer in layers]
 
     def __call__(self, inputs: Sequence[Tensor], others: Sequence[Any]) -> list[Tensor]:
@@ -127,7 +127,7 @@ class LayerGroup:
             GraphLayer(layer | {name: _filled(layer[name], given) for name in varying})
             for layer, varying in zip(self.layers, self.varying, strict=True)
         ]
-        run_layers(self, calls, values, current.get(self.default))
+        run_layers(self, calls, values, current.get(self.observer))
         return values[len(inputs) :]
 
 
@@ -187,7 +187,7 @@ def _options(layer: dict[str, Any]) -> list[Any]:
 
 
 def _replace(
-    graph: Graph, group: dict[Node, dict[str, Any]], following: Node, default: Observer
+    graph: Graph, group: dict[Node, dict[str, Any]], following: Node, observer: Observer
 ) -> None:
     sources = [source for layer in group.values() for source in layer["reads"]]
     inputs = list(dict.fromkeys(source for source in sources if source not in group))
@@ -203,7 +203,7 @@ def _replace(
         for node, layer in group.items()
     ]
     with graph.inserting_before(following):
-        run = LayerGroup(layers, [node.name for node in others], default)
+        run = LayerGroup(layers, [node.name for node in others], observer)
         outputs = graph.call_function(run, (inputs, others))
         for node in reversed(group):
             if node.users:

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -131,6 +132,26 @@ def test_the_bits_do_not_depend_on_the_threads(monkeypatch, openmp):
     for threads in (2, 2, 5):
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
         assert all(map(torch.equal, alone, passes(fast, x)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the list of threads in /proc")
+def test_launches_of_any_size_start_no_threads_beyond_torchs_team():
+    """From a thread of its own, whose team ends with it."""
+
+    def new_threads():
+        torch.set_num_threads(16)
+        model, seen = Sequential(nn.Linear(70, 23), nn.Tanh(), nn.Linear(23, 3)), []
+        for _ in range(3):
+            for blocks in (16, 2, 5, 16):
+                passes(model, torch.randn(blocks * LANES, 70), fused)
+            seen.append({task.name for task in Path("/proc/self/task").iterdir()})
+        return seen[-1] - seen[0]
+
+    try:
+        with ThreadPoolExecutor(1) as other:
+            assert not other.submit(new_threads).result()
+    finally:
+        torch.set_num_threads(1)
 
 
 def test_odd_layouts_frozen_layers_and_overlapping_graphs():

@@ -36,7 +36,7 @@ def start(capsys):
     def run(dtype=torch.float32, number=ctypes.c_float):
         value = number(21)
         launch._announce.cache_clear()
-        launch.compiled.__wrapped__(doubling, dtype).call(ctypes.addressof(value))
+        launch.compiled.__wrapped__(doubling, dtype).call(ctypes.addressof(value), 0)
         assert value.value == 42
         return capsys.readouterr().err
 

@@ -17,27 +17,45 @@ from numba.core.registry import cpu_target
 
 from lenet import clock
 from lenet.kernels.native.cache import Entry
-from lenet.kernels.native.memory import Pointer, Record
+from lenet.kernels.native.memory import Pointer, Record, call, integers, next_ticket, record_reader
 from lenet.kernels.native.stage import Stage
-
-Task = Callable[[Any], None]  # a function of one pointer, to its job
 
 _NUMBERS = {torch.float32: numba.float32, torch.float64: numba.float64}
 DTYPES = tuple(_NUMBERS)
 
 
-def launch(task: Task, dtype: torch.dtype, job: ctypes.Structure, threads: int) -> None:
-    """Call `task` with a pointer to `job` on up to `threads` threads, and wait for them all.
+class Launch(ctypes.Structure):
+    _fields_ = integers("tickets", "threads", "task", "arguments")
 
-    The pointer is typed as one to `dtype`, which is how a task learns its precision.
+
+launch_at = record_reader(Launch)
+
+
+def launch(
+    task: Callable[..., None], dtype: torch.dtype, arguments: ctypes.Structure, threads: int
+) -> None:
+    """Call `task(real, thread)` on threads 0 to `threads` − 1, and wait for them all.
+
+    `real` points to the arguments. It is typed as a pointer to `dtype`, which is how a task learns
+    its precision.
     """
-    code, address = compiled(task, dtype), ctypes.addressof(job)
+    code, address = compiled(task, dtype), ctypes.addressof(arguments)
     if threads == 1:
-        code.call(address)
+        code.call(address, 0)
     elif parallel := _torch_openmp():
-        parallel(code.address, address, threads, 0)
+        # Always torch's whole team: OpenMP ends the threads that a smaller team leaves out, and
+        # has to start them again for the next larger one.
+        record = Launch(0, threads, code.address, address)
+        entry = compiled(_run_if_needed, torch.float32).address
+        parallel(entry, ctypes.addressof(record), torch.get_num_threads(), 0)
     else:
-        list(_pool(threads).map(code.call, [address] * threads))
+        list(_pool(torch.get_num_threads()).map(code.call, [address] * threads, range(threads)))
+
+
+def _run_if_needed(real: Pointer) -> None:
+    record, thread = launch_at(real, 0), next_ticket(real)
+    if thread < record.threads:
+        call(record.task, record.arguments, thread, 0, 0, 0, 0, 0, 0)
 
 
 def threads_for(pieces: int) -> int:
@@ -67,7 +85,7 @@ class Compiled:
     def __init__(self, library: Any, symbol: str) -> None:
         self.library = library  # owns the machine code
         self.address = library.get_pointer_to_function(symbol)
-        self.call = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.address)
+        self.call = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self.address)
 
 
 @cache

@@ -7,14 +7,12 @@ from typing import Annotated, Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 Pointer = Annotated[Any, "pointer"]  # in Numba, `p[i]` reads a number, and `p[i] = v` writes one
 Record = Annotated[Any, "record"]  # a ctypes.Structure as Numba sees it
-
-COUNTERS = ("thread_counter", "piece_counter")  # the first two fields of a job that threads share
-THREADS, PIECES = range(2)
 
 # Kernels are called only by compiled code and allocate nothing. Leaving out the wrappers and the
 # reference counting halves the time that they take to compile.
@@ -70,15 +68,27 @@ def _cast(builder: Any, place: Any, pointer_type: Any) -> Any:
 
 
 @operation
-def next_ticket(job: Any, counter: Any) -> Any:
-    """0, 1, 2, ... from one of a job's counters: each number goes to exactly one thread."""
+def next_ticket(record: Any) -> Any:
+    """0, 1, 2, ... from a record's first field: each number goes to exactly one thread."""
 
-    def emit(builder: Any, context: Any, p: Any, i: Any) -> Any:
+    def emit(builder: Any, context: Any, p: Any) -> Any:
         one = context.get_constant(types.int64, 1)
-        place = builder.gep(builder.bitcast(p, one.type.as_pointer()), [i])
-        return builder.atomic_rmw("add", place, one, "monotonic")
+        counter = builder.bitcast(p, one.type.as_pointer())
+        return builder.atomic_rmw("add", counter, one, "monotonic")
 
     return types.int64, emit
+
+
+@operation
+def call(address: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h: Any) -> Any:
+    """Call compiled code by its address. It ignores the integers that it does not name."""
+
+    def emit(builder: Any, context: Any, kernel: Any, *operands: Any) -> Any:
+        signature = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(builder.inttoptr(kernel, signature.as_pointer()), operands)
+        return context.get_dummy_value()
+
+    return types.none, emit
 
 
 def record_reader(structure: type[ctypes.Structure]) -> Any:

@@ -17,9 +17,6 @@ from lenet.functional._texts import PADDING
 from lenet.kernels.comparison import agree
 from lenet.kernels.native.launch import launch, threads_for
 from lenet.kernels.native.memory import (
-    COUNTERS,
-    PIECES,
-    THREADS,
     Pointer,
     Record,
     inline,
@@ -35,7 +32,7 @@ from lenet.kernels.native.memory import (
 
 class LossArguments(ctypes.Structure):
     _fields_ = integers(
-        *(*COUNTERS, "lines", "positions", "classes", "longest", "scratch_size"),
+        *("tickets", "lines", "positions", "classes", "longest", "scratch_size"),
         *("y", "texts", "losses", "dy", "scratch"),
     )
 
@@ -72,9 +69,7 @@ class StringLoss(torch.autograd.Function):
         losses, dy = y.new_empty(lines), torch.empty_like(y)
         scratch = y.new_empty(threads, size, dtype=torch.float64)
         addresses = (t.data_ptr() for t in (y, texts, losses, dy, scratch))
-        launch(
-            loss_task, y.dtype, LossArguments(0, 0, *y.shape, longest, size, *addresses), threads
-        )
+        launch(loss_task, y.dtype, LossArguments(0, *y.shape, longest, size, *addresses), threads)
         ctx.save_for_backward(dy)
         return losses.mean()
 
@@ -85,19 +80,15 @@ class StringLoss(torch.autograd.Function):
         return dy * (δ / len(dy)), None
 
 
-def loss_task(real: Pointer) -> None:
+def loss_task(real: Pointer, thread: int) -> None:
     args = arguments_at(real, 0)
-    scratch = offset(
-        pointer_to(args.scratch, float64), next_ticket(real, THREADS) * args.scratch_size
-    )
+    scratch = offset(pointer_to(args.scratch, float64), thread * args.scratch_size)
     while True:
-        n = next_ticket(real, PIECES)
+        n = next_ticket(real)
         if n >= args.lines:
             break
-        start, text = (
-            n * args.positions * args.classes,
-            offset(integers_at(args.texts), n * args.longest),
-        )
+        start = n * args.positions * args.classes
+        text = offset(integers_at(args.texts), n * args.longest)
         y, dy = offset(pointer_to(args.y, real), start), offset(pointer_to(args.dy, real), start)
         pointer_to(args.losses, real)[n] = _line(args, y, text, dy, scratch)
 

@@ -10,9 +10,6 @@ from torch import Tensor
 from lenet.kernels.native.lanes import LANES, load, store, zeros
 from lenet.kernels.native.launch import launch, threads_for
 from lenet.kernels.native.memory import (
-    COUNTERS,
-    PIECES,
-    THREADS,
     Pointer,
     Record,
     integers,
@@ -28,7 +25,7 @@ PIECE = 16  # the samples that a thread claims at a time
 
 class WarpArguments(ctypes.Structure):
     _fields_ = [
-        *integers(*COUNTERS, "samples", "count", "side", "plane", "knots", "out_of_range"),
+        *integers("tickets", "samples", "count", "side", "plane", "knots", "out_of_range"),
         *integers("pictures", "indices", "warps", "basis", "out", "scratch", "scratch_size"),
         *integers("padding", "channels"),
         ("base", ctypes.c_float),
@@ -68,7 +65,7 @@ def warp(
     addresses = (t.data_ptr() for t in (pictures, indices, warps, basis, out, scratch))
     sizes = (samples, count, side, plane, knots)
     values = padding.data_ptr(), len(padding), base, gain
-    args = WarpArguments(0, 0, *sizes, False, *addresses, scratch_size, *values)
+    args = WarpArguments(0, *sizes, False, *addresses, scratch_size, *values)
     task = bytes_task if kind == torch.uint8 else floats_task
     launch(task, torch.float32, args, threads)
     if args.out_of_range:
@@ -76,24 +73,24 @@ def warp(
     return out
 
 
-def bytes_task(real: Pointer) -> None:
-    _distort(real, pointer_to(arguments_at(real, 0).pictures, uint8), _gather_bytes)
+def bytes_task(real: Pointer, thread: int) -> None:
+    _distort(real, thread, pointer_to(arguments_at(real, 0).pictures, uint8), _gather_bytes)
 
 
-def floats_task(real: Pointer) -> None:
-    _distort(real, pointer_to(arguments_at(real, 0).pictures, real), _gather_floats)
+def floats_task(real: Pointer, thread: int) -> None:
+    _distort(real, thread, pointer_to(arguments_at(real, 0).pictures, real), _gather_floats)
 
 
 @kernel
-def _distort(real: Pointer, pictures: Pointer, gather: Any) -> None:
+def _distort(real: Pointer, thread: int, pictures: Pointer, gather: Any) -> None:
     args = arguments_at(real, 0)
     area, knots, side = args.plane**2, args.knots, args.side
-    across = offset(pointer_to(args.scratch, real), next_ticket(real, THREADS) * args.scratch_size)
+    across = offset(pointer_to(args.scratch, real), thread * args.scratch_size)
     down, corners = offset(across, area), offset(across, 2 * area)
     partial = offset(across, 3 * area)
     framed, frame = pointer_to(offset(partial, knots * LANES), pictures), float32(0)
     while True:
-        first = next_ticket(real, PIECES) * PIECE
+        first = next_ticket(real) * PIECE
         if first >= args.samples:
             break
         for n in range(first, min(first + PIECE, args.samples)):

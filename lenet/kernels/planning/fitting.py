@@ -1,7 +1,7 @@
 """What the kernels make of one layer, ours or torch's.
 
 This is their only bounds check. Types must match exactly, since a subclass may compute anything,
-and every option is either honoured or a reason to leave the layer to its uses_batch forward, which runs it
+and every option is either honoured or a reason to leave the layer to its own forward, which runs it
 or says what is wrong.
 """
 
@@ -137,14 +137,13 @@ def _convolution(layer: Any, shape: Shape) -> Fit:
 
 def _pool(layer: Any, shape: Shape) -> Fit:
     _require(not getattr(layer, "return_indices", False), "it returns indices")
-    _require(getattr(layer, "divisor_override", None) is None, "it has a divisor of its uses_batch")
+    _require(getattr(layer, "divisor_override", None) is None, "it has a divisor of its own")
     is_maximum = kind_of(layer) in (nn.MaxPool2d, stock.MaxPool2d)
     window, (rows, columns) = _pair(layer, "kernel_size", 1), _pair(layer, "padding", 0)
     _require(2 * rows <= window[0] and 2 * columns <= window[1], "its padding is too wide")
     pads, shape = _pad(shape, columns, columns, rows, rows, -inf if is_maximum else 0.0)
-    _require(
-        not pads or is_maximum or layer.count_include_pad, "its divisor leaves out the padding"
-    )
+    if pads and not is_maximum:
+        _require(layer.count_include_pad, "its divisor leaves out the padding")
     draft = Draft(kinds.MAXIMUM if is_maximum else kinds.AVERAGE, shape, shape[:1], window=window)
     draft.stride = _pair(layer, "stride", 1) if layer.stride else window
     draft.dilation = _pair(layer, "dilation", 1)

@@ -4,28 +4,23 @@ import ctypes
 from array import array
 from collections.abc import Callable, Mapping
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from llvmlite import ir
-from numba import types
 
-from lenet.kernels.native.launch import compiled, launch, threads_for
+from lenet.kernels.native.launch import compiled, launch
 from lenet.kernels.native.memory import (
-    COUNTERS,
-    PIECES,
-    THREADS,
     Pointer,
+    call,
     inline,
     integers,
     integers_at,
     next_ticket,
     offset,
-    operation,
     record_reader,
 )
 
-OPERANDS = 8  # every call passes as many; a kernel ignores those that it does not name
+OPERANDS = 8  # as many as `call` passes
 ENTRY = 1 + 4 * OPERANDS  # integers: the kernel's address, and four for each operand
 
 
@@ -101,7 +96,7 @@ class Schedule:
 
 
 class PhaseArguments(ctypes.Structure):
-    _fields_ = integers(*COUNTERS, "for_each_block", "count", "table", "pieces", "bases")
+    _fields_ = integers("tickets", "for_each_block", "count", "table", "pieces", "bases")
 
 
 arguments_at = record_reader(PhaseArguments)
@@ -111,18 +106,8 @@ def run(phases: list[Phase], bases: array, blocks: int, threads: int) -> None:
     for for_each_block, count, table in phases:
         pieces = blocks if for_each_block else count
         addresses = table.buffer_info()[0], pieces, bases.buffer_info()[0]
-        work = PhaseArguments(0, 0, for_each_block, count, *addresses)
-        launch(schedule_task, torch.float32, work, min(threads, threads_for(pieces)))
-
-
-@operation
-def call(address: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h: Any) -> Any:
-    def emit(builder: Any, context: Any, kernel: Any, *operands: Any) -> Any:
-        signature = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-        builder.call(builder.inttoptr(kernel, signature.as_pointer()), operands)
-        return context.get_dummy_value()
-
-    return types.none, emit
+        work = PhaseArguments(0, for_each_block, count, *addresses)
+        launch(schedule_task, torch.float32, work, min(threads, pieces))
 
 
 @inline
@@ -130,12 +115,12 @@ def _operand(code: Pointer, bases: Pointer, block: int, thread: int) -> int:
     return bases[code[0]] + code[1] + block * code[2] + thread * code[3]
 
 
-def schedule_task(job: Pointer) -> None:
+def schedule_task(real: Pointer, thread: int) -> None:
     """Threads claim pieces of the work as they become free."""
-    work, thread = arguments_at(job, 0), next_ticket(job, THREADS)
+    work = arguments_at(real, 0)
     table, bases = integers_at(work.table), integers_at(work.bases)
     while True:
-        piece = next_ticket(job, PIECES)
+        piece = next_ticket(real)
         if piece >= work.pieces:
             break
         block, first, end = (piece, 0, work.count) if work.for_each_block else (0, piece, piece + 1)
