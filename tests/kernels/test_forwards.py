@@ -71,7 +71,7 @@ EXPRESSIONS = [
     "{a}.mean((2, 3), keepdim=True) + {a}.add_({b})",
     "torch.cat([F.pad({a}, (1, 1, 0, 0)), {a}.tanh_()], 3)[..., 3:7]",
 ]
-ENDINGS = ["{a}", "{a}, {b}", "self.dense({a}.view({a}.size(0), -1))", "{a}.mean((2, 3))"]
+ENDINGS = ["{a}", "{a}, {b}", "self.dense({a}.reshape({a}.size(0), -1))", "{a}.mean((2, 3))"]
 
 
 def draw_module(seed):
