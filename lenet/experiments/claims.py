@@ -73,19 +73,11 @@ def outputs(cache: RunCache) -> str:
     for name, (ten, sixty_two) in pairs.items():
         results = cache.results(ten)
         best = [(r.penalties.amin(1), penalties_of(r.model, clothes).amin(1)) for r in results]
-        shares = (float((rest > digits.quantile(0.98)).double().mean()) for digits, rest in best)
+        rejected = percent((measures.share_above(0.98, *pair) for pair in best), digits=0)
         area = mean_and_spread((measures.auroc(*pair) for pair in best), digits=3)
-        rows.append(
-            (name, errors(results), errors(cache.results(sixty_two)), percent(shares, 0), area)
-        )
-    header = (
-        "Output",
-        "Error, 10 classes",
-        "Error, 62 classes",
-        "Non-characters rejected",
-        "AUROC",
-    )
-    return table(header, rows)
+        rows.append((name, errors(results), errors(cache.results(sixty_two)), rejected, area))
+    figures = "Error, 10 classes", "Error, 62 classes", "Non-characters rejected", "AUROC"
+    return table(("Output", *figures), rows)
 
 
 def collapse(cache: RunCache) -> str:
@@ -114,18 +106,15 @@ def look_alikes(cache: RunCache) -> str:
     """
     runs = [cache.results(recipe) for recipe in (characters, sigmoids(characters))]
     dataset = cache.dataset(characters.data)
-    rows = []
+    labels, rows = dataset.test.labels, []
     for names in LOOK_ALIKES:
         group = [dataset.classes.index(name) for name in names if name in dataset.classes]
         for own in group:
-            shares = [
-                [
-                    measures.rival_among(group, own, r.penalties, dataset.test.labels)
-                    for r in results
-                ]
-                for results in runs
-            ]
-            rows.append((f"`{dataset.classes[own]}`", *(percent(share, 0) for share in shares)))
+            row = [f"`{dataset.classes[own]}`"]
+            for results in runs:
+                shares = (measures.rival_among(group, own, r.penalties, labels) for r in results)
+                row.append(percent(shares, digits=0))
+            rows.append(row)
     return table(("Character", "RBF", "One-of-N sigmoids"), rows)
 
 
@@ -137,20 +126,20 @@ def boosting(cache: RunCache) -> str:
     """
     results = cache.results(RECIPES["boosted"])
     test = results[0].dataset.test
-    alone, quick, costs, voters = [], [], [], []
+    alone, shortcut, costs, voters = [], [], [], []
     for result in results:
         model = result.model
         assert isinstance(model, BoostedLeNet4)
         with torch.no_grad():
             parts = [model.shortcut(present(p, model.retina)) for p in test.pictures.split(500)]
         alone.append(error_rate(model.net1, test))
-        quick.append(share_wrong(-torch.cat([scores for scores, _ in parts]), test.labels))
+        shortcut.append(share_wrong(-torch.cat([scores for scores, _ in parts]), test.labels))
         costs.append(sum(len(scores) * cost for scores, cost in parts) / len(test))
         voters.append(len(model.voters()))
     rows = [
         ("Net 1 alone", percent(alone), 1),
         ("All, outputs added", errors(results), f"{fmean(voters):g}"),
-        ("With the shortcut", percent(quick), mean_and_spread(costs)),
+        ("With the shortcut", percent(shortcut), mean_and_spread(costs)),
     ]
     return table(("Nets", "Test error", "Cost, in nets"), rows)
 
@@ -162,13 +151,13 @@ def rejection(cache: RunCache) -> str:
     """
     published = {"lenet1": "3.7%", "lenet4": "1.8%", "boosted": "0.5%", "paper": "", "default": ""}
     rows, curves = [], {}
-    for name, theirs in published.items():
+    for name, published_share in published.items():
         results = cache.results(RECIPES[name])
         labels = results[0].dataset.test.labels
         shares = (measures.rejection_to_reach(0.005, r.penalties, labels) for r in results)
-        rows.append((f"`{name}`", percent(shares), theirs))
-        each = [measures.error_against_rejection(r.penalties, labels) for r in results]
-        mean = (100 * torch.stack(each).mean(0)[: len(labels) // 20 + 1]).tolist()
+        rows.append((f"`{name}`", percent(shares), published_share))
+        seeds = [measures.error_against_rejection(r.penalties, labels) for r in results]
+        mean = (100 * torch.stack(seeds).mean(0)[: len(labels) // 20 + 1]).tolist()  # up to 5%
         curves[name] = ([100 * k / len(labels) for k in range(len(mean))], mean)
     plot = plots.lines(cache.pictures / "rejection.png", curves, "Rejected (%)", "Error (%)", 0.5)
     return table(("Recipe", "Rejected", "Published"), rows) + "\n\n" + plot

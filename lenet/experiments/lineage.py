@@ -10,7 +10,7 @@ from lenet.experiments.runs import Result, RunCache, errors, variant
 from lenet.training.recipe import Recipe
 from lenet.training.recipes import alexnet, default, hmax, neocognitron
 
-FEW = (300, 3000)  # digits
+FEW_DIGITS = (300, 3000)
 GOAL = 0.25  # the training error that AlexNet's paper races to
 RACE = replace(alexnet, limit=2000, distortion=None, weight_decay=0, schedule="constant")
 RACERS = (  # optimiser, activation, weights, rate, epochs
@@ -47,7 +47,7 @@ def features(cache: RunCache) -> str:
 
 
 def _sizes(total: int) -> list[int]:
-    return [*(size for size in FEW if size < total), total]
+    return [*(size for size in FEW_DIGITS if size < total), total]
 
 
 def _on_the_first(size: int, total: int, recipe: Recipe) -> Recipe:
@@ -86,8 +86,8 @@ def relu(cache: RunCache) -> str:
         settings = {"optimizer": optimizer, "weights": weights, "lr": lr, "epochs": epochs}
         results = cache.results(variant("race", RACE, options=options, limit=limit, **settings))
         rows.append((optimizer, activation, f"{lr:g}", _steps_to_the_goal(results)))
-        steps, each = zip(*(result.learning_curve for result in results), strict=True)
-        mean = [100 * fmean(seeds) for seeds in zip(*each, strict=True)]
+        steps, by_seed = zip(*(result.learning_curve for result in results), strict=True)
+        mean = [100 * fmean(seeds) for seeds in zip(*by_seed, strict=True)]
         curves[f"{activation}, {optimizer}"] = (steps[0], mean)
     path = cache.pictures / "relu.png"
     plot = plots.lines(path, curves, "Steps", "Training error (%)", 100 * GOAL)
@@ -99,4 +99,4 @@ def _steps_to_the_goal(results: list[Result]) -> str:
     found = [measures.first_below(GOAL, *result.learning_curve) for result in results]
     if missed := found.count(None):
         return f"not reached by {missed} of {len(found)}"
-    return mean_and_spread(filter(None, found), digits=0)
+    return mean_and_spread((steps for steps in found if steps is not None), digits=0)

@@ -21,11 +21,17 @@ def rejection_to_reach(error: float, penalties: Tensor, labels: Tensor) -> float
     return int(reached[0]) / len(labels) if len(reached) else 1.0
 
 
+def share_above(quantile: float, low: Tensor, high: Tensor) -> float:
+    """The share of the values of `high` that are above this quantile of `low`."""
+    return float((high > low.quantile(quantile)).double().mean())
+
+
 def auroc(low: Tensor, high: Tensor) -> float:
     """The chance that a value of `high` is above one of `low`, a tie counting half."""
     low = low.sort().values
-    below = torch.searchsorted(low, high.contiguous()), torch.searchsorted(low, high, right=True)
-    return float(sum(counts.double().mean() for counts in below)) / 2 / len(low)
+    below = torch.searchsorted(low, high.contiguous())
+    below_or_tied = torch.searchsorted(low, high.contiguous(), right=True)
+    return float((below + below_or_tied).double().mean()) / 2 / len(low)
 
 
 def rival_among(group: Sequence[int], own: int, penalties: Tensor, labels: Tensor) -> float:

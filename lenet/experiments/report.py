@@ -7,7 +7,7 @@ from statistics import fmean
 from lenet.errors import LenetError
 from lenet.experiments import TABLE, claims, lineage
 from lenet.experiments.markdown import table
-from lenet.experiments.runs import RunCache
+from lenet.experiments.runs import RunCache, errors
 from lenet.training.recipes import RECIPES
 
 HEADER = ("Recipe", "What", "Parameters", "Test error", "By seed", "Seconds", "Published")
@@ -27,9 +27,10 @@ def report(cache: RunCache, names: Sequence[str]) -> tuple[str, dict[str, str]]:
             failures[name] = str(error)
     if rows:
         sections.insert(0, "## Test errors\n\n" + table(HEADER, rows, labels=2))
+    seeds = "1 seed" if cache.seeds == 1 else f"{cache.seeds} seeds"
     preface = (
         "# Results\n\nWritten by `lenet reproduce`. Each figure is of the last weights, as mean ± "
-        f"standard deviation over {cache.seeds} seed{'s' * (cache.seeds > 1)}."
+        f"standard deviation over {seeds}."
     )
     if cache.overrides:
         changes = ", ".join(f"{name} = {value}" for name, value in cache.overrides.items())
@@ -46,7 +47,7 @@ def _row(cache: RunCache, name: str) -> tuple[str, ...]:
         f"`{name}`",
         RECIPES[name].about,
         f"{results[0].metrics['parameters']:,}",
-        claims.errors(results),
+        errors(results),
         ", ".join(f"{100 * result.error:.2f}" for result in results),
         f"{fmean(result.metrics['train_seconds'] for result in results):.0f}",
         "" if TABLE[name] is None else f"{TABLE[name]}%",

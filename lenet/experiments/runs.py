@@ -24,14 +24,14 @@ from lenet.training.run import Run
 from lenet.training.team import Team
 
 PACKAGE = Path(__file__).parents[1]
-BYSTANDERS = ("cli", "checking", "experiments", "explorer", "reading", "export.py")
+NOT_IN_TRAINING = ("cli", "checking", "experiments", "explorer", "export.py")
 
 
 @cache
 def code_digest() -> str:
     """Of every source file that a run's result can depend on."""
     files = sorted([*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.txt")])
-    used = (file for file in files if file.relative_to(PACKAGE).parts[0] not in BYSTANDERS)
+    used = (file for file in files if file.relative_to(PACKAGE).parts[0] not in NOT_IN_TRAINING)
     return hashlib.sha256(b"".join(file.read_bytes() for file in used)).hexdigest()
 
 
@@ -63,8 +63,9 @@ class Result:
     def learning_curve(self) -> tuple[list[float], list[float]]:
         """Steps, and the training error there: each epoch's mean, at the middle of the epoch."""
         history = checkpoint.unpack(self.folder)[1]["training"]["history"]
-        each = math.ceil(self.metrics["train_samples"] / self.metrics["recipe"]["batch_size"])
-        return [(n + 0.5) * each for n in range(len(history))], [r["train_error"] for r in history]
+        steps = math.ceil(self.metrics["train_samples"] / self.metrics["recipe"]["batch_size"])
+        middles = [(epoch + 0.5) * steps for epoch in range(len(history))]
+        return middles, [epoch["train_error"] for epoch in history]
 
 
 def variant(name: str, base: Recipe = default, **changes: Any) -> Recipe:
@@ -102,8 +103,8 @@ class RunCache:
             recipe = replace(recipe, limit=None)
         # Named by all that decides its result, so that no change is answered by an old run.
         samples = [fingerprint(s.pictures, s.labels) for s in (dataset.train, dataset.test)]
-        causes = [{**recipe.as_dict(), "about": ""}, samples, code_digest()]
-        digest = hashlib.sha256(json.dumps(causes, sort_keys=True).encode()).hexdigest()
+        inputs = [{**recipe.as_dict(), "about": ""}, samples, code_digest()]
+        digest = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
         stem = f"{recipe.name}-{digest[:8]}"
         results = []
         for seed in range(self.seeds):
