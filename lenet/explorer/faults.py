@@ -69,11 +69,12 @@ def _wrong(
     def noise(like: Tensor) -> Tensor:
         return torch.randn(like.shape, dtype=like.dtype, generator=generator)
 
-    inputs = {name: value.detach().clone().requires_grad_() for name, value in inputs.items()}
-    y = forward(**inputs)
+    # The passes get copies, of δ too, since a student's backward may change them in place.
+    leaves = {name: value.detach().clone().requires_grad_() for name, value in inputs.items()}
+    y = forward(**leaves)
     δ, wrong = noise(y), []
     try:
-        gradients = torch.autograd.grad(y, list(inputs.values()), δ, materialize_grads=True)
+        gradients = torch.autograd.grad(y, [*leaves.values()], δ.clone(), materialize_grads=True)
     except Exception:  # `passes` meets the same error, and shows it
         return ""
     with torch.no_grad():

@@ -30,6 +30,7 @@ def passes(subject: Subject, picture: Tensor, target: int | None = None) -> dict
     ranking = penalties[0].argsort(stable=True).tolist()
     target = ranking[0] if target is None else target
     loss = subject.objective(scores, torch.tensor([target]))
+    _keep_each_δ(calls, loss)
 
     convolutions: list[Any] = [column.convolution for column in columns if column.convolution]
     weights = [call.layer.weight for call in convolutions]
@@ -55,6 +56,20 @@ def passes(subject: Subject, picture: Tensor, target: int | None = None) -> dict
     doubt = doubt_about(network, *penalties[0, ranking[:2]].tolist())
     reading = {"ranking": ranking, "doubt": doubt}
     return reading | {"target": target, "loss": loss.detach(), "layers": layers, "error": error}
+
+
+def _keep_each_δ(calls: list[Call], loss: Tensor) -> None:
+    """Have each δ copied as it arrives, since the backward pass that gets it may overwrite it."""
+
+    def copy(arrived: tuple[Tensor | None, ...]) -> None:
+        for call in calls:
+            if call.δ is not None and any(call.δ is δ for δ in arrived):
+                call.δ = call.δ.clone()
+
+    nodes = [loss.grad_fn] if loss.grad_fn else []
+    for node in nodes:
+        node.register_prehook(copy)
+        nodes += [before for before, _ in node.next_functions if before and before not in nodes]
 
 
 def _reached(calls: list[Call]) -> set[Call]:

@@ -15,6 +15,7 @@ from lenet.explorer.passes import passes
 from lenet.explorer.subject import Subject, open_subject
 from lenet.functional.convolution import Conv2d
 from lenet.functional.losses.rbf_map import RBFMAPLoss
+from lenet.functional.rbf import RBF
 from lenet.functional.squash import Squash
 from lenet.models import checkpoint
 from lenet.models.codes import codes_for
@@ -89,6 +90,23 @@ def test_δ_comes_from_the_hand_written_backward(monkeypatch, picture):
     squashes = sum(isinstance(step, nn.Squash) for step in nn.steps(subject.network))
     assert right[0]["δ"].any()
     assert torch.equal(wrong[0]["δ"], 2**squashes * right[0]["δ"])
+
+
+@pytest.mark.parametrize("function", [Squash, Conv2d, RBF, RBFMAPLoss])
+def test_a_backward_that_overwrites_its_δ_is_shown_the_δ_that_it_got(
+    monkeypatch, picture, function
+):
+    subject, backward = open_subject(None), function.backward
+    right = passes(subject, picture, target=4)["layers"]
+
+    def overwriting(ctx, δ):
+        gradients = backward(ctx, δ)
+        δ.data.fill_(7)
+        return gradients
+
+    monkeypatch.setattr(function, "backward", overwriting)
+    assert_close(passes(subject, picture, target=4)["layers"], right, rtol=1e-4, atol=1e-5)
+    assert describe(subject)["wrong"] == []
 
 
 @pytest.mark.parametrize("mistake", ["w", "torch.zeros(w.shape).copy_(w)"])
