@@ -64,8 +64,8 @@ def judged(size: int, kernel: int, stride: int, padding: int, seed: int) -> dict
 
     # A right gradient is right by any route, so only a wrong one's stages are held to the rule.
     used = _stages(for_dx, for_dw, rule) if for_dx and doubted else None
-    if "dx" in wrong and not used:
-        used = _implied(watched, rule, padding)
+    if doubted and not used:
+        used = _implied(watched, rule, padding, "dx" in wrong)
     shares = used and "dw" in doubted and _is_from(used["unskipped"], for_dw, grids)
     if used and ("dx" in doubted or shares):
         should, cut = _each_from_the_last(used, grids, padding)
@@ -124,15 +124,22 @@ def _stages(for_dx: Correlation, for_dw: Correlation | None, rule: Grids) -> Gri
     return dict(zip(STAGES, (unskipped, over, for_dx.kernel, for_dx.result), strict=True))
 
 
-def _implied(watched: Watched, rule: Grids, padding: int) -> Grids | None:
-    """With no correlation to go by: the stages from a wrong δ′ that the code made, if they give
-    the code's dx."""
-    δ = rule["δ"]
+def _implied(watched: Watched, rule: Grids, padding: int, is_wrong: bool) -> Grids | None:
+    """The stages of code that made no correlation for dx, as loops and a 1x1 δ′ do not.
+
+    They are those of a wrong δ′ that it made, if dx was cut from what that δ′ gives, however
+    badly. A wrong dx counts too if it is the right crop of that.
+    """
+    δ, dx = rule["δ"], watched.results.get("dx")
+    if not isinstance(dx, Tensor):
+        return None
+    uncropped = dx if dx._base is None else dx._base
     for made in [δ, *watched.made]:
         is_map = made.dim() == 4 and made.shape[:2] == (1, 1)
         if is_map and _same(made[made != 0], δ.flatten()) and not _same(made, rule["unskipped"]):
             stages = _from(made.to(δ), rule["w"])
-            if _same(watched.results["dx"], _crop(stages["full"], padding)):
+            was_cut = _same(uncropped.flatten(), stages["full"].flatten())
+            if was_cut or (is_wrong and _same(dx, _crop(stages["full"], padding))):
                 return stages
     return None
 

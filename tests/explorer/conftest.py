@@ -52,12 +52,14 @@ def unpack():
 
 @pytest.fixture
 def edit(monkeypatch):
-    """Makes the layers run convolution.py with one piece of its text replaced."""
+    """Makes the layers run convolution.py with pieces of its text replaced: old, new, old, …"""
 
-    def replace_in_source(old, new):
+    def replace_in_source(*texts):
         source, names = inspect.getsource(convolution), {}
-        assert source.count(old) == 1
-        exec(compile(source.replace(old, new), convolution.__file__, "exec"), names)
+        for old, new in zip(texts[::2], texts[1::2], strict=True):
+            assert source.count(old) == 1
+            source = source.replace(old, new)
+        exec(compile(source, convolution.__file__, "exec"), names)
         monkeypatch.setattr(convolution, "Conv2d", names["Conv2d"])
 
     return replace_in_source

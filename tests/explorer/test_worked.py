@@ -74,6 +74,13 @@ def test_a_mistake_is_blamed_on_its_own_step_at_every_size(edit, old, new, step,
     assert misjudged == {}
 
 
+@pytest.mark.parametrize("crop", [": -2 * by[0], : -2 * by[1]", "2 * by[0] :, 2 * by[1] :"])
+@pytest.mark.parametrize("sizes", [(4, 3, 4, 1), (2, 3, 2, 1), (3, 5, 4, 2), (6, 3, 4, 1)])
+def test_two_mistakes_are_both_marked_even_where_the_δ_has_one_entry(edit, sizes, crop):
+    edit(*MISTAKES["no last row"][:2], "by[0] : -by[0] or None, by[1] : -by[1] or None", crop)
+    assert set(judged(*sizes, seed=0)["blamed"]) == {"unskipped", "dx"}
+
+
 @pytest.mark.parametrize("db", ["δ.sum((0, 2, 3)) * torch.nan", "δ.sum().item()", "None"])
 def test_a_result_may_be_anything(edit, db):
     edit("δ.sum((0, 2, 3))", db)
