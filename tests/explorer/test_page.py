@@ -31,6 +31,9 @@ PIXELS = "c => [c.height, c.getContext('2d').getImageData(0, 0, c.width, c.heigh
 SMALLEST_DIGIT = """Math.min(...[...document.querySelectorAll("body *")]
     .filter((e) => e.checkVisibility() && !e.children.length && /\\d/.test(e.textContent))
     .map((e) => parseFloat(getComputedStyle(e).fontSize)))"""
+OVERFLOWING = """[...document.querySelectorAll(".layer h3, .kind, .class, .class b")]
+    .filter((e) => e.scrollWidth > e.clientWidth + 1 || e.scrollHeight > e.clientHeight + 2)
+    .map((e) => e.textContent)"""
 
 expect.set_options(timeout=30_000)
 
@@ -375,6 +378,29 @@ def test_the_page_follows_a_restart_on_someones_own_network(visit, app, tmp_path
     assert last.bounding_box()["width"] > 20
     last.check()  # which scrolls the maps of both passes
     expect(page.locator("#backward .picked")).to_be_in_viewport()
+
+
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convolution = torch.nn.Conv2d(3, 3, 3, padding=1)
+        self.downsample = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 1), torch.nn.BatchNorm2d(3))
+
+    def forward(self, x):
+        return (self.convolution(x) + self.downsample(x)).relu()
+
+
+def test_each_sum_names_what_it_reads_and_no_name_is_cut(visit):
+    blocks = torch.nn.Sequential(*(Block() for _ in range(4)))
+    network = Wrapper(torch.nn.Sequential(blocks, torch.nn.Flatten(), torch.nn.Linear(192, 3)))
+    network.classes, network.extent = ("airplane", "automobile", "Tomato_spider_mites" * 3), None
+    network.retina = models.Retina(8, 8, 0.0, 1.0, channels=3)
+    subject = Subject(network, False, Objective("softmax_cross_entropy"), "mine", data="gone.npz")
+    page = visit(create_app(subject), reduced_motion="reduce")
+    caption = text(page, '#forward [data-layer="0.3.add"] .kind')
+    assert caption == "add of 0.3.convolution and 0.3.downsample.0, relu"
+    assert text(page, "#backward .class:nth-child(2) b") == "automobile"
+    assert page.evaluate(OVERFLOWING) == []
 
 
 @pytest.mark.parametrize(

@@ -48,3 +48,12 @@ export const ARROWS = {
 };
 
 export const clamp = (value, least, most) => Math.min(most, Math.max(least, value));
+
+/** The width in rem of `text` on one line, in the font that the page gives to this tag. */
+export function widthOf(text, tag) {
+  const ruler = element(`${tag}.ruler`, {}, text);
+  document.body.append(ruler);
+  const pixels = Math.ceil(ruler.getBoundingClientRect().width);
+  ruler.remove();
+  return pixels / parseFloat(getComputedStyle(document.documentElement).fontSize);
+}

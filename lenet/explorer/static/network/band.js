@@ -1,6 +1,6 @@
 // One pass as a row of layers: their outputs going forward, or their δ going backward.
 
-import { $, clamp, element, moves, range, write } from "../dom.js";
+import { $, clamp, element, moves, range, widthOf, write } from "../dom.js";
 import { createClasses } from "./classes.js";
 import { gradientScale, valueScale } from "./colours.js";
 import { createMosaic } from "./mosaic.js";
@@ -15,8 +15,9 @@ const NUMBERED = 20; // more maps than this are too small to carry their numbers
 const COLOURS = ["red", "green", "blue"];
 // In rem. Layers share the room. Those with too many maps for their share scroll downwards, and a
 // row of too many layers scrolls sideways.
-const [ROOM, BETWEEN] = [84, 0.5];
-const [NARROWEST, USUAL, WIDEST, TALLEST] = [5.1, 7, 16, 16];
+const [ROOM, BETWEEN] = [83, 0.6];
+const [NARROWEST, USUAL, WIDEST, TALLEST] = [4.9, 7, 16, 16];
+const CAPTION_LINES = 2.5; // a column is widened until its caption takes about so many
 const SMALLEST = { map: 2.2, unit: 0.5 };
 
 const isColour = ({ shape, kind }) => kind === "retina" && shape[0] === COLOURS.length;
@@ -50,7 +51,7 @@ export function createBand(pass, network, { pickMap, pickTarget }) {
   const { key, scaleOf } = PASSES[pass];
   const { layers } = network;
   const classes = createClasses(pass, network, pickTarget);
-  const widths = widthsOf(layers.slice(0, -1), ROOM - classes.width);
+  const widths = widthsOf(layers, ROOM - classes.width);
   const maps = widths.map((width, depth) =>
     createMaps(pass, layers[depth], width, (map) => pickMap(depth, map)),
   );
@@ -60,13 +61,13 @@ export function createBand(pass, network, { pickMap, pickTarget }) {
     if (pass === "forward") {
       const kind = kindOf(layers, depth);
       const size = element("small", {}, ...breakable(sizeOf(shape)));
-      title.append(size, element("small.kind", { title: kind }, kind));
+      title.append(size, element("small.kind", {}, ...breakable(kind)));
     }
     const caption = element("p.scale");
     const attributes = { "data-layer": name, "--width": width, "--depth": depth };
     return { body, width, caption, root: element("div.layer", attributes, title, body, caption) };
   });
-  const tracks = columns.map(({ width }) => `minmax(${0.96 * width}rem, ${1.35 * width}rem)`);
+  const tracks = columns.map(({ width }) => `minmax(${width}rem, ${1.35 * width}rem)`);
   $(`#${pass} .layers`).style.setProperty("--widths", tracks.join(" "));
   $(`#${pass} .layers`).append(...columns.map(({ root }) => root));
 
@@ -112,24 +113,41 @@ function kindOf(layers, depth) {
   return kind.replace(/(?=,|$)/, () => ` of ${names.join(" and ")}`);
 }
 
-const breakable = (text) => text.split(/(?<=[._@])/).flatMap((part) => [part, element("wbr")]);
+const piecesOf = (text) => text.split(/(?<=[._@ ])/);
+const breakable = (text) => piecesOf(text).flatMap((piece) => [piece, element("wbr")]);
+
+/** The least width in which a layer's name and caption stay whole, and take few lines. */
+function roomForWords(layers, depth) {
+  const [name, kind] = [layers[depth].name, kindOf(layers, depth)];
+  const pieces = [
+    ...piecesOf(name).map((piece) => widthOf(piece, "h3")),
+    ...piecesOf(kind).map((piece) => widthOf(piece.trim(), "small")),
+  ];
+  return Math.max(...pieces, widthOf(name, "h3") / 2, widthOf(kind, "small") / CAPTION_LINES);
+}
 
 function sizeOf([count, rows, columns]) {
   if (!rows) return `${count}`;
   return count === 1 ? `${rows}×${columns}` : `${count}@${rows}×${columns}`;
 }
 
-/** A map's width grows as the root of its side: in proportion, the deep ones would be specks. */
+/** Of all but the last layer. */
 function widthsOf(layers, room) {
-  const wanted = layers.map((layer) => {
-    const [count, side] = [layer.shape[0], sideOf(layer)];
-    const each = count === BITMAP.units ? 1.15 : 0.92 * Math.sqrt(side);
-    return clamp(columnsFor(count, side) * each, USUAL, side > 1 ? WIDEST : WIDEST / 2);
+  const columns = layers.slice(0, -1).map((layer, depth) => {
+    const least = Math.max(NARROWEST, roomForWords(layers, depth));
+    return { least, extra: Math.max(0, roomForMaps(layer) - least) };
   });
-  const spare = wanted.reduce((sum, width) => sum + width - NARROWEST, 0);
-  const left = room - layers.length * (NARROWEST + BETWEEN);
-  const share = left < 0 ? 0.4 : Math.min(1, left / spare); // if it scrolls anyway, a little more
-  return wanted.map((width) => NARROWEST + share * (width - NARROWEST));
+  const extras = columns.reduce((sum, { extra }) => sum + extra, 0);
+  const left = columns.reduce((rest, { least }) => rest - least - BETWEEN, room);
+  const share = left < 0 ? 0.4 : Math.min(1, left / extras); // if it scrolls anyway, a little more
+  return columns.map(({ least, extra }) => least + share * extra);
+}
+
+/** A map's width grows as the root of its side: in proportion, the deep ones would be specks. */
+function roomForMaps(layer) {
+  const [count, side] = [layer.shape[0], sideOf(layer)];
+  const each = count === BITMAP.units ? 1.15 : 0.92 * Math.sqrt(side);
+  return clamp(columnsFor(count, side) * each, USUAL, side > 1 ? WIDEST : WIDEST / 2);
 }
 
 function createMaps(pass, layer, width, pickMap) {

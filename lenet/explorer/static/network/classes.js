@@ -1,10 +1,12 @@
 // The output layer: a card for each class, with its code and its distance, or with its δ.
 
-import { element, number, range, write } from "../dom.js";
+import { clamp, element, number, range, widthOf, write } from "../dom.js";
 import { gradientScale, valueScale } from "./colours.js";
 import { createTile } from "./mosaic.js";
 
 const CARDS = 10; // of more classes, the best few and the target are shown
+const BESIDE_NAME = 3; // rem of a card that its picture and its margins take
+const [NARROWEST, WIDEST] = [9.5, 17]; // rem, of a card with a long name
 
 export function createClasses(pass, { classes, codes, smallestWins }, pickTarget) {
   const cards = range(Math.min(CARDS, classes.length)).map(() => {
@@ -49,5 +51,7 @@ export function createClasses(pass, { classes, codes, smallestWins }, pickTarget
 
   const long = classes.some((name) => name.length > 2);
   const body = element(long ? "div.classes.long" : "div.classes", {}, ...cards.map((c) => c.root));
-  return { body, width: long ? 21 : 16, show };
+  const longest = classes.reduce((one, other) => (other.length > one.length ? other : one));
+  const card = long ? clamp(widthOf(longest, "b") + BESIDE_NAME, NARROWEST, WIDEST) : 8;
+  return { body, width: 2 * card, show };
 }
