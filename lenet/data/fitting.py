@@ -4,13 +4,16 @@
 """
 
 import math
+import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from lenet.data.dataset import Dataset
 from lenet.data.measures import compared, ink_extent, tones_of
@@ -29,6 +32,7 @@ from lenet.data.splits import Splits, split, with_classes
 from lenet.errors import LenetError, one_line
 from lenet.models import Network, Retina
 from lenet.models.wrapper import Wrapper, name_of, retina_of
+from lenet.user_code import own_line
 from lenet.wording import setting
 
 GREY, COLOUR = 1, 3  # channels
@@ -134,31 +138,64 @@ def _retinas_to_try(network: Network, dataset: Dataset, form: Form) -> list[Reti
 
 def _choose_size(network: Network, retinas: list[Retina]) -> int:
     """Takes the first retina on which the network runs. Returns the number of outputs."""
-    failures, before, name = [], network.retina, name_of(network)
     for retina in retinas:
-        network.retina = retina
+        with suppress(_Failure):
+            outputs, network.retina = _outputs(network, retina), retina
+            return outputs
+    # An error is a matter of size only if larger pictures come as far, and then end otherwise.
+    name, trials = name_of(network), [_Trial(network, retina) for retina in retinas]
+    furthest = max(trials, key=lambda trial: trial.operations)
+    _, rows, columns = furthest.retina.shape
+    larger = _Trial(network, replace(furthest.retina, plane=(2 * rows, 2 * columns)))
+    if larger.operations < furthest.operations or str(larger.failure) == str(furthest.failure):
+        raise LenetError(f"{name} {furthest.failure}, or {WRAP}") from furthest.failure
+    raise LenetError(
+        f"{name} cannot take pictures of {retinas[0].shape}: it {trials[0].failure}, or {RETINA}"
+    ) from trials[0].failure
+
+
+class _Failure(Exception):
+    """What a forward pass did wrong, and the remedy."""
+
+
+def _outputs(network: Network, retina: Retina) -> int:
+    before, network.retina = network.retina, retina
+    try:
+        with torch.no_grad():
+            y = network.trial()
+    except LenetError:
+        raise
+    except Exception as error:
+        place = own_line(traceback.extract_tb(error.__traceback__)) or "its forward"
+        raise _Failure(f"raised {one_line(error)}; mend {place}") from error
+    finally:
+        network.retina = before
+    if not isinstance(y, Tensor):
+        raise _Failure(f"returns a {type(y).__name__}; return only the scores")
+    if y.dim() != 2:
+        raise _Failure(f"returns a tensor of {y.dim()} axes; return (pictures, classes)")
+    if len(y) != 2:
+        raise _Failure(f"returns {len(y)} rows for 2 pictures; return a row for each")
+    return y.shape[1]
+
+
+class _Trial(TorchFunctionMode):
+    """A forward pass at a retina's size: how it failed, and after how many torch operations."""
+
+    def __init__(self, network: Network, retina: Retina) -> None:
+        super().__init__()
+        self.retina, self.operations = retina, 0
+        self.failure: _Failure | None = None
         try:
-            with torch.no_grad():
-                y = network.trial()
-        except NotImplementedError:
-            raise
-        except (RuntimeError, ValueError, AssertionError, IndexError) as error:
-            failures.append(f"{retina.shape}: {one_line(error)}")
-            continue
-        except (TypeError, AttributeError) as error:  # no matter of size
-            problem = f"fails when it is given only the pictures: {one_line(error)}"
-            raise LenetError(f"{name} {problem}; mend its forward, or {WRAP}") from error
-        finally:
-            network.retina = before
-        if not isinstance(y, torch.Tensor):
-            raise LenetError(
-                f"{name} returns a {type(y).__name__}; return only the scores, or {WRAP}"
-            )
-        if y.dim() == 2 and len(y) == 2:
-            network.retina = retina
-            return y.shape[1]
-        failures.append(f"{retina.shape}: for 2 it returns {tuple(y.shape)}, not (2, classes)")
-    raise LenetError(f"{name} cannot take pictures of {failures[0]}; mend its sizes, or {RETINA}")
+            with self:
+                _outputs(network, retina)
+        except _Failure as failure:
+            self.failure = failure
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        self.operations += 1
+        return result
 
 
 def _match_classes(network: Network, dataset: Dataset, outputs: int) -> Dataset:

@@ -218,6 +218,47 @@ def test_a_forward_that_returns_more_is_told_to_return_the_scores(mnist, result)
         start(replace(mnist, train=mnist.test[:50]), model)
 
 
+class Ending(nn.Module):
+    """Takes pictures of 32x32 only, which is not the first size to be tried."""
+
+    def __init__(self, end):
+        super().__init__()
+        self.linear, self.end = nn.Linear(32 * 32, 10), end
+
+    def forward(self, x):
+        return self.end(self.linear(x.flatten(1)))
+
+
+@pytest.mark.parametrize(
+    ("end", "cause"),
+    [
+        (lambda y: y + torch.ones(10, device="meta"), "RuntimeError: .*device"),
+        (lambda y: y @ torch.eye(10).double(), "RuntimeError: .*dtype"),
+        (lambda y: y @ torch.eye(7), r"RuntimeError: .*\(2x10 and 7x7\)"),
+        (lambda y: {}["scores"], "KeyError"),
+        (lambda y: y.logits, "AttributeError"),
+    ],
+)
+def test_an_error_in_forward_is_not_blamed_on_the_pictures(digits, end, cause):
+    line = end.__code__.co_firstlineno
+    with pytest.raises(LenetError, match=f"^Ending raised {cause}.*mend line {line} of test_pre"):
+        start(TensorDataset(digits.pictures, digits.labels), Ending(end))
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        [nn.Flatten(), nn.Linear(100, 10)],
+        [nn.Conv2d(1, 1, 40), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(1, 10)],
+        [nn.Conv2d(2, 10, 28), nn.Flatten()],
+        [nn.Flatten(0), nn.Unflatten(0, (-1, 16)), nn.Linear(16, 10)],
+    ],
+)
+def test_a_mismatch_of_sizes_is_called_that(digits, layers):
+    with pytest.raises(LenetError, match=r"cannot take pictures of \(1, 28, 28\).*retina"):
+        start(TensorDataset(digits.pictures, digits.labels), nn.Sequential(*layers))
+
+
 def test_the_labels_show_whether_finding_the_ink_helps(ink):
     x, y = ink
 
