@@ -60,7 +60,7 @@ def _steps_in_use(subject: "Subject") -> str:
     """A mistake in a step that the network never runs would look like a pass."""
     import torch
 
-    from lenet.backends import IMPOSED
+    from lenet.training.backends.step import IMPOSED
 
     student: Any = IMPOSED[-1]
     subject.objective(subject.network.trial()[:1], torch.tensor([0]))

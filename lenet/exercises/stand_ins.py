@@ -10,7 +10,6 @@ from unittest import mock
 
 import torch
 
-from lenet import backends
 from lenet.checking.calls import is_float
 from lenet.checking.loading import function_in, importing_from
 from lenet.checking.measure import differentiable
@@ -22,6 +21,7 @@ from lenet.exercises.marks import BLANK, FAILED, Mark, is_blank
 from lenet.exercises.sheets import tools_of
 from lenet.exercises.steps import Added, Step, steps_at
 from lenet.kernels import obstacles
+from lenet.training.backends import step as backends
 from lenet.user_code import call
 from lenet.wording import command
 

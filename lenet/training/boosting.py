@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from lenet.backends import Step
 from lenet.data.augment import draw_warps
 from lenet.data.distortion import Distortion
 from lenet.models import Network
 from lenet.models.network import evaluating
+from lenet.training.backends.step import Step
 from lenet.training.batches import CHUNK, Batch, cut, generator
 from lenet.training.loop import fit
 from lenet.training.recipe import Recipe

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from lenet import shipped
-from lenet.backends import Step
 from lenet.generators import seed_generators
+from lenet.training.backends.step import Step
 from lenet.training.batches import Batch, seed_for
 from lenet.training.tally import Tally
 

@@ -14,7 +14,6 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from lenet.backends import Backend, Step
 from lenet.data.dataset import Samples
 from lenet.errors import LenetError
 from lenet.generators import keeping_generators
@@ -24,6 +23,7 @@ from lenet.models.objective import Objective
 from lenet.models.wrapper import name_of, unwrapped
 from lenet.modules import restoring
 from lenet.training import setup, trial
+from lenet.training.backends.step import Backend, Step
 from lenet.training.batches import Batch
 from lenet.training.boosting import boost
 from lenet.training.callbacks import HOOKS, Console, Dashboard, PerceptronRule, Saver

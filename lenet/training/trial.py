@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from lenet import kernels
-from lenet.backends import IMPOSED, Backend, Step
 from lenet.data.distortion import Distortion
 from lenet.functional import NO_CHARACTER
 from lenet.generators import keeping_generators, seed_generators
 from lenet.models import Network
 from lenet.training import loop
-from lenet.training.device_check import check_device
+from lenet.training.backends.device_check import check_device
+from lenet.training.backends.step import IMPOSED, Backend, Step
 
 if TYPE_CHECKING:
     from lenet.training.run import Run
@@ -49,7 +49,7 @@ def fastest(run: "Run", step: Step) -> tuple[Backend, Step]:
     if report.difference or not report.fused:
         plain.notes = [report.difference] if report.difference else []
         return plain, step
-    from lenet.backends.kernels import Kernels  # Numba is slow to import
+    from lenet.training.backends.kernels import Kernels  # Numba is slow to import
 
     compiled = Kernels(report, run.recipe.batch_size, may_be_edited=bool(run.own.callbacks))
     fast = compiled.faster(step)
@@ -96,7 +96,7 @@ def _both_passes(step: Step, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor,
 
 def _two_updates(step: Step, compiled: bool) -> Tensor:
     """How far a copy of the parameters moves, with noise for the gradients and the state."""
-    from lenet.backends.kernels import CompiledUpdate
+    from lenet.training.backends.kernels import CompiledUpdate
 
     parameters = copy.deepcopy(dict(step.network.named_parameters()))
     optimizer = type(step.optimizer)(parameters, replace(step.optimizer.recipe, lr=0.1))

@@ -11,13 +11,13 @@ from torch.nn import Sequential
 
 import lenet
 from lenet import nn
-from lenet.backends.kernels import fused_loss
 from lenet.kernels.native import launch
 from lenet.kernels.native.lanes import LANES
 from lenet.kernels.operations import noise
 from lenet.kernels.runtime.direct import Direct
 from lenet.models import LeNet5, ModernLeNet
 from lenet.models.objective import Objective
+from lenet.training.backends.kernels import fused_loss
 from tests.functional.parity import CLASSIFIERS, pictures_for
 from tests.kernels.drawn import check_network, fused
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import torch
 
-from lenet.backends import Backend
 from lenet.data.splits import Splits
 from lenet.data.strips import Lines
 from lenet.errors import LenetError
 from lenet.models import NETWORKS
 from lenet.models.organising import organising_layers
 from lenet.training import trial
+from lenet.training.backends.step import Backend
 from lenet.training.batches import Batch
 from lenet.training.loop import take_step
 from lenet.training.own import OwnCode

@@ -15,7 +15,7 @@ from lenet import RECIPES, LenetError
 from lenet.functional.losses.rbf_map import RBFMAPLoss
 from lenet.functional.rbf import RBF
 from lenet.functional.subsample import Subsample
-from lenet.training import device_check
+from lenet.training.backends import device_check
 from lenet.training.run import Run
 from lenet.training.team import Team
 

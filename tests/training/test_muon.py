@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 import torch
 
-from lenet.backends.kernels import CompiledUpdate
 from lenet.models import LeNet5, ModernLeNet
 from lenet.training import muon
+from lenet.training.backends.kernels import CompiledUpdate
 from lenet.training.muon import Muon, orthogonalise, orthogonalise_by_gram
 from lenet.training.optimizers import AdamW
 from lenet.training.recipes import default

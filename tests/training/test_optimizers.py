@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from lenet import nn
-from lenet.backends.kernels import CompiledUpdate
 from lenet.models import LeNet5
+from lenet.training.backends.kernels import CompiledUpdate
 from lenet.training.batches import Batch
 from lenet.training.curvature import curvature
 from lenet.training.optimizers import SGD, AdamW, LevenbergMarquardt

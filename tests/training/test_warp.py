@@ -3,11 +3,11 @@ from functools import partial
 import pytest
 import torch
 
-from lenet.backends.kernels import compiled_inputs
 from lenet.data.augment import Inputs, draw_warps
 from lenet.data.distortion import Distortion
 from lenet.data.retina import present
 from lenet.models import LeCun89, LeNet1, Retina
+from lenet.training.backends.kernels import compiled_inputs
 
 RETINAS = [
     Retina(),

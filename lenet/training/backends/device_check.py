@@ -14,10 +14,10 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from lenet.backends import Step
 from lenet.errors import LenetError, one_line
 from lenet.models.wrapper import unwrapped
 from lenet.modules import restoring
+from lenet.training.backends.step import Step
 from lenet.training.rehearsal import chance_in
 from lenet.wording import setting
 

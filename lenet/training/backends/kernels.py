@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lenet.backends.step import Backend, Step
 from lenet.data.augment import Inputs
 from lenet.kernels import Report, accelerate, explain, obstacles
 from lenet.kernels.native.lanes import LANES
@@ -19,6 +18,7 @@ from lenet.kernels.planning.fitting import settings
 from lenet.kernels.runtime.direct import Direct, Loss
 from lenet.models import Network
 from lenet.models.objective import Objective
+from lenet.training.backends.step import Backend, Step
 
 
 class Kernels(Backend):
