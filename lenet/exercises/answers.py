@@ -10,14 +10,14 @@ from torch import Tensor
 from lenet.errors import LenetError
 from lenet.exercises.by_hand import ByHand
 from lenet.exercises.sheets import tools_of
-from lenet.exercises.steps import STEPS, Step
+from lenet.exercises.steps import STEPS, Exercise
 from lenet.user_code import call, run_file
 
 
 class Answer:
     """The folder must be on the path, since one step imports others."""
 
-    def __init__(self, step: Step, file: Path) -> None:
+    def __init__(self, step: Exercise, file: Path) -> None:
         self.file, self.tools = file, tools_of(step)
         for other in (file.with_name(STEPS[number - 1].file) for number in step.needs):
             if not other.is_file():

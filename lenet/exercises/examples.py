@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lenet.exercises.steps import Step
+from lenet.exercises.steps import Exercise
 from lenet.functional.batch_norm import moments
 from lenet.functional.sparse_convolution import kernel_numbers
 
@@ -19,7 +19,7 @@ ONE, NONE = (1, 1), (0, 0)  # as a stride, and as a padding
 _RNG = torch.Generator().manual_seed(0)
 
 
-def ours(step: Step) -> Any:
+def ours(step: Exercise) -> Any:
     """The step's Function, or its module of plain functions."""
     home = import_module(step.module)
     return getattr(home, step.function) if step.function else home

@@ -7,7 +7,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from lenet.errors import LenetError
 from lenet.exercises.sheets import sheets_of
-from lenet.exercises.steps import Added, Additions, Numbers, Step, chosen
+from lenet.exercises.steps import Added, Additions, Exercise, Numbers, chosen
 
 SETUP = """\
 #!/usr/bin/env bash
@@ -32,8 +32,8 @@ def autograder(file: str | os.PathLike[str], steps: Numbers = None, add: Additio
     course, package = chosen(steps, add), Path(__file__).parents[1]
     if os.path.lexists(file):
         raise LenetError(f"{file} exists; remove it, or give another name")
-    numbers = ",".join(str(step.number) for step in course if isinstance(step, Step))
-    added: list[Step | Added] = [step for step in course if isinstance(step, Added)]
+    numbers = ",".join(str(step.number) for step in course if isinstance(step, Exercise))
+    added: list[Exercise | Added] = [step for step in course if isinstance(step, Added)]
     options = ["--steps", numbers or "none", *(f"--add={s.file}:{s.function}" for s in added)]
     scripts = {"setup.sh": SETUP, "run_autograder": RUN.format(options=shlex.join(options))}
     files = scripts | sheets_of(added, solved=False)

@@ -39,7 +39,7 @@ from lenet.exercises.marks import (
 )
 from lenet.exercises.mistakes import UsualMistakes
 from lenet.exercises.sheets import tools_of
-from lenet.exercises.steps import Added, Step
+from lenet.exercises.steps import Added, Exercise
 
 MOST_PRINTED = 1000  # characters
 
@@ -59,7 +59,7 @@ class Printed(io.StringIO):
         self.truncate(self.seek(0))
 
 
-def mark_step(step: Step | Added, folder: Path) -> Mark:
+def mark_step(step: Exercise | Added, folder: Path) -> Mark:
     if not (file := folder / step.file).is_file():
         return Mark(step.file, FAILED, "the file is missing; `lenet exercises` writes it again")
     printed = Printed()
@@ -95,7 +95,7 @@ def finished(function: Any, *arguments: Any) -> Any:
     return super(function, function).apply(*arguments)
 
 
-def _examples(step: Step | Added, file: Path, printed: Printed) -> Iterator[Failure | None]:
+def _examples(step: Exercise | Added, file: Path, printed: Printed) -> Iterator[Failure | None]:
     """For each example in turn, its failure or None."""
     if isinstance(step, Added):
         theirs = function_in(file, step.function)
@@ -110,7 +110,7 @@ def _examples(step: Step | Added, file: Path, printed: Printed) -> Iterator[Fail
         yield from networks.examples(step, file)
 
 
-def _by_ours(step: Step, theirs: Any, arguments: Any, printed: Printed) -> Failure | None:
+def _by_ours(step: Exercise, theirs: Any, arguments: Any, printed: Printed) -> Failure | None:
     right = Trial(call_of(partial(finished, ours(step)), arguments), first_output=True)
     watch = partial(ByHand, tools_of(step))
     trial = Trial(call_of(theirs, arguments), first_output=True, watch=watch)
@@ -179,7 +179,7 @@ def _causes(trial: Trial, wrong: list[Verdict]) -> dict[str, str]:
     return {f"d{trial.names[row.position]}": row.cause for row in wrong}
 
 
-def _failed(step: Step | Added, failure: Failure, printed: str) -> Mark:
+def _failed(step: Exercise | Added, failure: Failure, printed: str) -> Mark:
     causes, details = failure.causes, []
     for cause in dict.fromkeys(filter(None, causes.values())):
         names = listed([name for name in causes if causes[name] == cause])

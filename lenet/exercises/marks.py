@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from lenet.errors import LenetError
-from lenet.exercises.steps import Added, Additions, Numbers, Step, steps_at
+from lenet.exercises.steps import Added, Additions, Exercise, Numbers, steps_at
 
 OK, BLANK, FAILED = "ok", "blank", "FAILED"
 SECONDS = 10  # for one step; a right answer takes a small part of one
@@ -96,7 +96,7 @@ def mark(
     return Marks(marks)
 
 
-def marks_of(folder: Path, steps: Sequence[Step | Added], seconds: float) -> list[Mark]:
+def marks_of(folder: Path, steps: Sequence[Exercise | Added], seconds: float) -> list[Mark]:
     marks: list[Mark] = []
     while len(marks) < len(steps):
         marks += _until_one_ends_the_process(folder.resolve(), steps[len(marks) :], seconds)
@@ -118,7 +118,7 @@ def are_wrong(names: Sequence[str]) -> str:
 
 
 def _until_one_ends_the_process(
-    folder: Path, steps: Sequence[Step | Added], seconds: float
+    folder: Path, steps: Sequence[Exercise | Added], seconds: float
 ) -> list[Mark]:
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         results, stack = Path(scratch, "results"), Path(scratch, "stack")

@@ -19,10 +19,10 @@ from lenet.exercises.answers import Answer, agrees
 from lenet.exercises.by_hand import Borrowed, refuse_differences
 from lenet.exercises.examples import GRAPHS, LENET5, NUMERICAL, TWO_LAYERS, UPDATES
 from lenet.exercises.marks import Failure, Text, are_wrong, is_blank, listed
-from lenet.exercises.steps import LAYERS, STEPS, Step
+from lenet.exercises.steps import LAYERS, STEPS, Exercise
 
 
-def examples(step: Step, file: Path) -> Iterator[Failure | None]:
+def examples(step: Exercise, file: Path) -> Iterator[Failure | None]:
     """For each example in turn, its failure or None."""
     theirs = Answer(step, file)
     parts: dict[str, list[tuple[Any, Any]]] = {

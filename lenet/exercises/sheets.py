@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from lenet.errors import LenetError
 from lenet.exercises.marks import OK, marks_of
 from lenet.exercises.source import METHODS, Excerpt, Module, module
-from lenet.exercises.steps import STEPS, Added, Additions, Numbers, Step, chosen, with_needs
+from lenet.exercises.steps import STEPS, Added, Additions, Exercise, Numbers, chosen, with_needs
 
 README = """\
 # Backpropagation by hand
@@ -66,7 +66,7 @@ def write(
     return [path for path in missing if path in sheets]
 
 
-def sheets_of(course: list[Step | Added], solved: bool) -> dict[str, str]:
+def sheets_of(course: list[Exercise | Added], solved: bool) -> dict[str, str]:
     """By file name. An added step is refused unless the teacher's own answer passes once it is cut
     out: on its own, as a student marks it, and then against the teacher's file."""
     added = [step for step in course if isinstance(step, Added)]
@@ -85,7 +85,7 @@ def sheets_of(course: list[Step | Added], solved: bool) -> dict[str, str]:
     return {step.file: sheet(step, solved) for step in course}
 
 
-def sheet(step: Step | Added, solved: bool) -> str:
+def sheet(step: Exercise | Added, solved: bool) -> str:
     if isinstance(step, Added):
         return _added_sheet(step, solved)
     ours = ast.get_docstring(module(step.module).tree) or ""
@@ -100,14 +100,14 @@ def sheet(step: Step | Added, solved: bool) -> str:
 
 
 @cache
-def tools_of(step: Step) -> frozenset[str]:
+def tools_of(step: Exercise) -> frozenset[str]:
     """The names of ours that the blank file gives, or the blanks of the steps that it imports."""
     imported = [STEPS[number - 1] for number in step.needs]
     withheld = {*step.blanks.split(), *(each.function for each in [step, *imported])}
     return frozenset(_excerpt(step, False).begun - withheld).union(*map(tools_of, imported))
 
 
-def _excerpt(step: Step, solved: bool) -> Excerpt:
+def _excerpt(step: Exercise, solved: bool) -> Excerpt:
     excerpt, home = Excerpt(solved), module(step.module)
     excerpt.need(home, "torch")
     for other in (STEPS[number - 1] for number in step.needs):

@@ -19,7 +19,7 @@ from lenet.exercises.examples import COVERS, ours
 from lenet.exercises.marking import finished, mark_step
 from lenet.exercises.marks import BLANK, FAILED, Mark, is_blank
 from lenet.exercises.sheets import tools_of
-from lenet.exercises.steps import Added, Step, steps_at
+from lenet.exercises.steps import Added, Exercise, steps_at
 from lenet.kernels import obstacles
 from lenet.training.backends import step as backends
 from lenet.user_code import call
@@ -54,12 +54,12 @@ def using(folder: str | os.PathLike[str]) -> Iterator[None]:
 class Student(backends.Backend):
     name = "exercises"
 
-    def __init__(self, folder: Path, steps: Iterable[Step | Added]) -> None:
+    def __init__(self, folder: Path, steps: Iterable[Exercise | Added]) -> None:
         self.folder = folder
-        self.steps = [step for step in steps if isinstance(step, Step) and step.function]
+        self.steps = [step for step in steps if isinstance(step, Exercise) and step.function]
         self.words = f"the Functions in {folder}"
         self.advice = f"{command('lenet', 'gradcheck', str(folder))} says more"
-        self.functions: dict[Step, Any] = {}  # those that have been needed
+        self.functions: dict[Exercise, Any] = {}  # those that have been needed
 
     def apply(self, function: Any, *arguments: Any) -> Any:
         for step in self.steps:
@@ -75,7 +75,7 @@ class Student(backends.Backend):
                 return outputs
         return finished(function, *arguments)
 
-    def _note_nan(self, step: Step, arguments: Any, gradients: Any, δ: Any) -> None:
+    def _note_nan(self, step: Exercise, arguments: Any, gradients: Any, δ: Any) -> None:
         """Blames a backward only where ours is finite: at too high a rate, ours overflows too."""
         if self.fault or _finite(gradients) or not _finite([*arguments, *δ]):
             return
@@ -122,7 +122,7 @@ def _finite(values: Iterable[Any]) -> bool:
     return all(x.isfinite().all() for x in values if is_float(x))
 
 
-def _watched(theirs: Any, step: Step, file: Path) -> Any:
+def _watched(theirs: Any, step: Exercise, file: Path) -> Any:
     """The student's Function, refused if it borrows its backward."""
 
     def backward(ctx: Any, *δ: Any) -> Any:

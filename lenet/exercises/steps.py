@@ -13,7 +13,7 @@ Additions = str | Iterable[str]  # each is FILE.py:Class
 
 
 @dataclass(frozen=True)
-class Step:
+class Exercise:
     name: str
     title: str
     source: str  # MODULE.Class under lenet.functional, or backprop.MODULE[.Class]
@@ -67,7 +67,7 @@ ONE_HOT = ("losses._labels.one_hot",)
 LAYERS = (1, 4, 6, 11, 12, 13, 18)  # the steps of which LeNet-5 and its loss are made
 
 STEPS = (
-    Step(
+    Exercise(
         "linear",
         "The linear layer",
         "linear.Linear",
@@ -77,7 +77,7 @@ STEPS = (
         "input, and only one product of two of these has the shape of x, and one that of w. "
         "Every sample uses the same b.",
     ),
-    Step(
+    Exercise(
         "sigmoid",
         "The sigmoid",
         "sigmoid.Sigmoid",
@@ -86,7 +86,7 @@ STEPS = (
         "Each z touches one output, so multiply δ by the slope there. Only the output a was "
         "saved: differentiate, and then write the result with a alone.",
     ),
-    Step(
+    Exercise(
         "relu",
         "The rectifier",
         "relu.ReLU",
@@ -94,7 +94,7 @@ STEPS = (
         "activations",
         "The slope is 1 or 0, and the saved output tells you which.",
     ),
-    Step(
+    Exercise(
         "squash",
         "LeNet's squashing function",
         "squash.Squash",
@@ -103,7 +103,7 @@ STEPS = (
         "The derivative of tanh is 1 − tanh². Use the chain rule for S z, and write tanh(S z) "
         "with the saved output a, which is A times as large.",
     ),
-    Step(
+    Exercise(
         "convolution_one_map",
         "Convolution of one map",
         CONVOLUTION,
@@ -114,7 +114,7 @@ STEPS = (
         "Both answers are correlations. Try them on a δ that holds a single 1.",
         CORRELATING,
     ),
-    Step(
+    Exercise(
         "convolution_many_maps",
         "Convolution of many maps and a batch",
         CONVOLUTION,
@@ -125,7 +125,7 @@ STEPS = (
         "dw does, and bring that to axis 1 with transpose(0, 1).",
         CORRELATING,
     ),
-    Step(
+    Exercise(
         "convolution_padding",
         "Convolution with padding",
         CONVOLUTION,
@@ -135,7 +135,7 @@ STEPS = (
         "really see? Your rule for dx gives the gradient at that input, which is larger than x.",
         (*CORRELATING, "convolution.crop"),
     ),
-    Step(
+    Exercise(
         "convolution_stride",
         "Convolution with a stride",
         CONVOLUTION,
@@ -146,7 +146,7 @@ STEPS = (
         "`windows` gives its size.",
         (*CORRELATING, "convolution.crop", "convolution.windows"),
     ),
-    Step(
+    Exercise(
         "average_pooling",
         "Average pooling",
         "avg_pool.AvgPool2d",
@@ -156,7 +156,7 @@ STEPS = (
         "x's maps. Each entry is in one window at most. repeat_interleave enlarges a tensor. What "
         "do the rows and columns get that fill no window?",
     ),
-    Step(
+    Exercise(
         "max_pooling",
         "Max pooling",
         "max_pool.MaxPool2d",
@@ -165,7 +165,7 @@ STEPS = (
         "Only a window's winner touches its output. `winners` has the shape of δ, and holds "
         "places in a flattened map. Where windows overlap, one entry may win several.",
     ),
-    Step(
+    Exercise(
         "subsampling",
         "LeNet's subsampling",
         "subsample.Subsample",
@@ -174,7 +174,7 @@ STEPS = (
         "For dx, start from your average pooling. A map's c and b are shared by every block of "
         "every sample.",
     ),
-    Step(
+    Exercise(
         "sparse_convolution",
         "The sparse convolution of C3",
         "sparse_convolution.SparseConv2d",
@@ -185,7 +185,7 @@ STEPS = (
         "the others row by row.",
         CORRELATING,
     ),
-    Step(
+    Exercise(
         "rbf",
         "The RBF output layer",
         "rbf.RBF",
@@ -194,7 +194,7 @@ STEPS = (
         "x[:, None] - w is (N, centres, features), and δ is (N, centres). A feature touches "
         "every distance of its sample, and a centre touches one distance of every sample.",
     ),
-    Step(
+    Exercise(
         "squared_error",
         "Squared error",
         "losses.squared_error.SquaredError",
@@ -203,7 +203,7 @@ STEPS = (
         "A loss is one number, and so is its δ: multiply by it all the same. The formula is for "
         "one sample, and forward takes the mean over N of them.",
     ),
-    Step(
+    Exercise(
         "perceptron",
         "The perceptron criterion",
         "losses.perceptron.PerceptronLoss",
@@ -211,7 +211,7 @@ STEPS = (
         "squared-error-l2-and-the-perceptron",
         "This is a rectifier of b − y z. Which entries still have a loss?",
     ),
-    Step(
+    Exercise(
         "sigmoid_cross_entropy",
         "The sigmoid's cross-entropy",
         "losses.sigmoid_cross_entropy.SigmoidCrossEntropy",
@@ -219,7 +219,7 @@ STEPS = (
         "cross-entropy",
         "Differentiate the second form of E, and look for a sigmoid in the result.",
     ),
-    Step(
+    Exercise(
         "softmax_cross_entropy",
         "The softmax's cross-entropy",
         "losses.softmax_cross_entropy.SoftmaxCrossEntropy",
@@ -228,7 +228,7 @@ STEPS = (
         "Differentiate the two terms apart. Every z is in the first, and only one in the second.",
         ONE_HOT,
     ),
-    Step(
+    Exercise(
         "rbf_map_loss",
         "LeNet's MAP loss",
         "losses.rbf_map.RBFMAPLoss",
@@ -238,7 +238,7 @@ STEPS = (
         "depends on no y. The loss sees y / T. The label −1 means that rubbish is correct.",
         ONE_HOT,
     ),
-    Step(
+    Exercise(
         "forward_penalty",
         "The forward penalty of a graph",
         "forward_penalty.ForwardPenalty",
@@ -249,7 +249,7 @@ STEPS = (
         "`graph.classes` says which y each state used. You may ignore δ_f, which is 0 here.",
         ("at_sources", "to_sources"),
     ),
-    Step(
+    Exercise(
         "numerical_gradient",
         "A numerical gradient",
         "backprop.numerical",
@@ -258,7 +258,7 @@ STEPS = (
         "Move an entry by h both ways, and divide the change in f by the distance between the two "
         "points. x may have any shape, and must be as it was when you return.",
     ),
-    Step(
+    Exercise(
         "dropout",
         "Dropout",
         "dropout.Dropout",
@@ -267,7 +267,7 @@ STEPS = (
         "Once drawn, the mask is a constant. What is each entry multiplied by? m holds True and "
         "False, and ctx.p is the probability of dropping an entry.",
     ),
-    Step(
+    Exercise(
         "batch_norm",
         "Batch normalisation",
         "batch_norm.BatchNorm",
@@ -279,7 +279,7 @@ STEPS = (
         "columns), and each map's dx sums to 0.",
         ("batch_axes", "count"),
     ),
-    Step(
+    Exercise(
         "two_layers",
         "A network of two layers",
         "backprop.two_layers",
@@ -290,7 +290,7 @@ STEPS = (
         "square. You can check yourself with step 20 and `loss`.",
         ("loss",),
     ),
-    Step(
+    Exercise(
         "skip_connection",
         "A value that is used twice",
         "backprop.skip.Skip",
@@ -299,7 +299,7 @@ STEPS = (
         "A sum hands its δ to both terms. So a reaches y by two routes, and a gradient comes back "
         "along each. Collect the whole of da before you go on to the first layer.",
     ),
-    Step(
+    Exercise(
         "lenet5",
         "LeNet-5's whole backward pass",
         "backprop.lenet5",
@@ -312,7 +312,7 @@ STEPS = (
         ("forward",),
         LAYERS,
     ),
-    Step(
+    Exercise(
         "engine",
         "An engine for any graph",
         "backprop.engine",
@@ -326,12 +326,12 @@ STEPS = (
 )
 
 
-def numbered(numbers: Numbers) -> list[Step]:
+def numbered(numbers: Numbers) -> list[Exercise]:
     """In the course's order. None is the whole course, and "none" no step of it."""
     if numbers is None:
         return list(STEPS)
     text = str(numbers) if isinstance(numbers, str | int) else ",".join(map(str, numbers)) or "none"
-    steps: set[Step] = set()
+    steps: set[Exercise] = set()
     for part in text.split(",") if text != "none" else ():
         ends = re.fullmatch(r" *(\d{1,3})(?: *- *(\d{1,3}))? *", part)
         first, last = (int(ends[1]), int(ends[2] or ends[1])) if ends else (0, 0)
@@ -343,28 +343,28 @@ def numbered(numbers: Numbers) -> list[Step]:
     return [step for step in STEPS if step in steps]
 
 
-def chosen(numbers: Numbers, additions: Additions) -> list[Step | Added]:
+def chosen(numbers: Numbers, additions: Additions) -> list[Exercise | Added]:
     added: dict[str, Added] = {}
     for text in [additions] if isinstance(additions, str) else additions:
         file, name = function_named(text)
         step = Added(file.resolve(), name)
         if added.setdefault(name, step) != step:
             raise LenetError(f"two added Functions are called {name}; rename one")
-    steps: list[Step | Added] = [*numbered(numbers), *added.values()]
+    steps: list[Exercise | Added] = [*numbered(numbers), *added.values()]
     if not steps:
         raise LenetError("no step is chosen; give some steps, or add a Function")
     return steps
 
 
-def with_needs(steps: list[Step | Added]) -> list[Step | Added]:
+def with_needs(steps: list[Exercise | Added]) -> list[Exercise | Added]:
     needs = {number for step in steps for number in step.needs}
     ours = [step for step in STEPS if step in steps or step.number in needs]
     return [*ours, *(step for step in steps if isinstance(step, Added))]
 
 
-def held(target: Path) -> list[Step | Added]:
+def held(target: Path) -> list[Exercise | Added]:
     """The steps in a folder, or the one that a file is. An added one is its own origin."""
-    steps: list[Step | Added] = []
+    steps: list[Exercise | Added] = []
     for file in filter(Path.is_file, sorted(target.glob("*.py")) or [target]):
         steps += [step for step in STEPS if step.file == file.name]
         if file.match("extra_*.py") and b"autograd.Function" in file.read_bytes():
@@ -374,7 +374,7 @@ def held(target: Path) -> list[Step | Added]:
 
 def steps_at(
     target: Path, numbers: Numbers = None, additions: Additions | None = None
-) -> tuple[Path, list[Step | Added]]:
+) -> tuple[Path, list[Exercise | Added]]:
     """The folder, and its steps. With no `numbers`, those are the ones that it holds or that its
     README lists, so that a lost file is missed. `target` may be one step's file."""
     if not (present := held(target)):
