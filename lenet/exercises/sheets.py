@@ -89,6 +89,7 @@ def sheet(step: Exercise | Added, solved: bool) -> str:
     if isinstance(step, Added):
         return _added_sheet(step, solved)
     ours = ast.get_docstring(module(step.module).tree) or ""
+    ours = "\n\n".join(part for part in ours.split("\n\n") if "shortcuts" not in part)
     paragraphs = [
         f"Step {step.number} of {len(STEPS)}. {step.title}.",
         ours if solved else re.split(r"\nbackward  ", ours)[0],  # the rule is for the student

@@ -15,8 +15,9 @@ from lenet.user_code import call
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("lenet.functional", "lenet.backprop")  # which hold the answers
-# An `if` with this comment only saves time or serves a rare case, so a student is spared it.
-ASIDE = re.compile(r"^( +)if .*:  # a (?:shortcut|special case)\b.*\n(?:\1 .*\n)+", re.MULTILINE)
+# An `if` that calls on `shortcuts`, or says that it is a shortcut or a special case, only saves
+# time or serves a rare input. So a student is spared it, and its body.
+ASIDE = re.compile(r"(?m)^( +)if .*(shortcuts\.|# a shortcut|# a special case).*\n(\1 .*\n)+")
 GIVEN = "  # given"  # marks a line of an answer that the blank keeps
 METHODS = frozenset({"example", "forward", "setup_context", "backward"})
 

@@ -50,6 +50,11 @@ def test_a_blank_stands_alone_and_keeps_the_rule_to_itself(step):
     assert step.section in anchors(ROOT / "docs" / "backprop.md")
 
 
+@every_step
+def test_no_sheet_shows_a_shortcut(step):
+    assert "shortcut" not in sheet(step, solved=False) + sheet(step, solved=True)
+
+
 @pytest.mark.parametrize("step", [s for s in STEPS if s.function], ids=lambda step: step.name)
 def test_a_step_is_marked_on_several_calls_that_it_covers(step):
     assert len(EXAMPLES[step.name]) >= 3
