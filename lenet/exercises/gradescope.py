@@ -42,5 +42,6 @@ def autograder(file: str | os.PathLike[str], steps: Numbers = None, add: Additio
             entry = ZipInfo(name)
             entry.external_attr = 0o100755 << 16  # a file that may be run
             archive.writestr(entry, text)
-        for source in sorted(package.rglob("*.py")):
-            archive.write(source, source.relative_to(package.parent))
+        for source in sorted(package.rglob("*")):
+            if source.suffix in (".py", ".json", ".toml"):
+                archive.write(source, source.relative_to(package.parent))
