@@ -1,5 +1,6 @@
 import csv
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -8,7 +9,20 @@ from lenet.experiments import CLAIMS, TABLE, measures, runs
 from lenet.training.recipes import RECIPES
 from lenet.training.run import Run
 
-pytestmark = pytest.mark.usefixtures("no_pictures", "trusted_kernels")
+pytestmark = pytest.mark.usefixtures("no_pictures")
+FEWER_FEATURES = {"Neocognitron": {"planes": 8}, "HMAX": {"prototypes": 40}}
+
+
+@pytest.fixture(autouse=True)
+def quick_starts(monkeypatch):
+    """A run of one step would spend its time on compiling kernels and on whitening features."""
+    start = Run.start
+
+    def quickly(recipe, *arguments, **settings):
+        options = recipe.options | FEWER_FEATURES.get(recipe.model, {})
+        return start(replace(recipe, options=options), *arguments, plain=True, **settings)
+
+    monkeypatch.setattr(Run, "start", quickly)
 
 
 def as_csv(path, samples, names):
@@ -71,6 +85,11 @@ def test_rejection_takes_the_closest_calls_first():
 
 def test_auroc_counts_a_tie_as_half():
     assert measures.auroc(torch.tensor([1.0, 2]), torch.tensor([2.0, 3])) == 3.5 / 4
+
+
+def test_a_share_above_a_quantile_leaves_out_a_tie():
+    low, high = torch.tensor([1.0, 2, 3]), torch.tensor([0.0, 2, 2.5, 9])
+    assert measures.share_above(0.5, low, high) == 2 / 4
 
 
 def test_the_steps_to_a_goal_are_read_where_the_curve_first_crosses_it():
