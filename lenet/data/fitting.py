@@ -24,8 +24,10 @@ from lenet.data.preprocessing import (
     byte_range,
     in_mnist_form,
     in_other_tones,
+    in_other_units,
     prepared,
     stacked,
+    unknown_bytes,
 )
 from lenet.data.retina import as_ink
 from lenet.data.splits import Splits, split, with_classes
@@ -213,21 +215,34 @@ def _match_classes(network: Network, dataset: Dataset, outputs: int) -> Dataset:
 
 
 def _with_values(network: Network, train: Tensor, form: Form, earlier: Network | None) -> Retina:
+    """With the map from the data's values to the network's. Earlier weights keep their meaning."""
     retina, known = network.retina, earlier.retina if earlier else None
-    learnt_characters = earlier and earlier.extent
+    learnt_characters = bool(earlier and earlier.extent)
+    own = retina_of(network) if isinstance(network, Wrapper) else None
+    is_unknown = known and not (own or byte_range(known)) and in_other_units(train, known).any()
+    if known and is_unknown and not (learnt_characters or form.finds_ink):
+        raise unknown_bytes(known)
     if not isinstance(network, Wrapper):
         retina = retina if form.finds_ink else _with_tones(retina, train)
-        # To weights that learnt photographs, each tone must mean what it meant.
-        is_bound = known and not learnt_characters and known.bytes == retina.bytes
-        return replace(retina, levels=known.levels) if known and is_bound else retina
-    if form.finds_ink and known and learnt_characters:
+        return _with_levels_of(known, retina) if known and not learnt_characters else retina
+    if known and learnt_characters and (form.finds_ink or is_unknown):  # paper for paper
+        retina = retina if form.finds_ink else _with_tones(retina, train)
         return replace(retina, background=known.background, ink=known.ink)
     fresh = UNCHANGED if train.is_floating_point() else Retina(background=0, ink=1)
-    known = retina_of(network) or known or fresh
+    known = own or known or fresh
     if form.finds_ink:
-        black, white = map(known.value, byte_range(known))
+        black, white = map(known.value, byte_range(known) or sorted(known.levels))
         return replace(retina, background=black, ink=white)
     return _as_in_torch(retina, train, known)
+
+
+def _with_levels_of(known: Retina, retina: Retina) -> Retina:
+    """To weights that learnt photographs, each tone must mean what it meant."""
+    before, now = byte_range(known), byte_range(retina)
+    if known.bytes and not now:
+        return retina
+    factor = now[1] / before[1] if before and now else 1
+    return replace(retina, levels=(factor * known.levels[0], factor * known.levels[1]))
 
 
 def _with_tones(retina: Retina, train: Tensor) -> Retina:
@@ -245,7 +260,7 @@ def _as_in_torch(retina: Retina, train: Tensor, known: Retina) -> Retina:
     """
     retina, (black, white), full = _with_tones(retina, train), (0.0, 1.0), 1
     if retina.bytes:
-        (black, white), full = byte_range(known), 255
+        (black, white), full = byte_range(known) or (0, 255), 255
     elif known.bytes and not train.is_floating_point():
         white, full = 255, 2 ** int(train.abs().max()).bit_length() - 1 or 1
     elif known.bytes and min(retina.levels) >= 0 and max(retina.levels) <= 1:

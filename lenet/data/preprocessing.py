@@ -21,7 +21,9 @@ from lenet.data.dataset import Dataset, Samples, check_size, digest, room
 from lenet.data.picture_files import open_picture
 from lenet.data.retina import as_ink, centred, from_ink, in_channels, resized
 from lenet.data.splits import ids_of
+from lenet.errors import LenetError
 from lenet.models import Network, Retina
+from lenet.models.wrapper import Wrapper, retina_of
 
 SIDE, SPAN = 28, 20  # of MNIST's pictures, and of the characters in them
 ICON = 32  # pixels along a side; a picture no larger shows one character and no clutter
@@ -80,11 +82,17 @@ def _adapted(given: Tensor, network: Network, are_files: bool) -> tuple[Tensor, 
     if network.extent and not has_size:
         return _redrawn(given, network), [(INK,)] * count
 
-    units = _in_other_units(given, retina)
-    x = given.where(~units[:, None, None, None], _in_units(given, retina)) if units.any() else given
-    tones = torch.zeros(count, dtype=torch.bool)
-    if network.extent and retina.keeps != "size":
-        tones = in_other_tones(x, retina)
+    units, x = in_other_units(given, retina), given
+    follows_tones = bool(network.extent) and retina.keeps != "size"
+    unknown = torch.zeros(count, dtype=torch.bool)
+    if units.any():
+        if (converted := _in_units(given, network)) is not None:
+            x = given.where(~units[:, None, None, None], converted)
+        elif follows_tones and size[0] == 1:  # grey paper and ink get their tones on any scale
+            unknown = units
+        else:
+            raise unknown_bytes(retina)
+    tones = unknown | in_other_tones(x, retina) if follows_tones else unknown
     x, lost = scaled(_bytes(x) if retina.bytes else x, size), tones.clone()
     if tones.any():
         ink, has_paper = plain_ink(given[tones])
@@ -93,9 +101,12 @@ def _adapted(given: Tensor, network: Network, are_files: bool) -> tuple[Tensor, 
         lost |= ~in_mnist_form(as_ink(x, retina)[:, 0])
     if lost.any():
         x = _put(x, lost, _redrawn(given[lost], network))
-    sized = (SIZE,) * (not has_size)
-    kinds = [sized, (UNITS, *sized), (TONES,), (INK,)]
-    return x, [kinds[n] for n in (units * 1).masked_fill(tones, 2).masked_fill(lost, 3).tolist()]
+    sized: Changes = () if has_size else (SIZE,)
+    changes = [sized] * count
+    for which, change in ((units, (UNITS, *sized)), (tones, (TONES,)), (lost, (INK,))):
+        for n in which.nonzero()[:, 0].tolist():
+            changes[n] = change  # each of these includes the ones before it
+    return x, changes
 
 
 def _put(pictures: Tensor, which: Tensor, others: Tensor) -> Tensor:
@@ -124,37 +135,67 @@ def size_of(network: Network) -> Shape:
     return network.retina.size or ((1, SIDE, SIDE) if network.extent else network.retina.shape)
 
 
-def byte_range(retina: Retina) -> tuple[float, float]:
-    """What the bytes 0 and 255 are among the values of the training pictures."""
+def byte_range(retina: Retina) -> tuple[float, float] | None:
+    """What the bytes 0 and 255 are among training values that are bytes, or run from 0 to 1.
+
+    Any other range, such as Normalize leaves, does not show where black and white were.
+    """
+    if retina.bytes:
+        return 0, 255
+    return (0, 1) if min(retina.levels) >= 0 and max(retina.levels) <= 1 else None
+
+
+def _declared_byte_range(network: Network) -> tuple[float, float] | None:
+    """The same from the `retina` of a user's Module, if that says what black and white become."""
+    own, record = retina_of(network) if isinstance(network, Wrapper) else None, network.retina
+    if own is None or (own.background, own.ink) == (Retina.background, Retina.ink):
+        return None
+    black, white = ((value - record.value(0)) / record.gain for value in (own.background, own.ink))
+    return black, white
+
+
+def unknown_bytes(retina: Retina) -> LenetError:
     low, high = sorted(retina.levels)
-    return (0, 255) if retina.bytes else (0, 1) if low >= 0 and high <= 1 else (low, high)
+    return LenetError(
+        f"the weights learnt values from {low:.3g} to {high:.3g}, and how bytes became those is "
+        "unknown; put these pictures through the transform that the training pictures had, "
+        "or train on bytes"
+    )
 
 
-def _in_other_units(pictures: Tensor, retina: Retina) -> Tensor:
+def in_other_units(pictures: Tensor, retina: Retina) -> Tensor:
     """(N,): whether the values cannot be meant as they stand.
 
     For a network that learnt bytes, those are floats from 0 to 1 and whatever no byte can hold. For
-    any other, they are bytes that lie far above all that it has learnt.
+    any other, they are bytes, unless its training values may have been bytes too.
     """
-    beyond = 10 * max(map(abs, byte_range(retina)))
-    if pictures.dtype == torch.uint8 if retina.bytes else beyond >= 255:
+    (low, high), is_bytes = (
+        byte_range(retina) or sorted(retina.levels),
+        pictures.dtype == torch.uint8,
+    )
+    if retina.bytes and is_bytes:
         return torch.zeros(len(pictures), dtype=torch.bool)
     values = pictures.flatten(1)
-    least, most = values.amin(1), values.amax(1)
+    least, most = values.amin(1).double(), values.amax(1).double()
     if retina.bytes:
         return (least <= -0.5) | (most >= 255.5) | ((most <= 1) & (most > 0))
-    far = (least >= 0) & (most.double() > beyond) & (most <= 255)
+    if is_bytes:
+        return (most > 2 * high) | (low < 0 or high > 255)
+    # Bytes may be stored as floats. But where the training values are counts, so may an outlier.
+    far = (least >= 0) & (most > 10 * max(-low, high)) & (most <= 255) & (low < 0 or high <= 1)
     return far.masked_scatter(far, (values[far] % 1 == 0).all(1))
 
 
-def _in_units(pictures: Tensor, retina: Retina) -> Tensor:
-    """Floats run from 0 to 1, as in torch. Nothing says what white is in any other range."""
-    if not retina.bytes:
-        black, white = byte_range(retina)
-        return black + pictures * ((white - black) / 255)
-    low = pictures.amin((1, 2, 3), keepdim=True).clamp(max=0)
-    high = pictures.amax((1, 2, 3), keepdim=True).clamp(min=1)
-    return (pictures - low) * (255 / (high - low))
+def _in_units(pictures: Tensor, network: Network) -> Tensor | None:
+    """On the scale of the training pictures, or None if the way there is unknown."""
+    if network.retina.bytes:  # floats run from 0 to 1, as in torch, or else over their own range
+        low = pictures.amin((1, 2, 3), keepdim=True).clamp(max=0)
+        high = pictures.amax((1, 2, 3), keepdim=True).clamp(min=1)
+        return (pictures - low) * (255 / (high - low))
+    if not (known := byte_range(network.retina) or _declared_byte_range(network)):
+        return None
+    black, white = known
+    return black + pictures * ((white - black) / 255)
 
 
 def in_other_tones(pictures: Tensor, retina: Retina) -> Tensor:

@@ -18,10 +18,10 @@ import lenet
 from lenet import LenetError
 from lenet.data.dataset import Samples
 from lenet.data.measures import compared
-from lenet.data.preprocessing import prepared_one_by_one
+from lenet.data.preprocessing import prepared_one_by_one, prepared_picture
 from lenet.export import metadata
 from lenet.models import LeNet5, Retina
-from lenet.models.wrapper import wrapped
+from lenet.models.wrapper import unwrapped, wrapped
 from lenet.reading.reader import read_samples
 from lenet.training.evaluation import evaluation_set
 from lenet.training.recipes import default
@@ -335,6 +335,63 @@ def test_bytes_and_floats_from_0_to_1_stand_for_each_other(tmp_path, ink, unit):
     network = start(save(tmp_path, forms[unit], ink[1]), linear(), pictures="whole").network
     found = [lenet.read(form[0], network).characters[0].candidates[0][1] for form in forms.values()]
     assert found[0] == pytest.approx(found[1], abs=1e-5)
+
+
+TRANSFORMS = {
+    "standardised": lambda x: (x / 255 - 0.6) / 0.2,
+    "from -1 to 1": lambda x: x / 127.5 - 1,
+    "less the mean": lambda x: x - 150.0,
+    "from 0 to 16": lambda x: x / 16,
+    "sixteen bits": lambda x: x.astype(np.uint16) * 200,
+}
+
+
+def penalty(picture, model):
+    return lenet.read(picture, model).characters[0].candidates[0][1]
+
+
+@pytest.mark.parametrize("make", [linear, lambda: LeNet5(3)])
+@pytest.mark.parametrize("kind", TRANSFORMS)
+def test_bytes_are_not_stretched_over_a_range_of_unknown_origin(tmp_path, ink, kind, make):
+    pictures, transform = KINDS["darkness"](*ink), TRANSFORMS[kind]
+    run = start(save(tmp_path, transform(pictures), ink[1]), make(), pictures="whole")
+    run.network.provenance = run.data.provenance
+    model, files = unwrapped(run.network), save(tmp_path, pictures, ink[1], as_files=True)
+    for use in (
+        lambda: lenet.read(next(files.rglob("*.png")), model),
+        lambda: lenet.evaluate(model, files),
+        lambda: start(files, model),
+    ):
+        with pytest.raises(LenetError, match="how bytes became those is unknown"):
+            use()
+    assert not lenet.read(transform(pictures[0]), model).adapted
+
+
+def test_a_modules_retina_says_what_bytes_become(tmp_path, ink):
+    pictures, transform = KINDS["darkness"](*ink), TRANSFORMS["standardised"]
+    model = start(save(tmp_path, transform(pictures), ink[1]), linear(), pictures="whole").model
+    model.retina = Retina(28, 28)
+    with pytest.raises(LenetError, match="unknown"):
+        lenet.read(pictures[0], model)
+    model.retina = Retina(28, 28, background=transform(0), ink=transform(255))
+    expected = penalty(transform(pictures[0]), model)
+    assert penalty(pictures[0], model) == pytest.approx(expected, abs=1e-4)
+
+
+def test_characters_get_the_training_paper_and_ink_whatever_the_transform(tmp_path, ink):
+    pictures, transform = KINDS["two papers"](*ink)[:TRAIN], TRANSFORMS["standardised"]
+    network = start(list(zip(transform(pictures), ink[1], strict=False)), linear()).network
+    found, changes = prepared_picture(pictures[:1], network)
+    assert np.allclose(found[0], transform(pictures[0]), atol=0.02)
+    assert "tones" in changes[0]
+
+
+def test_weights_that_learnt_floats_from_0_to_1_go_on_with_bytes(tmp_path, ink):
+    pictures = KINDS["darkness"](*ink)
+    first = start(save(tmp_path, pictures / 255, ink[1]), pictures="whole")
+    first.network.provenance, retina = first.data.provenance, first.network.retina
+    again = start(save(tmp_path, pictures // 2, ink[1]), first.model, pictures="whole")
+    assert again.network.retina.value(51) == pytest.approx(retina.value(0.2))
 
 
 class Brightest(nn.Module):
