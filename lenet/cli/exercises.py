@@ -21,6 +21,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from lenet import exercises
+    from lenet.exercises.sheets import route_through
     from lenet.exercises.steps import chosen, with_needs
 
     folder, steps, add = arguments.folder, arguments.steps, arguments.add or ()
@@ -30,12 +31,15 @@ def run(arguments: argparse.Namespace) -> None:
         return train(folder)
     course = with_needs(asked := chosen(steps, add))
     written = len(exercises.write(folder, arguments.solved, steps, add))
-    kept = f", and kept the {len(course) - written} that were there" * (written < len(course))
+    kept = (
+        f", and kept the {len(course) - written} that were there" if written < len(course) else ""
+    )
     print(f"Wrote {written} of {len(course)} steps to {folder}{kept}.")
     if needed := [step.file for step in course if step not in asked]:
         print(f"Among them are {', '.join(needed)}, which a chosen step imports.")
     print(f"Start with {folder / course[0].file}.")
     print(f"To mark them: {command('lenet', 'gradcheck', str(folder))}")
+    print(route_through(course, str(folder)))
     if arguments.gradescope:
         exercises.autograder(arguments.gradescope, steps, add)
         print(f"Upload {arguments.gradescope} to Gradescope as the assignment's autograder.")

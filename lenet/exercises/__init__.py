@@ -1,6 +1,7 @@
 """A course in backpropagation: write each backward pass yourself, have it marked, train with it.
 
-steps.py, examples.py      what each step asks for, and the inputs that it is marked on
+steps.py, steps.toml       what each step asks for
+examples.py                the inputs that it is marked on
 sheets.py, source.py       the files that a student gets, cut from our source or a teacher's
 marks.py, worker.py        marking a folder, in a process of its own
 marking.py                 marking one step: a Function

@@ -73,7 +73,7 @@ def mark_step(step: Exercise | Added, folder: Path) -> Mark:
             if is_blank(error):
                 gap = str(error).partition(" ")[0]  # the function that raised
                 is_later = gap in step.blanks.split()[1:]
-                return Mark(step.file, BLANK, f"{gap} is still to be written" * is_later)
+                return Mark(step.file, BLANK, f"{gap} is still to be written" if is_later else "")
             return Mark(step.file, FAILED, str(error))
     return Mark(step.file, OK)
 

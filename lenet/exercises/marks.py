@@ -142,7 +142,9 @@ def _until_one_ends_the_process(
 def _ended(file: str, stack: str, status: int, seconds: float) -> Mark:
     """`stack` is where the process stood, as `faulthandler` wrote it."""
     line = re.search(rf'({re.escape(file)}|\b\d\d_\w+\.py)", line (\d+)', stack)
-    where = f" at line {line[2]}" + f" of {line[1]}" * (line[1] != file) if line else ""
+    where = f" at line {line[2]}" if line else ""
+    if line and line[1] != file:
+        where += f" of {line[1]}"
     if stack.startswith("Timeout"):
         return Mark(file, FAILED, f"stopped{where} after {seconds:g} s; look for an endless loop")
     return Mark(

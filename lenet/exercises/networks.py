@@ -54,8 +54,9 @@ def _two_layers(theirs: Answer, x: Tensor, y: Tensor, θ: list[Tensor], λ: floa
     def cause(name: str, found: Tensor, right: Tensor) -> str:
         values = {"x": x, "y": y, "θ": θ, "λ": λ, "parameter": parameters[name], "right": right}
         other = next((other for other in names if agrees(found, true[other])), "")
-        swapped = f"it is {other}: return {', '.join(names)}, in this order" * bool(other)
-        return swapped or mistakes.returning(two_layers.backward, name, found, **values)
+        if other:
+            return f"it is {other}: return {', '.join(names)}, in this order"
+        return mistakes.returning(two_layers.backward, name, found, **values)
 
     if not isinstance(returned := gradients(), tuple | list) or len(returned) != len(names):
         raise LenetError(f"backward does not return four gradients; return {', '.join(names)}")
@@ -91,7 +92,7 @@ def _compared(
         if not isinstance(value, Tensor):
             causes[name] = f"it is {_kind(value)}: return a torch tensor"
         else:
-            misshapen = shape_cause(value.shape, right.shape) * (value.shape != right.shape)
+            misshapen = shape_cause(value.shape, right.shape) if value.shape != right.shape else ""
             causes[name] = cause(name, value.double(), right=right) or misshapen
     return Failure(are_wrong(list(causes)), causes, shown) if causes else None
 

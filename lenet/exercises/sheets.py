@@ -10,22 +10,34 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lenet.errors import LenetError
-from lenet.exercises.marks import OK, marks_of
+from lenet.exercises.marks import OK, listed, marks_of
 from lenet.exercises.source import METHODS, Excerpt, Module, module
-from lenet.exercises.steps import STEPS, Added, Additions, Exercise, Numbers, chosen, with_needs
+from lenet.exercises.steps import (
+    ROUTE,
+    STEPS,
+    Added,
+    Additions,
+    Exercise,
+    Numbers,
+    chosen,
+    with_needs,
+)
+from lenet.wording import command
 
 README = """\
 # Backpropagation by hand
 
-Each file holds a forward pass, a hint, and a gap for your code. Fill them in, in order. A layer's
-`backward` receives δ, the gradient of the loss at the layer's output, and returns the gradient at
-each input. Rename δ if your keyboard lacks it; the marks call it `delta`.
+Each file holds a forward pass, a task, a hint, and a gap for your code. A layer's `backward`
+receives δ, the gradient of the loss at the layer's output, and returns the gradient at each input.
+Rename δ if your keyboard lacks it; the marks call it `delta`.
 
     lenet gradcheck .               mark every step
     lenet gradcheck {first:15} mark one
-    lenet train --layers .          train LeNet-5 on your Functions
+    lenet train --layers .          train LeNet-5 on your Functions, and lenet's for blank steps
     lenet explore --layers .        watch them in the browser
-{ending}
+
+{route}
+
 Use torch's forward operations, such as `@`, `sum`, `flip` and `F.conv2d`, or plain loops. A
 backward that calls autograd, one of torch's backward kernels (`conv_transpose2d` and `max_unpool2d`
 among them) or lenet's finished layers earns nothing, and nor does one that estimates the gradient
@@ -38,9 +50,12 @@ The derivations are in lenet's `docs/backprop.md`. The answers to the numbered s
 |---|---|
 {steps}
 """
-ENDING = (
-    "    lenet exercises . --train       at the end: train it with no autograd, on your engine\n"
-)
+RULES = """
+Rules: δ is the gradient of the loss at the output, and each gradient that you return has the shape
+of its input. Work it out with torch's forward operations or loops, not with autograd, a backward
+kernel such as conv_transpose2d, or finite differences. Change neither δ nor a saved tensor in
+place. Tensors may be float32 or float64, and need not be contiguous, so prefer reshape to view.
+forward may run again before backward, so keep nothing outside ctx."""
 
 
 def write(
@@ -56,7 +71,7 @@ def write(
         if solved and path.exists() and path.read_text("utf-8", errors="replace") != text:
             raise LenetError(f"{path} may hold someone's work; write the answers to a new folder")
     rows = "\n".join(f"| `{step.file}` | {step.title} |" for step in course)
-    readme = README.format(first=course[0].file, steps=rows, ending=ENDING * (STEPS[-1] in course))
+    readme = README.format(first=course[0].file, steps=rows, route=route_through(course, "."))
     files = sheets | {folder / "README.md": readme}
     missing = {path: text for path, text in files.items() if not os.path.lexists(path)}
     folder.mkdir(parents=True, exist_ok=True)
@@ -64,6 +79,19 @@ def write(
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     return [path for path in missing if path in sheets]
+
+
+def route_through(course: list[Exercise | Added], folder: str) -> str:
+    """The short route, as far as the course has its steps."""
+    lines = []
+    for numbers, network, words in ROUTE:
+        if any(STEPS[number - 1] not in course for number in numbers):
+            break
+        lines.append(f"  Steps {listed([str(number) for number in numbers])} train {network}:")
+        lines.append(f"      {command('lenet', *words.split(), folder)}")
+    if not lines:
+        return "Take the steps in order."
+    return "\n".join(["The short route, for which the other steps can wait:", *lines])
 
 
 def sheets_of(course: list[Exercise | Added], solved: bool) -> dict[str, str]:
@@ -93,10 +121,14 @@ def sheet(step: Exercise | Added, solved: bool) -> str:
     paragraphs = [
         f"Step {step.number} of {len(STEPS)}. {step.title}.",
         ours if solved else re.split(r"\nbackward  ", ours)[0],  # the rule is for the student
-        textwrap.fill(f"Hint: {step.hint}", 100),
+        _paragraph("Task", step.task),
+        _paragraph("Hint", step.hint),
         f"Derivation: docs/backprop.md#{step.section}",
-        "The answer is lenet's own, so it may handle more than the step asks for." * solved,
     ]
+    if solved:
+        paragraphs.append("The answer is lenet's own, so it may handle more than the task.")
+    elif step.function:
+        paragraphs.append(RULES.lstrip())
     return _file(paragraphs, _excerpt(step, solved))
 
 
@@ -138,9 +170,17 @@ def _added_sheet(step: Added, solved: bool) -> str:
         members = excerpt.mentioned
     _, hint = home.members(step.function).get("hint", (home, ast.Pass()))
     words = " ".join(str(part.value) for part in ast.walk(hint) if isinstance(part, ast.Constant))
-    words = " ".join(words.replace("\\", "\\\\").replace('"""', "'''").split())
+    words = words.replace("\\", "\\\\").replace('"""', "'''")
     task = f"{step.title}. Write its backward pass; it is marked on what `example` gives."
-    return _file([task, textwrap.fill(f"Hint: {words}", 100) * bool(words)], excerpt)
+    return _file([task, _paragraph("Hint", words)], excerpt)
+
+
+def _paragraph(label: str, text: str) -> str:
+    """Wrapped between words, but not inside a shape such as (N, in). "" if there is no text."""
+    whole = re.sub(
+        r"\([^()]{,40}\)", lambda shape: shape[0].replace(" ", "\0"), " ".join(text.split())
+    )
+    return textwrap.fill(f"{label}: {whole}", 100).replace("\0", " ") if whole else ""
 
 
 def _file(paragraphs: list[str], excerpt: Excerpt) -> str:

@@ -38,12 +38,13 @@ class Module:
 
     def imported(self, name: str) -> "Module | None":
         """The module, if its code is to be copied: one of ours, or one of the teacher's."""
-        if self.is_ours or name.startswith(PACKAGES):
-            roots = [ROOT] if name.startswith(PACKAGES) else []
-        else:  # the file's own folder, and those above it as far as its package goes
-            roots = [self.file.parent]
-            while (roots[-1] / "__init__.py").exists():
-                roots.append(roots[-1].parent)
+        if name.startswith(PACKAGES):
+            return module(name) if _file_of(name, ROOT).is_file() else None
+        if self.is_ours:
+            return None
+        roots = [self.file.parent]  # and the folders above it, as far as its package goes
+        while (roots[-1] / "__init__.py").exists():
+            roots.append(roots[-1].parent)
         files = (_file_of(name, root) for root in roots)
         return next((Module(file) for file in files if file.is_file()), None)
 
@@ -144,7 +145,9 @@ class Excerpt:
                 f"{home.file} has no class {name} with a def forward and a def backward; "
                 "write one at its top level"
             )
-        inputs = members["forward"][1].args.args["setup_context" not in members :]  # less ctx
+        inputs = members["forward"][1].args.args
+        if "setup_context" not in members:
+            inputs = inputs[1:]  # the first is ctx
         returned = [f"d{x.arg}" if f"d{x.arg}" in gradients else "None" for x in inputs]
         ending = ", ".join(returned) if gradients else "a gradient or None for each input"
         self.begun.add(name)
@@ -178,7 +181,8 @@ class Excerpt:
     def text(self) -> str:
         lines = [start + ", ".join(sorted(names)) for start, names in self.imports.items()]
         lines.sort(key=lambda line: (line.startswith("from"), line))
-        others, torchs = ([line for line in lines if ("torch" in line) == k] for k in (0, 1))
+        torchs = [line for line in lines if "torch" in line]
+        others = [line for line in lines if line not in torchs]
         parts = ["\n\n".join("\n".join(group) for group in (others, torchs) if group)]
         for is_code, texts in groupby(self.definitions.values(), _is_code):
             parts.append(("\n\n\n" if is_code else "\n").join(texts))

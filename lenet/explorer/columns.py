@@ -94,7 +94,9 @@ def _by_flow(columns: list[Column], calls: list[Call]) -> list[Column]:
             kind = earlier if call.rearranges else f"{earlier}, {kind}"
             columns[depth] = Column(name, kind, [*steps, call], sources)
         else:
-            name = re.sub(r"^\d+$", r"Layer \g<0>", call.path) + f" #{call.use}" * (call.use > 1)
+            name = re.sub(r"^\d+$", r"Layer \g<0>", call.path)
+            if call.use > 1:
+                name += f" #{call.use}"
             depths[call] = len(columns)
             columns.append(Column(name, kind, [call], sources))
     return columns[: depths[last] + 1]

@@ -46,7 +46,7 @@ def test_a_blank_stands_alone_and_keeps_the_rule_to_itself(step):
     )
     docstring = ast.get_docstring(ast.parse(blank))
     assert "\nforward  " in docstring or step.name == "numerical_gradient"
-    assert " ".join(docstring.split()).count(step.hint) == 1
+    assert " ".join(docstring.split()).count(" ".join(step.hint.split())) == 1
     assert step.section in anchors(ROOT / "docs" / "backprop.md")
 
 
@@ -83,6 +83,14 @@ def test_no_work_is_overwritten_and_a_lost_file_comes_back(cli, tmp_path):
     assert (status, f"kept the {len(STEPS) - 1} that were there" in out) == (0, True)
     assert (work.read_text(), (folder / "README.md").read_text()) == ("mine", "my notes")
     assert lost.read_text("utf-8") == sheet(STEPS[1], solved=False)
+
+
+def test_the_short_route_is_named_as_far_as_the_folder_has_its_steps(cli, tmp_path):
+    out = cli("exercises", tmp_path / "all")[1]
+    for text in (out, (tmp_path / "all" / "README.md").read_text("utf-8")):
+        assert re.search("Steps 1, 2 and 16 train .*\n.*--recipe mlp.*\n.*Steps 4, ", text)
+    out = cli("exercises", tmp_path / "some", "--steps", "1-17")[1]
+    assert re.findall("Steps .* train", out) == ["Steps 1, 2 and 16 train"]
 
 
 def test_the_answers_may_be_asked_for_twice(tmp_path):
