@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import struct
 import zipfile
 
 import numpy as np
@@ -65,6 +66,55 @@ MATLAB = {
 def test_matlab(tmp_path, digits, holds, form):
     savemat(tmp_path / "a.mat", MATLAB[form](digits.pictures[:, 0].numpy(), digits.labels.numpy()))
     assert holds(open_dataset((tmp_path / "a.mat").rename(tmp_path / "download")), digits)
+
+
+@pytest.mark.parametrize(("form", "flat"), [("rows", "X'"), ("columns", "data")])
+@pytest.mark.parametrize("version", ["4", "5"])
+def test_flat_pictures_of_matlab_say_how_they_were_read(
+    tmp_path, digits, holds, form, flat, version
+):
+    x, y = digits.pictures[:, 0].numpy(), digits.labels.numpy()
+    savemat(tmp_path / "a.mat", MATLAB[form](x, y * 1.0), format=version)
+    dataset = open_dataset(tmp_path / "a.mat")
+    assert holds(dataset, digits)
+    assert dataset.notes[0].startswith("Read row by row")
+    assert dataset.notes[0].endswith(f"reshape({flat}, 28, 28, [])")
+
+
+def test_the_advised_reshape_gives_the_pictures_of_matlabs_columns(tmp_path, digits, holds):
+    flat = np.stack([picture.ravel("F") for picture in digits.pictures[:, 0].numpy()])
+    savemat(tmp_path / "a.mat", {"X": flat.T.reshape(28, 28, -1, order="F"), "y": digits.labels})
+    dataset = open_dataset(tmp_path / "a.mat")
+    assert (holds(dataset, digits), dataset.notes) == (True, ())
+
+
+def element(kind, content):
+    return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+
+def categorical(name):
+    """As MATLAB saves an object: its flags, three names, and an array that refers to its data."""
+    opaque, numbers = (element(6, struct.pack("<II", kind, 0)) for kind in (17, 13))
+    reference = numbers + element(5, struct.pack("<ii", 1, 1)) + element(1, b"")
+    names = b"".join(element(1, text) for text in (name, b"MCOS", b"categorical"))
+    return element(14, opaque + names + element(14, reference + element(6, bytes(4))))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda content: content + categorical(b"y"),
+        lambda content: content[:124] + b"\0\2IM" + bytes(400),  # version 7.3
+        lambda content: b"# Created by Octave 9.2.0\n# name: y\n# type: scalar\n1\n" * 4,
+    ],
+)
+def test_a_sound_matlab_file_that_cannot_be_read_is_not_damaged(tmp_path, digits, refusal, change):
+    savemat(path := tmp_path / "a.mat", {"X": digits.pictures.numpy()})
+    content = path.read_bytes()
+    path.write_bytes(change(content))
+    assert refusal(path).endswith("save arrays of numbers or text, with -v7")
+    path.write_bytes(content[:5000])
+    assert "truncated or damaged" in refusal(path)
 
 
 def test_arrays_of_no_split_are_not_trained_on(tmp_path, digits, holds):

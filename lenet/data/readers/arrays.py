@@ -11,10 +11,12 @@ import numpy as np
 from lenet.data.dataset import check_size
 from lenet.data.readers.labels import LABEL, as_written, is_one_hot, named
 from lenet.data.readers.part import (
+    BY_ROWS,
     NoSamples,
     Part,
     Request,
     as_pictures,
+    bytes_in,
     each,
     is_picture,
     split_of,
@@ -46,25 +48,45 @@ def labels_in(path: Path, count: int) -> list[str] | None:
     return next(filter(None, map(_labels, _arrays(path).values())), None)
 
 
-def _arrays(path: Path) -> Arrays:
+def _is_matlab(path: Path) -> bool:
+    """MATLAB's version 4 begins with no mark, so any file that is not NumPy's may be one."""
     with path.open("rb") as file:
-        check_size(path, path.stat().st_size)
-        try:
-            if file.peek(6).startswith(b"MATLAB"):
-                from scipy.io import loadmat, whosmat  # SciPy is slow to import
+        start = file.read(6)
+    is_numpy = start.startswith((b"\x93NUMPY", b"PK"))
+    return start == b"MATLAB" or (path.suffix.lower() == ".mat" and not is_numpy)
 
-                check_size(path, sum(np.prod(shape, dtype=float) for _, shape, _ in whosmat(file)))
-                return dict(_fields(loadmat(file, simplify_cells=True)))
+
+def _arrays(path: Path) -> Arrays:
+    check_size(path, bytes_in(path))
+    return _from_matlab(path) if _is_matlab(path) else _from_numpy(path)
+
+
+def _from_numpy(path: Path) -> Arrays:
+    with path.open("rb") as file:
+        try:
             if isinstance(found := np.load(file), np.ndarray):
                 return {"an array": found}
             check_size(path, sum(member.file_size for member in found.zip.infolist()))
             return {n: a for n, a in found.items() if isinstance(a, np.ndarray) and a.ndim}
-        except NotImplementedError:
-            raise LenetError(f"{path} is in MATLAB's format 7.3; save it with -v7") from None
         except ValueError as error:
             if "Object arrays" in str(error):  # loading them could run any code
                 raise LenetError(f"{path} holds Python objects; save numbers and strings") from None
             raise
+
+
+def _from_matlab(path: Path) -> Arrays:
+    """SciPy raises an OSError or zlib's error for a damaged file, and others for what it lacks."""
+    from scipy.io import loadmat, whosmat  # SciPy is slow to import
+
+    with path.open("rb") as file:
+        try:
+            check_size(path, sum(np.prod(shape, dtype=float) for _, shape, _ in whosmat(file)))
+            return dict(_fields(loadmat(file, simplify_cells=True)))
+        except (NotImplementedError, TypeError, ValueError) as error:
+            raise LenetError(
+                f"{path} cannot be read. If it is whole, it has a format such as 7.3, or objects "
+                "such as a categorical or a table; save arrays of numbers or text, with -v7"
+            ) from error
 
 
 def _fields(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
@@ -72,7 +94,9 @@ def _fields(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.
     for name, value in struct.items():
         if isinstance(value, dict):
             yield from _fields(value, f"{prefix}{name}.")
-        elif isinstance(value, np.ndarray) and value.ndim:
+        elif isinstance(value, np.ndarray) and value.dtype.names:
+            raise TypeError(f"{prefix}{name} is an object of one of MATLAB's classes")
+        elif isinstance(value, np.ndarray) and value.ndim and not name.startswith("__"):
             yield prefix + name, value
 
 
@@ -105,6 +129,14 @@ def _part(arrays: Arrays, path: Path, wanted: str | None, is_one_of_several: boo
         as_pictures(stacks[name], origin) if name in stacks else each(arrays[name].flat, origin)
     )
     part = Part(origin, pictures, None, rows=range(1, len(pictures) + 1))
+    if name in stacks and stacks[name].ndim == 2 and _is_matlab(path):
+        flat = f"{name}'" if stacks[name] is arrays[name] else name
+        channels, side, _ = pictures[0].shape
+        shape = f"{side}, {side}" if channels == 1 else f"{side}, {side}, {channels}"
+        part = part.noting(
+            f"{BY_ROWS}: the flat pictures of {origin}. If they are stored column by column, as "
+            f"MATLAB flattens them, save {name} = reshape({flat}, {shape}, [])"
+        )
     if not labels:
         return part
     name = _label_array(

@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from lenet.data.picture_files import narrowed
 from lenet.errors import LenetError
 
 SMALLEST = 4  # pixels along a side
+BY_ROWS = "Read row by row"  # begins the note on flat pictures that may be stored by columns
 
 SPLITS = {
     "train": r"train(ing)?|(?<=\.)tra$",
@@ -99,6 +101,12 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
     """Unpacked if it is gzipped. Browsers unpack a download and keep its name."""
     with path.open("rb") as file, gzip.open(file) as unpacked:
         yield unpacked if file.peek(2)[:2] == b"\x1f\x8b" else file  # type: ignore[misc]
+
+
+def bytes_in(path: Path) -> int:
+    """The size of a file, which may be in an archive."""
+    with path.open("rb") as file:
+        return file.seek(0, os.SEEK_END)
 
 
 def is_picture(count: int) -> bool:

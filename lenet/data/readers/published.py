@@ -1,5 +1,6 @@
 """The published data sets: the names of their classes, and the forms that only they have."""
 
+import bz2
 import hashlib
 import pickle
 import re
@@ -13,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lenet.data.readers.labels import as_written, class_names
-from lenet.data.readers.part import Part, Request
+from lenet.data.readers.part import BY_ROWS, Part, Request
 from lenet.errors import LenetError
 
 CLOTHES = (
@@ -83,7 +84,9 @@ def recognised(parts: list[Part]) -> list[Part]:
 
 def _as_published(part: Part, known: Published) -> Part:
     if known.transposed:
-        part = replace(part, pictures=np.asarray(part.pictures).swapaxes(2, 3).copy())
+        upright = np.asarray(part.pictures).swapaxes(2, 3).copy()
+        notes = tuple(note for note in part.notes if not note.startswith(BY_ROWS))
+        part = replace(part, pictures=upright, notes=notes)
     if part.labels is None:
         return part
     names = dict(zip(map(str, known.labels), known.classes, strict=True))
@@ -102,14 +105,14 @@ def read(path: Path, request: Request) -> list[Part]:
 
 
 def _usps(path: Path) -> list[Part]:
-    """One of the two compressed text files that torchvision keeps."""
-    from torchvision.datasets import USPS  # takes a second to import
-
-    split = "train" if path.name == "usps.bz2" else "test"
-    usps = USPS(path.parent, train=split == "train")
-    if not len(usps):
+    """In LIBSVM's text: a label from 1 to 10, and then column:value for values from -1 to 1."""
+    rows = [line.split() for line in bz2.decompress(path.read_bytes()).decode().splitlines()]
+    if not rows:
         raise LenetError(f"{path} holds no samples; get a new copy")
-    return [Part(str(path), usps.data[:, None], as_written(usps.targets), split, tuple(digits))]
+    values = np.array([[cell.split(":")[-1] for cell in row] for row in rows], np.float32)
+    pictures = ((values[:, 1:] + 1) / 2 * 255).astype(np.uint8).reshape(len(rows), 1, 16, 16)
+    split = "train" if path.name == "usps.bz2" else "test"
+    return [Part(str(path), pictures, as_written(values[:, 0] - 1), split, tuple(digits))]
 
 
 def _cifar(path: Path) -> list[Part]:
@@ -139,7 +142,7 @@ def _batches(path: Path, names: list[str]) -> Iterator[tuple[str, bytes]]:
             with path.with_name(name).open("rb") as file:
                 yield name, file.read(LARGEST_BATCH)
         return
-    with tarfile.open(path) as archive:
+    with path.open("rb") as file, tarfile.open(fileobj=file) as archive:
         for member in archive:
             if (name := Path(member.name).name) in names and member.isfile():
                 yield name, archive.extractfile(member).read(LARGEST_BATCH)  # type: ignore[union-attr]
