@@ -40,14 +40,16 @@ class Page(NamedTuple):
 def files_in(folder: Path) -> list[Path]:
     """At any depth, in order, without hidden files and the folders of runs. A file has none."""
     files, visited = [], set()
-    for parent, subfolders, names in os.walk(folder, followlinks=True):
+    # A folder in an archive is no Path, and walks itself.
+    walk = os.walk(folder, followlinks=True) if isinstance(folder, Path) else folder.walk()
+    for parent, subfolders, names in walk:
         real = os.path.realpath(parent)
         if real in visited or any(name.startswith("events.out.tfevents") for name in names):
             subfolders.clear()
             continue
         visited.add(real)
         subfolders[:] = sorted(n for n in subfolders if not n.startswith((".", "__MACOSX")))
-        files += [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
+        files += [type(folder)(parent, name) for name in sorted(names) if not name.startswith(".")]
     return files
 
 

@@ -2,12 +2,15 @@
 
 import re
 import shutil
-import tempfile
 import unicodedata
 import zipfile
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from PIL import Image
+from pyarrow import parquet
+from scipy.io import savemat
 
 from lenet.data.sources import open_dataset
 
@@ -107,21 +110,14 @@ def test_a_list_that_contradicts_the_folders(tmp_path, digits, write_pictures, h
     assert open_dataset(tmp_path, label_column="pen").classes == ("a", "b")
 
 
-@pytest.fixture
-def scratch(tmp_path, monkeypatch):
-    (folder := tmp_path / "scratch").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    return folder
-
-
-def test_kaggles_archive(tmp_path, digits, write_csv, holds, scratch):
+def test_kaggles_archive(tmp_path, digits, write_csv, holds):
     write_csv(tmp_path / "in/train.csv", digits)
     np.savetxt(tmp_path / "in/test.csv", digits.pictures[:5].flatten(1), "%d", ",")
     path = shutil.make_archive(tmp_path / "kaggle", "zip", tmp_path / "in")
     dataset = open_dataset(path)
     assert holds(dataset, digits)
     assert dataset.notes == (f"Left out, as it has no labels: {tmp_path / 'kaggle.zip/test.csv'}",)
-    assert (dataset.source, list(scratch.iterdir())) == (path, [])
+    assert dataset.source == path
 
 
 def test_an_archive_may_have_utf_8_names_without_saying_so(tmp_path, digits, write_pictures):
@@ -132,6 +128,48 @@ def test_an_archive_may_have_utf_8_names_without_saying_so(tmp_path, digits, wri
     assert open_dataset(path).classes[0] == "é0"
 
 
+def test_names_in_an_old_code_page_get_a_note(tmp_path, digits, write_pictures):
+    write_pictures(tmp_path / "in", digits[:20], "XX{label}/{number}.png")
+    shutil.make_archive(tmp_path / "a", "zip", tmp_path / "in")
+    content = (path := tmp_path / "a.zip").read_bytes()
+    assert open_dataset(path).notes == ()
+    japanese = "表".encode("shift-jis")  # ends in a backslash
+    path.write_bytes(re.sub(rb"XX(?=\d/)", lambda _: japanese, content))
+    dataset = open_dataset(path)
+    assert (dataset.classes[0], "old code page" in dataset.notes[0]) == ("ò\\0", True)
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_an_archive_keeps_names_that_no_disk_may(tmp_path, digits, is_listed):
+    folders = ["A", "a", "x" * 300]
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for n, picture in enumerate(digits.pictures[:6, 0].numpy()):
+            with archive.open(f"{folders[n % 3]}/{n // 3}.png", "w") as file:
+                Image.fromarray(picture).save(file, "PNG")
+        if is_listed:
+            rows = [f"{folders[n % 3]}/{n // 3}.png,{folders[n % 3]}" for n in range(6)]
+            archive.writestr("labels.csv", "\n".join(["file,label", *rows]))
+    dataset = open_dataset(tmp_path / "a.zip")
+    assert dataset.classes == tuple(folders)
+    for samples in (dataset.train, dataset.test):
+        for picture, label in zip(samples.pictures, samples.labels, strict=True):
+            assert any(map(picture.equal, digits.pictures[label:6:3]))
+
+
+def test_an_archive_may_hold_any_format(tmp_path, digits, holds, write_pair):
+    x, y = digits.pictures[:, 0].numpy(), digits.labels.numpy()
+    for name in ("npy", "npz", "mat", "parquet"):
+        (tmp_path / name).mkdir()
+    write_pair(tmp_path / "idx/raw", "train", x, y, suffix=".gz")
+    np.save(tmp_path / "npy/x.npy", x)
+    np.save(tmp_path / "npy/y.npy", y)
+    np.savez(tmp_path / "npz/a.npz", x=x, y=y)
+    savemat(tmp_path / "mat/a.mat", {"x": x, "y": y})
+    parquet.write_table(pa.table({"x": x.tolist(), "y": y}), tmp_path / "parquet/a.parquet")
+    for folder in list(tmp_path.iterdir()):
+        assert holds(open_dataset(shutil.make_archive(folder, "zip", folder)), digits)
+
+
 def test_an_archive_within_an_archive(tmp_path, digits, write_pictures, holds):
     names = write_pictures(tmp_path / "pictures", digits, "{number}.png")
     write_list(tmp_path / "in/labels.csv", names, digits)
@@ -140,9 +178,9 @@ def test_an_archive_within_an_archive(tmp_path, digits, write_pictures, holds):
     assert holds(open_dataset(path), digits)
 
 
-def test_an_archive_stays_within_its_temporary_folder(tmp_path, scratch, refusal):
+def test_nothing_of_an_archive_is_written(tmp_path, refusal):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         for name in ("../../../x.txt", "..\\..\\..\\y.txt", str(tmp_path / "z.txt")):
             archive.writestr(name, "text")
     assert f"{tmp_path / 'a.zip'} holds no" in refusal(tmp_path / "a.zip")
-    assert sorted(path.name for path in tmp_path.rglob("*")) == ["a.zip", "scratch"]
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["a.zip"]

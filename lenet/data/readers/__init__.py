@@ -2,6 +2,7 @@
 
 assembly                  the parts that the readers find → one Dataset
 layout                    which files of a folder or an archive make up a data set
+archive                   a .zip as a folder in memory
 formats                   which reader a file needs, and which file has its labels
 text, workbook, parquet   tables; `table` decodes them, by the `columns` and the `listed` files
 arrays, idx               NumPy's, MATLAB's and MNIST's files

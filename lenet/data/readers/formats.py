@@ -19,7 +19,7 @@ FORMATS = {
     "arrays": (rb"\x93NUMPY|MATLAB \d", r".*\.(np[yz]|mat)"),
     "parquet": (rb"PAR1", r".*\.parquet"),
     "workbook": (None, r".*\.xls[xm]"),
-    "archive": (rb"PK\x03\x04", r".*\.zip"),  # which `layout` unpacks
+    "archive": (rb"PK\x03\x04", r".*\.zip"),  # which `layout` reads as a folder
     "text": (ROW_OF_NUMBERS, r".*\.(csv|tsv|txt)(\.gz)?"),
     "published": (None, r"usps(\.t)?\.bz2|cifar-10-python\.tar\.gz|batches\.meta"),
 }
@@ -43,10 +43,11 @@ def format_of(path: Path) -> str | None:
     by_name = (f for f, (_, names) in FORMATS.items() if re.fullmatch(names, name))
     found = next(by_content, None)
     if found == "archive":
-        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-            if "xl/workbook.xml" in archive.namelist():
+        with suppress(zipfile.BadZipFile), path.open("rb") as file:
+            names = zipfile.ZipFile(file).namelist()
+            if "xl/workbook.xml" in names:
                 return "workbook"
-            return "arrays" if all(n.endswith(".npy") for n in archive.namelist()) else "archive"
+            return "arrays" if all(n.endswith(".npy") for n in names) else "archive"
     is_picture = found == "text" and re.match(rb"P[1-6]\s", start)  # a PGM may be all numbers
     return next(by_name, None) if is_picture or not found else found
 
@@ -101,7 +102,8 @@ def relatives(path: Path) -> list[Path]:
     """The files of its family and its format, with itself. Of copies, a .gz comes first."""
     family, kind = family_of(path), format_of(path)
     folders = [family[0], *(f for f in family[0].iterdir() if INNER.fullmatch(f.name.lower()))]
-    near = [file for folder in folders for file in folder.glob("[!.]*") if file.is_file()]
+    near = [file for folder in folders if not folder.is_file() for file in folder.iterdir()]
+    near = [file for file in near if file.is_file() and not file.name.startswith(".")]
     found = {path, *(f for f in near if family_of(f) == family and format_of(f) == kind)}
     return sorted(found, key=lambda file: (file.suffix != ".gz", file))
 

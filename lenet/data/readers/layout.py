@@ -1,17 +1,14 @@
 """Which files of a folder or an archive make up a data set, and which split each belongs to."""
 
 import re
-import tempfile
-import zipfile
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from lenet.data.dataset import check_size
 from lenet.data.picture_files import SUFFIXES, files_in
+from lenet.data.readers.archive import Packed, as_folder
 from lenet.data.readers.folders import LEVELS, read_class_folders
-from lenet.data.readers.formats import blaming, family_of, format_of, read_file, relatives
+from lenet.data.readers.formats import family_of, format_of, read_file, relatives
 from lenet.data.readers.part import NoSamples, Part, Request, some, split_of
 from lenet.errors import LenetError
 
@@ -20,7 +17,6 @@ LITTER = re.compile(
 )
 SHARD = re.compile(r"\d+-of-(\d+)(-\w+)?|^(part[-_.]?)?\d+(-[-\w]+)?(?=\.)")
 MOST_ALIKE = 10  # more files than that with one suffix are notes on single pictures, or the like
-METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # others can outgrow their stated size
 
 
 def read_path(path: Path, request: Request) -> list[Part]:
@@ -150,48 +146,13 @@ def _nothing(folder: Path, pictures: list[Path]) -> LenetError:
 
 
 def _read_archive(path: Path, request: Request) -> list[Part]:
-    """A .zip is unpacked into a temporary folder. Its pictures are then held in memory, encoded."""
-    with tempfile.TemporaryDirectory(prefix="lenet-") as scratch:
-        folder = Path(scratch).resolve() / path.name  # the name may tell a published set
-
-        def shown(text: object) -> str:
-            return str(text).replace(str(folder), str(path))
-
-        try:
-            size = _unpack(path, folder, 0)
-            for inner in sorted(folder.rglob("[!.]*.zip")):  # Kaggle packs archives into one more
-                if inner.is_file():
-                    size = _unpack(inner, inner.with_suffix(""), size)
-                    inner.unlink()
-            if deeper := [f for f in folder.rglob("[!.]*.zip") if f.is_file()]:
-                raise LenetError(f"{deeper[0]} is packed three times over; unpack the archive")
-            parts = read_folder(folder, request)
-        except LenetError as error:
-            raise type(error)(shown(error)) from error.__cause__
+    """Its pictures stay in memory, encoded."""
+    if isinstance(path, Packed):
+        raise LenetError(f"{path} is an archive within an archive; unpack the outer one")
+    with as_folder(path) as (folder, notes):
+        parts = read_folder(folder, request)
         for part in parts:
             for n, picture in enumerate(part.pictures if isinstance(part.pictures, list) else ()):
-                file = picture.content
-                content = file.read_bytes() if isinstance(file, Path) else file
-                part.pictures[n] = picture._replace(name=shown(picture.name), content=content)
-    return [
-        replace(part, origin=shown(part.origin), notes=tuple(map(shown, part.notes)), files=())
-        for part in parts
-    ]
-
-
-def _unpack(path: Path, folder: Path, size: int) -> int:
-    """Adds to `size`. zipfile makes no links, and keeps a name such as ../x within the folder."""
-    with blaming(path), zipfile.ZipFile(path) as archive:
-        members = archive.infolist()
-        size += sum(member.file_size for member in members)
-        check_size(path, size, len(members))
-        if any(m.flag_bits & 1 or m.compress_type not in METHODS for m in members):
-            raise LenetError(f"{path} has a password or an unusual compression; unpack it")
-        folder.mkdir(exist_ok=True)
-        for member in members:
-            if not member.flag_bits & 0x800:  # zip and macOS write UTF-8 without saying so
-                with suppress(UnicodeError):
-                    member.filename = member.filename.encode("cp437").decode()
-            member.filename = member.filename.replace("\\", "/")  # as Windows may write them
-            archive.extract(member, folder)
-    return size
+                if isinstance(picture.content, Packed):
+                    part.pictures[n] = picture._replace(content=picture.content.read_bytes())
+    return [replace(part.noting(*notes), files=()) for part in parts]

@@ -1,8 +1,8 @@
 """Picture files that a table names."""
 
-import os
 import unicodedata
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path, PurePath
@@ -81,8 +81,9 @@ class Listing:
     def _find(self, cell: str) -> list[Path]:
         """The best matches: in the folders that the cell gives, then in the table's split."""
         name = PurePath(cell.replace("\\", "/"))
-        if name.suffix.lower() in SUFFIXES and os.path.isfile(path := self.table.parent / name):  # noqa: PTH113
-            return [path]
+        with suppress(OSError):  # a cell may be longer than any name
+            if name.suffix.lower() in SUFFIXES and (path := self.table.parent / name).is_file():
+                return [path]
 
         def fit(path: Path) -> tuple[int, bool]:
             pairs = zip(path.parent.parts[::-1], name.parent.parts[::-1], strict=False)

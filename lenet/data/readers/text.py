@@ -15,7 +15,7 @@ from lenet.data.dataset import check_size, room
 from lenet.data.readers.columns import plain
 from lenet.data.readers.labels import LABEL
 from lenet.data.readers.listed import Listing
-from lenet.data.readers.part import SMALLEST, NoSamples, Part, Request, bad_row, opened
+from lenet.data.readers.part import SMALLEST, NoSamples, Part, Request, bad_row, bytes_in, opened
 from lenet.data.readers.table import Block, Cells, is_packed, number, read_table
 
 HEAD = 30  # rows within which the table must begin
@@ -23,14 +23,14 @@ BLOCK = 1 << 23  # characters parsed at a time, and the most that a row may have
 MOST_COLUMNS = 300_000  # 512x512 in grey, or 256x256 in colour
 APART = "\x1f"  # ASCII's own separator, which no cell contains
 
-Row = tuple[int, str]  # its number, as a spreadsheet shows it, and its cells with APART between
+Record = tuple[int, str]  # its number, as a spreadsheet shows it, and its cells with APART between
 
 
 def read(path: Path, request: Request) -> list[Part]:
     return read_rows(_rows(path, " "), str(path), Listing(path, request))
 
 
-def read_rows(rows: Iterable[Row], origin: str, listing: Listing) -> list[Part]:
+def read_rows(rows: Iterable[Record], origin: str, listing: Listing) -> list[Part]:
     rows = _filled(rows)
     head = list(islice(rows, HEAD))
     start, names, header = _beginning(iter(head), origin, listing)
@@ -48,7 +48,7 @@ def labels_in(path: Path, count: int) -> list[str] | None:
     return [row[-1] if len(row) == len(rows[0]) else "" for row in rows[has_header:]]
 
 
-def _rows(path: Path, otherwise: str) -> Iterator[Row]:
+def _rows(path: Path, otherwise: str) -> Iterator[Record]:
     """`otherwise` is the separator of a file that shows none."""
     csv.field_size_limit(max(BLOCK, csv.field_size_limit()))
     head = list(islice(lines := _lines(path), HEAD))
@@ -74,7 +74,7 @@ def _lines(path: Path) -> Iterator[str]:
                     raise bad_row(path, row, f"it has over {BLOCK // 10**6},000,000 characters")
                 if (done := done + len(text)) > checked + BLOCK // 8:
                     # The whole size is estimated from the part read, at two characters for a pixel.
-                    share = getattr(raw, "fileobj", raw).tell() / path.stat().st_size
+                    share = getattr(raw, "fileobj", raw).tell() / bytes_in(path)
                     check_size(path, done / share, row, 2 * room())
                     checked = done
                 yield text
@@ -91,7 +91,7 @@ def _separator(head: str) -> str | None:
     return max(marks, key=lambda m: head.count(m) * (0.4 if m == "," else 1), default=None)
 
 
-def _filled(rows: Iterable[Row]) -> Iterator[Row]:
+def _filled(rows: Iterable[Record]) -> Iterator[Record]:
     """Without empty rows, or the empty cells that spreadsheets leave at the end of one."""
     return ((row, text) for row, whole in rows if (text := whole.rstrip()))  # APART is white space
 
@@ -100,7 +100,7 @@ def _cells(text: str) -> list[str]:
     return [cell.strip() for cell in text.split(APART)]
 
 
-def _beginning(rows: Iterator[Row], origin: str, listing: Listing) -> tuple[int, list[str], str]:
+def _beginning(rows: Iterator[Record], origin: str, listing: Listing) -> tuple[int, list[str], str]:
     """The first row of samples, the columns' names, and the text of the header.
 
     Titles may stand above the table. Without a header, the names are empty.
@@ -134,7 +134,7 @@ def _is_header(cells: Sequence[str]) -> bool:
     return words > len(cells) / 2 or sum(b - a != 1 for a, b in pairwise(values)) <= 3
 
 
-def _blocks(rows: Iterator[Row], width: int, origin: str) -> Iterator[Block]:
+def _blocks(rows: Iterator[Record], width: int, origin: str) -> Iterator[Block]:
     """As text, so that 007 stays 007 and a bad cell can be named. Short rows are filled up."""
     while True:
         numbers, texts, size = [], [], 0

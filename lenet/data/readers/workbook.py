@@ -14,7 +14,7 @@ from tqdm import tqdm
 from lenet.data.dataset import check_size
 from lenet.data.readers.listed import Listing
 from lenet.data.readers.part import NoSamples, Part, Request, split_of
-from lenet.data.readers.text import APART, Row, read_rows
+from lenet.data.readers.text import APART, Record, read_rows
 from lenet.errors import LenetError
 
 LAST_ROW = 1 << 20  # Excel's own limit
@@ -42,7 +42,7 @@ def read(path: Path, request: Request) -> list[Part]:
     return [part.noting(*notes) for part in parts]
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def _rows(sheet: Any) -> Iterator[Record]:
     sheet.reset_dimensions()  # some programs record the wrong size
     found = islice(sheet.iter_rows(values_only=True), LAST_ROW)
     for row, values in enumerate(tqdm(found, "Reading", leave=False, disable=None, delay=1), 1):
