@@ -8,6 +8,7 @@ print in fonts that the synthesis lacks.
 
 import argparse
 
+import lenet
 from lenet.models import LineReader, checkpoint
 
 # Synthetic lines have more faint dashes than real ones, where such a mark is mostly a pale rule,
@@ -17,7 +18,7 @@ CONFIDENCE = 0.63
 
 
 def bundle(run: str) -> None:
-    network, folder = checkpoint.load(run), checkpoint.BUNDLED
+    network, folder = lenet.load(run), checkpoint.BUNDLED
     if isinstance(network, LineReader):
         for name, penalty in PRIORS.items():
             network.get_parameter("output.0.bias").data[network.classes.index(name)] += penalty

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from lenet.errors import LenetError
     from lenet.export import export_onnx, exported_program
     from lenet.kernels import accelerate, explain
-    from lenet.models.checkpoint import load
+    from lenet.opening import load
     from lenet.reading import read
     from lenet.training.api import train
     from lenet.training.evaluation import evaluate
@@ -53,7 +53,7 @@ _HOMES = {
     "export_onnx": "export",
     "exported_program": "export",
     "gradcheck": "checking",
-    "load": "models.checkpoint",
+    "load": "opening",
     "open_dataset": "data.sources",
     "present": "data.retina",
     "read": "reading",

@@ -17,16 +17,17 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lenet.models import checkpoint
+    from lenet import opening
     from lenet.training.evaluation import bundled_for, evaluation_set
     from lenet.training.rehearsal import warn_of_chance
     from lenet.training.tasks import task_of
     from lenet.training.team import choose_device
 
     weights = arguments.run or bundled_for(arguments.data, arguments.label_column)
-    network, training = checkpoint.read(weights, arguments.model)
+    data, column = arguments.data, arguments.label_column
+    network, training = opening.read(weights, arguments.model, data, column, download=data is None)
     network.to(choose_device(arguments.device))
-    test = evaluation_set(network, arguments.data, arguments.label_column)
+    test = evaluation_set(network, data, column)
     if training and not training["stopped"]:
         done, planned = len(training["history"]), training["recipe"]["epochs"] * len(network.nets())
         if done < planned:

@@ -14,10 +14,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from lenet import opening
     from lenet.export import export_onnx, shapes
-    from lenet.models import checkpoint
 
-    model, _ = checkpoint.read(arguments.run, arguments.model)
+    model, _ = opening.read(arguments.run, arguments.model)
     difference = export_onnx(model, arguments.onnx)
     (inputs, scores), winner = shapes(model), "smallest" if model.smallest_wins else "largest"
     print(

@@ -48,8 +48,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from lenet import opening
     from lenet.data.picture_files import pictures_in
-    from lenet.models import checkpoint
     from lenet.reading.grammar import Grammar
 
     tables = [path for path in arguments.files if _has_rows(path)]
@@ -63,7 +63,8 @@ def run(arguments: argparse.Namespace) -> int:
         Grammar(arguments.pattern)  # a bad one is refused once, and not for every file
     model, failed = None, False
     if arguments.run or arguments.model:
-        model = checkpoint.read(arguments.run, arguments.model)[0]
+        table = tables[0] if tables else None
+        model, _ = opening.read(arguments.run, arguments.model, table, arguments.label_column)
     if arguments.show:
         arguments.show.mkdir(parents=True, exist_ok=True)
     taken: set[Path] = set()
@@ -114,11 +115,8 @@ def _picture(
 
 def _table(path: Path, model: Network | None, arguments: argparse.Namespace) -> None:
     from lenet.reading.tables import read_table
-    from lenet.training.earlier import unmatched
 
     parts = read_table(path, arguments.label_column, model, arguments.single, arguments.pattern)
-    if doubt := model is not None and unmatched(model):
-        print(f"{printable(doubt)}, so its answers may differ from those it gave", file=sys.stderr)
     splits = list(dict.fromkeys(part.split for part in parts))
     if arguments.kaggle and len(splits) > 1 and "test" not in splits:
         raise LenetError(f"{path} has several splits, and none is for testing; give only one")

@@ -11,11 +11,10 @@ from torch import Tensor
 from lenet.data.dataset import Samples
 from lenet.data.preprocessing import (
     SIDE,
-    border,
     ink_of,
     scaled,
 )
-from lenet.data.retina import in_channels
+from lenet.data.retina import border, in_channels
 from lenet.data.splits import place_in_class, shuffled
 
 COMPARED, PER_CLASS = 300, 10  # pictures that are prepared both ways, and the fewest of a class

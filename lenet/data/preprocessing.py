@@ -19,7 +19,7 @@ from tqdm import tqdm
 
 from lenet.data.dataset import Dataset, Samples, check_size, digest, room
 from lenet.data.picture_files import open_picture
-from lenet.data.retina import as_ink, centred, from_ink, in_channels, resized
+from lenet.data.retina import as_ink, border, centred, from_ink, in_channels, resized, without_paper
 from lenet.data.splits import ids_of
 from lenet.errors import LenetError
 from lenet.models import Network, Retina
@@ -77,7 +77,7 @@ def _adapted(given: Tensor, network: Network, are_files: bool) -> tuple[Tensor, 
     retina, size, count = network.retina, size_of(network), len(given)
     has_size = given.shape[2:] == size[1:]
     if network.extent and retina.keeps == "nothing":
-        always = bool(network.provenance and network.provenance["format1"])  # as it was trained
+        always = bool(network.provenance and network.provenance.get("always_finds_ink"))
         return torch.stack([ink_of(v, always=always)[None] for v in given.numpy()]), [()] * count
     if network.extent and not has_size:
         return _redrawn(given, network), [(INK,)] * count
@@ -92,6 +92,7 @@ def _adapted(given: Tensor, network: Network, are_files: bool) -> tuple[Tensor, 
             unknown = units
         else:
             raise unknown_bytes(retina)
+    x = without_paper(x, retina)
     tones = unknown | in_other_tones(x, retina) if follows_tones else unknown
     x, lost = scaled(_bytes(x) if retina.bytes else x, size), tones.clone()
     if tones.any():
@@ -210,12 +211,6 @@ def in_other_tones(pictures: Tensor, retina: Retina) -> Tensor:
         strong[strong.clone()] = (grey[strong].float() - paper).abs().mean((1, 2)) > contrast
         found.append(off_paper | strong | ((span > 0) & (span.float() < FAINT * contrast)))
     return torch.cat(found)
-
-
-def border(pictures: Tensor) -> Tensor:
-    """(..., rows, columns) → (..., the pixels round the edge)"""
-    sides = pictures[..., 0, :], pictures[..., -1, :], pictures[..., 0], pictures[..., -1]
-    return torch.cat(sides, -1)
 
 
 def in_mnist_form(pictures: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ def present(pictures: Tensor, retina: Retina) -> Tensor:
 
     Grey pictures may lack the axis of channels.
     """
-    x = centred(boxed(pictures, retina), retina.shape[1:], retina.padding)
+    x = centred(boxed(without_paper(pictures, retina), retina), retina.shape[1:], retina.padding)
     return brighten(x, retina).float()
 
 
@@ -79,6 +79,24 @@ def from_ink(pictures: Tensor, retina: Retina) -> Tensor:
     paper, ink = retina.levels
     values = paper + pictures * ((ink - paper) / 255)
     return values.round().clamp(0, 255).byte() if retina.bytes else values
+
+
+def border(pictures: Tensor) -> Tensor:
+    """(..., rows, columns) → (..., the pixels round the edge)"""
+    sides = pictures[..., 0, :], pictures[..., -1, :], pictures[..., 0], pictures[..., -1]
+    return torch.cat(sides, -1)
+
+
+def without_paper(pictures: Tensor, retina: Retina) -> Tensor:
+    """Dark ink on paper of any tone → light ink on black, if the retina asks for that."""
+    if retina.faintest_ink is None:
+        return pictures
+    grey, each = as_ink(pictures, retina).float(), (-2, -1)
+    paper = border(grey).median(-1).values[..., None, None]
+    ink = (paper - grey).clamp(min=0)
+    ink = 255 * ink / ink.amax(each, keepdim=True).clamp(min=retina.faintest_ink)
+    is_on_black = paper <= (grey.amax(each, keepdim=True) / 2).clamp(min=1)
+    return pictures.where(is_on_black, from_ink(ink.round(), retina))
 
 
 def visible(pictures: Tensor) -> Tensor:

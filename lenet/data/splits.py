@@ -102,16 +102,6 @@ def split_lines(dataset: Dataset, limit: int, share: float) -> Splits:
     return Splits(dataset.train[held : held + limit], validation, dataset.test)
 
 
-def split_as_format_1(dataset: Dataset, limit: int | None, share: float) -> Splits:
-    """Those runs drew their validation samples from all the classes together."""
-    samples, count = dataset.train, round(share * len(dataset.train))
-    if limit is None or limit >= len(samples):
-        held = shuffled(len(samples)) < count
-        return Splits(samples[~held], samples[held], dataset.test)
-    border = len(samples) - count
-    return Splits(samples[: min(limit, border)], samples[border:], dataset.test)
-
-
 def place_in_class(labels: Tensor) -> Tensor:
     """How many earlier samples have the same label."""
     sizes, by_class = labels.bincount(), labels.argsort(stable=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from lenet import opening
 from lenet.errors import LenetError
 from lenet.models import BoostedLeNet4, Network, Swept, checkpoint
 from lenet.models.objective import Objective
@@ -28,7 +29,7 @@ def open_subject(
     model: str | None = None,
     label_column: str | None = None,
 ) -> Subject:
-    network, _ = checkpoint.read(run, model)
+    network, _ = opening.read(run, model, data, label_column)
     if isinstance(network, Swept):
         raise LenetError(
             f"{run} holds a {name_of(network)}, which reads whole lines, and the page shows one "

@@ -57,15 +57,12 @@ def build(blueprint: Blueprint) -> Module:
     if blueprint["type"] not in TYPES:
         raise NeedsCode(blueprint["type"].removeprefix(OWN))
     layer = TYPES[blueprint["type"]](**blueprint["arguments"])
-    if blueprint["children"] is not None:  # format 1 did not record them
-        layer._modules = {name: build(child) for name, child in blueprint["children"].items()}
+    layer._modules = {name: build(child) for name, child in blueprint["children"].items()}
     return layer
 
 
 def difference(saved: Blueprint, given: Blueprint, path: str = "") -> str | None:
     """The first layer in which two networks differ, in words."""
-    if saved["children"] is None:
-        return None
     ours, theirs = _signature(saved), _signature(given)
     if ours != theirs:
         return f"{path or 'the network'} was {ours}, and is {theirs}"
@@ -82,7 +79,7 @@ def difference(saved: Blueprint, given: Blueprint, path: str = "") -> str | None
 
 def outline(blueprint: Blueprint) -> Blueprint:
     """Only the kinds of the layers, without their sizes and other arguments."""
-    children = blueprint["children"] and {n: outline(c) for n, c in blueprint["children"].items()}
+    children = {name: outline(child) for name, child in blueprint["children"].items()}
     kind = {name: value for name, value in blueprint["arguments"].items() if name == "pooling"}
     return {"type": blueprint["type"], "arguments": kind, "children": children}
 

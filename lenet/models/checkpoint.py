@@ -3,6 +3,8 @@
 format      the version of this layout
 model       the layers, the weights and the Network's record: all that `load` needs
 training    the recipe, the optimiser and the history: all that resuming needs
+
+A run is opened through lenet/opening.py, which also takes the checkpoints of earlier releases.
 """
 
 import io
@@ -23,9 +25,9 @@ from lenet.errors import LenetError, one_line, printable
 from lenet.files import write_atomically
 from lenet.models.blueprint import OWN, NeedsCode, blueprint_of, build, difference, without_numpy
 from lenet.models.construction import construct
-from lenet.models.migration import from_format_1, from_format_2
 from lenet.models.network import Network
 from lenet.models.objective import Objective
+from lenet.models.provenance import Provenance
 from lenet.models.wrapper import name_of, record_of, take_record, trained, unwrapped, wrapped
 from lenet.modules import restoring
 from lenet.wording import ON_COMMAND_LINE
@@ -40,11 +42,11 @@ RunPath = str | os.PathLike[str] | None  # a run's folder or its checkpoint; Non
 
 
 def load(run: RunPath = None, model: Module | str | None = None) -> Any:
-    """The trained model of a run, in eval mode. With no argument, the bundled LeNet-5.
-
-    A network with classes of your own needs `model`: a fresh instance to fill, or FILE.py:Class.
-    """
-    return unwrapped(read(run, model)[0])
+    """As `lenet.load`, for a file that this release wrote, such as the bundled weights."""
+    path, saved = contents(run)
+    if not is_current(saved):
+        raise LenetError(f"{path} is from an earlier release; open it with lenet.load")
+    return unwrapped(rebuild(path, saved, model))
 
 
 def save(folder: Path, model: Module, training: dict[str, Any]) -> None:
@@ -63,9 +65,8 @@ def save(folder: Path, model: Module, training: dict[str, Any]) -> None:
     write_atomically(folder / NAME, content.getvalue())
 
 
-def read(run: RunPath, model: Module | str | None = None) -> tuple[Network, dict[str, Any]]:
-    """The network, and the state of its training."""
-    path, saved = unpack(run)
+def rebuild(path: Path, saved: dict[str, Any], model: Module | str | None = None) -> Network:
+    """The network that the file at `path` describes, in the user's `model` if one is given."""
     description, training = saved["model"], saved["training"]
     with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random numbers
         if isinstance(model, str):
@@ -77,30 +78,37 @@ def read(run: RunPath, model: Module | str | None = None) -> tuple[Network, dict
             how = "--model FILE.py:Class" if ON_COMMAND_LINE.get() else "model=, a fresh instance"
             raise LenetError(f"{path} needs your code for {printable(needs)}; supply it as {how}")
         else:
-            with _blaming(path):
+            with reporting_damage(path):
                 network = _fill(build(description["layers"]), description)
     ours = training and not training["recipe"]["loss"].startswith(OWN)
     network.objective = Objective.of(training["recipe"]) if ours else None
-    return network, training
+    return network
 
 
-def unpack(run: RunPath) -> tuple[Path, dict[str, Any]]:
-    """The file, and what it holds in today's format."""
+def contents(run: RunPath) -> tuple[Path, dict[str, Any]]:
+    """The file, and what it holds as it was written."""
     path = BUNDLED if run is None else Path(run).expanduser()
     path = path / NAME if path.is_dir() else path
     if not path.is_file():
         raise LenetError(f"there is no checkpoint at {path}; give the folder of a run")
     content = io.BytesIO(path.read_bytes())
-    with _blaming(path):
+    with reporting_damage(path):
         # torch.load does not look at the archive's checksums, and would accept flipped bits.
         if damaged := zipfile.ZipFile(content).testzip():
             raise zipfile.BadZipFile(damaged)
         content.seek(0)
         saved = torch.load(content, map_location="cpu", weights_only=True)
         if saved["format"] <= FORMAT:
-            saved = from_format_1(saved) if saved["format"] == 1 else saved
-            return path, from_format_2(saved) if saved["format"] == 2 else saved
+            return path, saved
     raise LenetError(f"{path} has the newer format {saved['format']}; upgrade lenet")
+
+
+def is_current(saved: dict[str, Any]) -> bool:
+    """Whether it has today's format, and uses no field that today's provenance lacks."""
+    if saved["format"] < FORMAT:
+        return False
+    provenance = saved["model"]["provenance"] or {}
+    return not any(provenance[key] for key in provenance.keys() - Provenance.__annotations__)
 
 
 def storable(value: Any, what: str) -> Any:
@@ -121,7 +129,7 @@ def storable(value: Any, what: str) -> Any:
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def reporting_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # damage can surface as almost anything

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lenet.errors import LenetError
 from lenet.functional._checks import Pair, pair
 from lenet.functional.rbf import RBF
 from lenet.models.objective import Objective
@@ -41,9 +42,16 @@ class Retina:
     # is: just the size, also the values of paper and ink, or for a file also MNIST's form. With
     # "nothing", the ink is found in every picture, as it was in training.
     keeps: Literal["size", "values", "form", "nothing"] = "form"
+    # If given, each picture's own paper is removed and its ink is stretched to full contrast, but
+    # as if it had at least this much, of 255.
+    faintest_ink: float | None = None
+    unknown: str | None = None  # why the preprocessing is not known, and what the network expects
 
     @property
     def gain(self) -> float:
+        """No picture reaches a network without it, so this is where a guess is refused."""
+        if self.unknown:
+            raise LenetError(self.unknown)
         return (self.ink - self.background) / (self.levels[1] - self.levels[0])
 
     def value(self, level: float) -> float:

@@ -1,6 +1,6 @@
 """What a network was trained on: enough to open the data again, and to know its samples."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 from torch import Tensor
 
@@ -15,5 +15,7 @@ class Provenance(TypedDict):
     # of the ink for its height. A picture within all three is read as one character.
     largest: NotRequired[tuple[int, int, float]]
     blanks: NotRequired[bool]  # some training pictures were blank, so a blank is not rejected
-    format1: dict[str, Any] | None  # what a run of format 1 needs to split its data again
-    incomplete: NotRequired[bool]  # it was saved in format 1 or 2, without its preprocessing
+    # A run that has one of these keeps it when it is resumed. New runs have none.
+    split: NotRequired[tuple[Tensor, Tensor]]  # the rows that it trains on, and validates on
+    counts_repeats: NotRequired[bool]  # its test samples count even if they repeat training ones
+    always_finds_ink: NotRequired[bool]  # even in a picture that has MNIST's form already

@@ -64,9 +64,10 @@ def unwrapped(network: Network) -> nn.Module:
 
 def record_of(network: Network) -> dict[str, Any]:
     """All that a Network knows besides its layers and weights."""
+    retina = asdict(network.retina)
     return {
         "classes": list(network.classes),
-        "retina": asdict(network.retina),
+        "retina": {key: value for key, value in retina.items() if value is not None},
         "extent": network.extent,
         "thresholds": network.thresholds,
         "provenance": network.provenance,

@@ -13,7 +13,6 @@ from lenet.data.readers.part import Part
 from lenet.models import Network, Swept
 from lenet.reading.reader import read, read_samples
 from lenet.reading.results import Reading
-from lenet.training.earlier import complete
 
 
 class Rows(NamedTuple):
@@ -38,8 +37,6 @@ def read_table(
             yield (next(lines), text) if is_line else (next(others), name)
 
     parts = read_rows(path, label_column)
-    if model is not None:
-        complete(model)
     return [Rows(part.split, readings(part)) for part in parts]
 
 

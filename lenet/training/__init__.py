@@ -7,7 +7,6 @@ tasks.py          what differs between single characters and whole lines
 api.py, run.py    `lenet.train`, and a run that is started or resumed
 recipe.py, recipes.py, settings.py    the settings, the named sets of them, and their checks
 setup.py, resolve.py, initialisation.py, samples.py    a new run's network, loss, weights and data
-earlier.py        recovers the preprocessing of a run of format 1 or 2
 own.py, attributes.py    the user's own loss, optimiser, scheduler and callbacks, and their state
 callbacks/        our callbacks: the console, the dashboard and the run's folder
 trial.py, device_check.py    hold a back end, or a GPU, to the Functions on the CPU

@@ -11,6 +11,7 @@ from typing import Any
 from torch import Tensor
 from torch.nn import Module
 
+from lenet import opening
 from lenet.data.dataset import Dataset, Samples, joined
 from lenet.data.fitting import fit_foreign
 from lenet.data.line_sets import holds_lines, open_lines
@@ -20,7 +21,6 @@ from lenet.data.splits import ids_of, unseen, with_classes
 from lenet.errors import LenetError
 from lenet.models import Network, Swept, checkpoint
 from lenet.models.wrapper import trained, wrapped
-from lenet.training.earlier import CHANGED, complete
 from lenet.training.rehearsal import warn_of_chance
 from lenet.training.run import Run
 from lenet.training.samples import hopeless, origin_of, seen_by, unrecognised
@@ -51,7 +51,8 @@ def evaluate(
     if isinstance(model_or_run, Run):
         network = model_or_run.network
     elif isinstance(model_or_run, str | os.PathLike | None):
-        network, _ = checkpoint.read(model_or_run or bundled_for(data, label_column))
+        run = model_or_run or bundled_for(data, label_column)
+        network, _ = opening.read(run, None, data, label_column, download=data is None)
     else:
         network = wrapped(model_or_run)
         network = copy.copy(network) if _is_foreign(network) else network  # it is left as it is
@@ -114,15 +115,12 @@ def evaluation_set(
 
 
 def _pictures(network: Network, dataset: Dataset) -> EvaluationSet:
-    complete(network, dataset)
     own, notes = network.provenance, [*dataset.notes, *unrecognised(network)]
-    if own and own.get("incomplete") and dataset.source == own["source"]:
-        if dataset.held_out:
-            raise LenetError(
-                f"{dataset.source} {CHANGED}, so its training samples cannot be told; "
-                f"give {setting('data')} unseen samples, or train again with {setting('init')}"
-            )
-        notes.append(f"{dataset.source} {CHANGED}, so the error may differ from the run's own")
+    if own and not len(own["seen"]) and dataset.source == own["source"] and dataset.held_out:
+        raise LenetError(
+            f"{dataset.source} has changed since this run trained on it, so its training "
+            f"samples cannot be told; give {setting('data')} samples that it has not seen"
+        )
     scored = dataset if dataset.held_out else replace(dataset, train=dataset.test, validation=None)
     scored = with_classes(scored, network.classes)
     test, changes = prepared(scored.test, network)
@@ -136,8 +134,9 @@ def _pictures(network: Network, dataset: Dataset) -> EvaluationSet:
     elif dataset.held_out:
         test, changes = prepared(joined(scored.train, scored.test), network)
         notes.append(_whole(dataset))
-    keeps_repeats = is_own and own and own["format1"]  # as those runs did
-    seen = seen_by(network)[: 0 if keeps_repeats else None]
+    seen = seen_by(network)
+    if is_own and own and own.get("counts_repeats"):
+        seen = seen[:0]
     return _new_to(seen, test, dataset.source, notes + changes)
 
 

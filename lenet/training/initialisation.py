@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lenet import nn
+from lenet import nn, opening
 from lenet.data.dataset import Samples
 from lenet.data.retina import present
 from lenet.errors import LenetError
@@ -21,8 +21,11 @@ UNLABELLED = 8000  # pictures, at most, that layers organise themselves on
 
 
 @torch.no_grad()
-def initialise(network: Network, recipe: Recipe) -> None:
-    """Our layers have drawn "fan_in", ±1/√F, which also leaves a user's own weights as they are."""
+def initialise(network: Network, recipe: Recipe, start: dict[str, Any] | None) -> None:
+    """Our layers have drawn "fan_in", ±1/√F, which also leaves a user's own weights as they are.
+
+    `start` is the recipe's `starting_point`.
+    """
     match recipe.weights:
         case "small":
             for parameter in network.parameters():
@@ -33,8 +36,8 @@ def initialise(network: Network, recipe: Recipe) -> None:
                     layer.weight.mul_((6 if recipe.weights == "he" else 3) ** 0.5)
         case "paper":
             _draw_as_in_the_paper(network)
-    if recipe.init is not None:
-        _take_weights(network, starting_point(recipe, isinstance(network, Swept)))
+    if start:
+        _take_weights(network, start)
 
 
 def self_organise(network: Network, train: Samples, seed: int) -> list[str]:
@@ -64,10 +67,13 @@ def _draw_as_in_the_paper(model: Network) -> None:
             layer.bias.zero_()
 
 
-def starting_point(recipe: Recipe, swept: bool) -> dict[str, Any]:
+def starting_point(recipe: Recipe, swept: bool, data: Any = None) -> dict[str, Any] | None:
     """The model that `recipe.init` names, as its checkpoint describes it."""
+    if recipe.init is None:
+        return None
     bundled = checkpoint.BUNDLED_LINES if swept else checkpoint.BUNDLED
-    return checkpoint.unpack(bundled if recipe.init == "bundled" else recipe.init)[1]["model"]
+    _, saved = opening.unpack(bundled if recipe.init == "bundled" else recipe.init, data=data)
+    return saved["model"]
 
 
 def _take_weights(network: Network, earlier: dict[str, Any]) -> None:

@@ -14,11 +14,11 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
+from lenet import opening
 from lenet.data.dataset import Samples
 from lenet.errors import LenetError
 from lenet.generators import keeping_generators
 from lenet.models import Network, checkpoint
-from lenet.models.migration import states_before_format_3
 from lenet.models.objective import Objective
 from lenet.models.wrapper import name_of, unwrapped
 from lenet.modules import restoring
@@ -93,7 +93,6 @@ class Run:
             )
         self.epoch_steps = math.ceil((samples - self.smallest_batch + 1) / recipe.batch_size)
         self.epochs = recipe.epochs * len(network.nets())
-        self.step = self.step or len(self.history) * self.epoch_steps  # old runs did not keep it
 
         self._optimizer: Any = own.optimizer
         if own.optimizer is None:
@@ -131,7 +130,8 @@ class Run:
 
         Any settings that are `asked` for must be the run's own.
         """
-        (path, saved), own = checkpoint.unpack(folder), own or OwnCode()
+        own = own or OwnCode()
+        path, saved = opening.unpack(folder, model, data, download=data is None)
         training = saved["training"]
         if path.name != checkpoint.NAME:  # its folder may be another run's
             raise LenetError(f"to resume {path}, copy it to a new folder as {checkpoint.NAME}")
@@ -142,15 +142,18 @@ class Run:
         own.require_as_before(recipe, training["states"])
         own.check_model(model)
         with restoring(model, trial.CPU) if isinstance(model, Module) else nullcontext():
-            network = checkpoint.read(path, model)[0]
+            network = checkpoint.rebuild(path, saved, model)
             found = setup.reopen(network, recipe, data, training["fingerprint"], path.parent)
         if isinstance(model, Module):  # only now, when nothing is left to refuse
-            network = checkpoint.read(path, model)[0]
+            network = checkpoint.rebuild(path, saved, model)
         recipe = replace(recipe, data=found.provenance["source"])
         kept = {name: training[name] for name in KEPT}
         run = Run(recipe, network, found, team, own, path.parent, **kept)
-        states = training["states"]
-        run._saved_states = states or states_before_format_3(training, network, run.epoch_steps)
+        run._saved_states = training["states"]
+        if training["step"] is None:  # the updates were not counted, but each epoch has as many
+            run.step = len(run.history) * run.epoch_steps
+            for state in training["states"]["optimizer"]["state"].values():
+                state["steps"] = run.step % (recipe.epochs * run.epoch_steps)
         return run
 
     def train(self, quiet: bool = False) -> dict[str, Any]:

@@ -43,14 +43,15 @@ class RunData:
     provenance: Provenance
     notes: list[str]
     test_repeats: int  # test samples that the network has trained on
-    fingerprint: int  # of the training samples as they were read
+    learnt: Samples  # the training samples that come from the data, and are not made up
+    fingerprint: int  # of those, as they were read
     redraw: Redraw | None
 
 
 def of_pictures(
-    dataset: Dataset, splits: Splits, recipe: Recipe, network: Network, as_format_1: bool = False
+    dataset: Dataset, splits: Splits, recipe: Recipe, network: Network, keep_repeats: bool = False
 ) -> RunData:
-    """`splits` are prepared. A run of format 1 kept the repeats of its training samples."""
+    """`splits` are prepared. Repeats of training samples leave the others, unless they are kept."""
     real = replace(splits.train, ids=ids_of(splits.train))
     seen, notes = _seen_after(network, real, dataset), summary(dataset, splits)
     flat = real.pictures.flatten(1)
@@ -60,7 +61,6 @@ def of_pictures(
         seen=seen,
         test=int(known_by(splits.test, dataset).sum()),
         blanks=bool((flat.amin(1) == flat.amax(1)).any()),
-        format1=network.provenance["format1"] if network.provenance and as_format_1 else None,
     )
     if network.retina.keeps == "nothing":
         shapes = [shape for samples in dataset.splits() for shape in samples.shapes()]
@@ -71,7 +71,7 @@ def of_pictures(
     if real.pictures.shape[1] > network.retina.channels:
         notes.append("The network has one input channel, so colour is converted to grey")
     notes += unrecognised(network)
-    splits, repeats, said = without_repeats(splits, seen[:0] if as_format_1 else seen)
+    splits, repeats, said = without_repeats(splits, seen[:0] if keep_repeats else seen)
     train = with_non_characters(real, network, recipe.non_characters, recipe.seed)
     if added := len(train) - len(real):
         said.append(f"Added for training: {added:,} characters and non-characters made from them")
@@ -82,7 +82,8 @@ def of_pictures(
 
     mark = fingerprint(known_by(real, dataset), real.labels)
     redraw = Redraw(draw) if dataset.redraw else None
-    return RunData(replace(splits, train=train), provenance, notes + said, repeats, mark, redraw)
+    splits = replace(splits, train=train)
+    return RunData(splits, provenance, notes + said, repeats, real, mark, redraw)
 
 
 def summary(dataset: Dataset, splits: Splits) -> list[str]:
@@ -162,7 +163,6 @@ def of_lines(lines: LineSet, recipe: Recipe, network: Network) -> RunData:
         compose=recipe.compose,
         seen=seen,
         test=int(known_by(test, dataset).sum()) if isinstance(lines, Labelled) else None,
-        format1=None,
     )
     splits, repeats, said = without_repeats(Splits(train, validation, test), seen)
     names = " ".join([*network.classes[:70], *["..."] * (len(network.classes) > 70)])
@@ -183,7 +183,7 @@ def of_lines(lines: LineSet, recipe: Recipe, network: Network) -> RunData:
     if isinstance(lines, Labelled) and dataset.redraw:
         redraw = Redraw(lambda seed: mixed(lines.redrawn(train, seed, network.classes)))
     mark = fingerprint(known_by(learnt, dataset), learnt.labels)
-    return RunData(splits, provenance, notes, repeats, mark, redraw)
+    return RunData(splits, provenance, notes, repeats, learnt, mark, redraw)
 
 
 def origin_of(lines: LineSet) -> str:
@@ -225,8 +225,8 @@ def seen_by(network: Network) -> Tensor:
 
 
 def unrecognised(network: Network) -> list[str]:
-    """What to say of a run of format 1 whose data are gone, since it kept no digests."""
+    """What to say of a network that has no digests of the pictures that it trained on."""
     own = network.provenance
-    if not (own and own["format1"]) or len(own["seen"]):
+    if not own or len(own["seen"]):
         return []
     return [f"Without {own['source']} as it was, samples that it trained on are not recognised"]

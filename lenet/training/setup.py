@@ -1,5 +1,6 @@
 """Setting up a run: its network, its samples, and the weights that it starts from."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,13 @@ from lenet.data.fitting import fit_to_data
 from lenet.data.line_sets import SYNTHETIC, Labelled, open_lines
 from lenet.data.preprocessing import prepared
 from lenet.data.sources import read_dataset
-from lenet.data.splits import Splits, split, split_as_format_1, with_classes
+from lenet.data.splits import Splits, split, unseen, with_classes
 from lenet.errors import LenetError
 from lenet.models import DIGITS, NETWORKS, Network, Swept
 from lenet.models.blueprint import build
 from lenet.models.construction import construct
 from lenet.models.wrapper import Wrapper, name_of, record_of, take_record, wrapped
 from lenet.training import samples
-from lenet.training.earlier import complete, earlier_fingerprint
 from lenet.training.initialisation import initialise, self_organise, starting_point
 from lenet.training.own import OwnCode
 from lenet.training.recipe import Recipe
@@ -55,8 +55,13 @@ def begin(recipe: Recipe, model: Module | None, data: Any, own: OwnCode) -> Setu
     return recipe.adjusted(model=name, data=found.provenance["source"]), network, found
 
 
-def reopen(network: Network, recipe: Recipe, data: Any, fingerprint: int, folder: Path) -> RunData:
-    """The samples of the run in `folder`, from `data` or from where they were."""
+def reopen(
+    network: Network, recipe: Recipe, data: Any, fingerprint: int | None, folder: Path
+) -> RunData:
+    """The samples of the run in `folder`, from `data` or from where they were.
+
+    Without a `fingerprint`, they are the run's own if it has trained on every one of them.
+    """
     data, found, own = recipe.data if data is None else data, None, network.provenance
     assert own is not None
     makes_up = bool(recipe.non_characters)
@@ -67,25 +72,25 @@ def reopen(network: Network, recipe: Recipe, data: Any, fingerprint: int, folder
             found = samples.of_lines(lines, recipe, network)
     else:
         dataset = with_classes(read_dataset(data, recipe.label_column), network.classes)
-        complete(network, dataset)
-        source, cut = dataset.source, split_as_format_1 if own["format1"] else split
-        as_read = cut(dataset, recipe.limit, recipe.validation)
+        source, as_read = dataset.source, split(dataset, recipe.limit, recipe.validation)
+        if "split" in own and all((rows < len(dataset.train)).all() for rows in own["split"]):
+            train, validation = (dataset.train[rows] for rows in own["split"])
+            as_read = Splits(train, validation, dataset.test)
         splits = Splits(*(prepared(part, network)[0] for part in as_read))
-        found = samples.of_pictures(dataset, splits, recipe, network, bool(own["format1"]))
+        keep_repeats = own.get("counts_repeats", False)
+        found = samples.of_pictures(dataset, splits, recipe, network, keep_repeats)
+    if found and fingerprint is None:
+        if len(found.learnt):
+            is_own = not len(unseen(found.learnt, own["seen"]))
+        else:  # all of them are made up
+            is_own = source == own["source"]
+        if makes_up:
+            found.notes.append("The made-up samples may not be those that the run began with")
+        if is_own:
+            fingerprint = found.fingerprint
+    if found and found.fingerprint == fingerprint:
+        return replace(found, provenance=own | found.provenance)
     cause = f"{source} is not the data that {folder} was trained on"
-    if found and own.get("incomplete"):
-        # That fingerprint covered the made-up samples too, so the real ones must speak for it.
-        are_known = len(found.provenance["seen"]) == len(samples.seen_by(network))
-        if makes_up and are_known and source == own["source"]:
-            found.notes.append(
-                "The made-up samples are not those of the version that began the run"
-            )
-            return found
-        if earlier_fingerprint(found.splits.train, network.retina) == fingerprint:
-            return found
-        cause += ", or its samples can no longer be prepared as that version of lenet did it"
-    elif found and found.fingerprint == fingerprint:
-        return found
     remedy = f"give those as {setting('data')}, or start a new run with {setting('init', folder)}"
     raise LenetError(f"{cause}; {remedy}")
 
@@ -97,7 +102,8 @@ def _on_pictures(recipe: Recipe, model: Module | None, data: Any, own: OwnCode) 
         network = _seeded(recipe, model, dataset.classes)
     if dataset.validation is not None:
         recipe = without(recipe, "validation", as_=OWN_SPLIT)
-    earlier = _earlier(network, recipe)
+    start = starting_point(recipe, swept=False, data=dataset)
+    earlier = _earlier(network, start)
     dataset, splits, notes = fit_to_data(
         network,
         dataset,
@@ -107,7 +113,7 @@ def _on_pictures(recipe: Recipe, model: Module | None, data: Any, own: OwnCode) 
         validation=recipe.validation,
     )
     recipe = resolved(recipe, network, own)
-    initialise(network, recipe)
+    initialise(network, recipe, start)
     network.provenance = earlier.provenance if earlier else None
     found = samples.of_pictures(dataset, splits, recipe, network)
     found.notes[3:3] = notes
@@ -119,14 +125,19 @@ def _on_pictures(recipe: Recipe, model: Module | None, data: Any, own: OwnCode) 
 
 
 def _on_lines(recipe: Recipe, model: Module | None, data: Any, own: OwnCode) -> Setup:
-    earlier = starting_point(recipe, swept=True) if recipe.init else None
+    earlier = starting_point(recipe, swept=True)
     lines = open_lines(data, recipe.label_column, recipe.compose)
     source = lines.dataset.source
     # What an earlier run has learnt stays, even if these data never show it.
     known = earlier["classes"] if earlier else []
     network = _seeded(recipe, model, tuple(dict.fromkeys([*known, *lines.classes])))
-    if earlier and model is None and earlier["layers"]["type"] == recipe.model == "LineReader":
-        # Its layers differ between releases. Only the output depends on this run's classes.
+    if (
+        earlier
+        and model is None
+        and earlier["layers"]["type"] == recipe.model
+        and not earlier["needs"]
+    ):
+        # The weights bring their own layers. Only the output depends on this run's classes.
         layers = dict(build(earlier["layers"]).named_children())
         network._modules = layers | {"output": network.get_submodule("output")}
     if unknown := [name for name in lines.classes if name not in network.classes]:
@@ -140,17 +151,18 @@ def _on_lines(recipe: Recipe, model: Module | None, data: Any, own: OwnCode) -> 
     if lines.dataset.validation is not None:
         recipe = without(recipe, "validation", as_=OWN_SPLIT)
     recipe = resolved(recipe, network, own)
-    initialise(network, recipe)
+    initialise(network, recipe, earlier)
     return recipe, network, samples.of_lines(lines, recipe, network)
 
 
-def _earlier(network: Network, recipe: Recipe) -> Network | None:
+def _earlier(network: Network, start: dict[str, Any] | None) -> Network | None:
     """The record of the weights that the run starts from, unless they are fresh."""
-    if not (recipe.init or network.provenance):
+    if not (start or network.provenance):
         return None
     earlier = Wrapper(Module())
-    take_record(earlier, starting_point(recipe, False) if recipe.init else record_of(network))
-    complete(earlier)
+    take_record(earlier, start or record_of(network))
+    for some in (network, earlier):  # the new run chooses its own preprocessing
+        some.retina = replace(some.retina, faintest_ink=None, unknown=None)
     return earlier
 
 

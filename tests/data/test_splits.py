@@ -1,11 +1,9 @@
-import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lenet.data.dataset import Dataset, Samples
-from lenet.data.sources import open_dataset
-from lenet.data.splits import fingerprint, split, split_as_format_1
+from lenet.data.splits import split
 from lenet.training.samples import summary
 
 
@@ -56,14 +54,3 @@ def test_the_summary():
         "7 to test (held out of each class, as there is no test split)",
         "A note",
     ]
-
-
-@pytest.mark.parametrize(
-    ("limit", "expected"), [(None, (2032023077, 3947682303)), (12, (308429255, 2337453313))]
-)
-def test_format_1_runs_get_their_own_validation(tmp_path, digits, write_csv, limit, expected):
-    """The fingerprints are those of the splits that version 0.1.0 made."""
-    path = write_csv(tmp_path / "sorted.csv", digits[digits.labels.argsort(stable=True)])
-    splits = split_as_format_1(open_dataset(path), limit, 0.1)
-    found = [fingerprint(s.pictures, s.labels) for s in vars(splits).values()]
-    assert found == [*expected, 3836419537]

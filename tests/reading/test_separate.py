@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import lenet
+from lenet import opening
 from lenet.data.synthetic.non_characters import synthesise
 from lenet.functional import NO_CHARACTER
-from lenet.models import checkpoint
 from lenet.reading.reader import read_samples
 from lenet.scoring import calibrate
 from tests.reading.pages import writing
@@ -65,7 +65,7 @@ def test_the_seed_fixes_what_is_synthesised(mnist):
 
 
 def test_the_bundled_checkpoint_has_thresholds_and_no_training_record():
-    model, training = checkpoint.read(None)
+    model, training = opening.read(None)
     assert not training
     assert 0 < model.thresholds["typical"] < model.thresholds["distance"]
 

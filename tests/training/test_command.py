@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import lenet
-from lenet import wording
+from lenet import opening, wording
 from lenet.cli import main
 from lenet.errors import LenetError
 from lenet.files import write_atomically
@@ -107,7 +107,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(
     status, _, message = cli(*quick, "--out", tmp_path)
     assert status == 1
     assert "not finite in epoch 2" in message.splitlines()[-1]
-    model, training = checkpoint.read(tmp_path)
+    model, training = opening.read(tmp_path)
     assert len(training["history"]) == 1
     assert all(p.isfinite().all() for p in model.parameters())
 
@@ -146,7 +146,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(cli, quick, tmp_path, monkeypatch
     status, _, message = cli(*quick, "--out", tmp_path)
     assert status == 1
     assert message.splitlines()[-1].endswith("checkpoint.pt: No space left on device")
-    assert len(checkpoint.read(tmp_path)[1]["history"]) == 1
+    assert len(opening.read(tmp_path)[1]["history"]) == 1
     assert not list(tmp_path.glob("*.partial"))
 
 

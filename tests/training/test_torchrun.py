@@ -7,8 +7,7 @@ import pytest
 import torch
 
 import lenet
-from lenet import LenetError
-from lenet.models import checkpoint
+from lenet import LenetError, opening
 from lenet.training import api, team
 from lenet.training.batches import Batch
 from lenet.training.team import Team
@@ -101,7 +100,7 @@ def test_two_ranks_train_as_one_process_does_and_leave_no_thread(cli, small_idx,
     assert done.stdout.count("Test error") == len(list(two.glob("events.*"))) == 1
     weights = [lenet.load(folder).state_dict() for folder in (tmp_path / "one", two)]
     torch.testing.assert_close(*weights, rtol=1e-4, atol=2e-6)
-    histories = [checkpoint.read(folder)[1]["history"] for folder in (tmp_path / "one", two)]
+    histories = [opening.read(folder)[1]["history"] for folder in (tmp_path / "one", two)]
     for alone, together in zip(*histories, strict=True):
         assert together["loss"] == pytest.approx(alone["loss"], rel=1e-4)
         assert together["train_error"] == pytest.approx(alone["train_error"], abs=0.011)
