@@ -4,7 +4,7 @@ steps.py, steps.toml       what each step asks for
 examples.py                the inputs that it is marked on
 sheets.py, source.py       the files that a student gets, cut from our source or a teacher's
 marks.py, worker.py        marking a folder, in a process of its own
-marking.py                 marking one step: a Function
+marking.py, real_use.py    marking one step: a Function
 networks.py, graphs.py     and those of plain functions, which answers.py loads
 mistakes/                  the usual mistakes in each step, which the checker is given to name
 by_hand.py                 refusing a backward pass that is borrowed or estimated

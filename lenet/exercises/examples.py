@@ -25,6 +25,17 @@ def ours(step: Exercise) -> Any:
     return getattr(home, step.function) if step.function else home
 
 
+def finished(function: Any, *arguments: Any) -> Any:
+    """Applies a Function of ours, even while a student's stands in for it."""
+    return super(function, function).apply(*arguments)
+
+
+def transposed(x: Tensor) -> Tensor:
+    """The same numbers in the same shape, but with the axes in reverse order in memory."""
+    axes = list(reversed(range(x.dim())))
+    return x.permute(axes).clone(memory_format=torch.contiguous_format).permute(axes)
+
+
 def numbers(*shape: int, unit: float = 1) -> Tensor:
     """1, 2, −3, 4, 5, −6, … in a random order: no zeros, ties or symmetries hide a mistake."""
     values = torch.randperm(prod(shape), generator=_RNG, device="cpu").view(shape) + 1
@@ -75,7 +86,7 @@ def two_layers(n: int, inputs: int, hidden: int, outputs: int, λ: float) -> Any
     return numbers(n, inputs, unit=0.2).detach(), targets(numbers(n, outputs), 0)[1], θ, λ
 
 
-def small_lenet5() -> Any:
+def small_lenet5(*classes: int) -> Any:
     """Of few maps and small kernels, or steps that are written with loops would take minutes.
     C5 has its real 120 maps, since an answer may give that number when it undoes the flatten."""
 
@@ -93,7 +104,8 @@ def small_lenet5() -> Any:
         "F6": layer(5, 120),
         "RBF": (numbers(3, 5).detach().sign(),),
     }
-    return numbers(2, 1, 12, 12, unit=1 / 128).detach(), labels(2, 0), θ
+    pictures = numbers(len(classes), 1, 12, 12, unit=1 / 64 / len(classes))
+    return pictures.detach(), labels(*classes), θ
 
 
 # exp overflows at 89 in float32, which training reaches. Marking is in float64, where that is 710.
@@ -167,7 +179,10 @@ EXAMPLES: dict[str, list[tuple[Any, ...]]] = {
         (*targets(SCORES[1], -1), 1.25),
         (*targets(SCORES[2], -1), 2.5),
     ],
-    "sigmoid_cross_entropy": [targets(x, 0) for x in [*SCORES, SATURATED]],
+    "sigmoid_cross_entropy": [
+        *(targets(x, 0) for x in [*SCORES, SATURATED]),
+        (SCORES[0], given([0.25, 0.5, 1])),
+    ],
     "softmax_cross_entropy": [*zip(SCORES, LABELS, strict=True), (HUGE, labels(1, 0))],
     "rbf_map_loss": [
         (numbers(1, 2), labels(1), 1.0, 1.0),
@@ -193,14 +208,20 @@ EXAMPLES: dict[str, list[tuple[Any, ...]]] = {
 }
 
 # The other steps, which are no Functions.
+TRANSPOSED = transposed(given([1, 2, -3], [0.5, 4, 5]))
 NUMERICAL: list[tuple[str, Any, Tensor, float]] = [
     ("(x ** 3).sum()", lambda x: (x**3).sum(), given(1, 2, -3), 0.001),
     ("x.prod()", torch.prod, given([1, 2, -3], [0.5, 4, 5]), 0.001),
     ("x.sum().sin()", lambda x: x.sum().sin(), numbers(2, 1, 3, unit=0.5).detach(), 0.0001),
+    ("(x[0] * x[1] ** 2).sum()", lambda x: (x[0] * x[1] ** 2).sum(), TRANSPOSED, 0.001),
 ]
 TWO_LAYERS = [two_layers(1, 2, 2, 2, 0.0), two_layers(2, 2, 3, 1, 0.0), two_layers(5, 4, 3, 2, 0.3)]
-UPDATES = [(given(1, 2), given(4, -10), 0.1), (given([1, 2], [3, 4]), given([6, 2], [-8, 1]), 0.25)]
-LENET5 = small_lenet5()
+UPDATES = [
+    (given(1, 2), given(4, -10), 0.1),
+    (given([1, 2], [3, 4]), given([6, 2], [-8, 1]), 0.25),
+    (TRANSPOSED[None, None], TRANSPOSED[None, None] + 1, 0.5),
+]
+LENET5 = [small_lenet5(2, 0), small_lenet5(1)]
 # Each call is its result, an operation and its inputs. A name that is no result is a leaf.
 GRAPHS = [
     "E mul a b",
@@ -214,6 +235,9 @@ GRAPHS = [
     "c mul a b, d mul c a, e mul d b, f add c e, E mul f d",
     "c weigh a b, E add c b",
     "c mul a b, d weigh a c, E add d b",
+    "c layer a pair None, E mul c b",
+    "c mul u v, e add c u, E sum e",
+    "c add u v, d mul c u, e sum d, f sum c, E mul e f",
 ]
 
 # A call runs the first step that covers it. A step that is not listed covers every call.

@@ -13,7 +13,8 @@ from lenet.exercises.answers import Answer, agrees
 from lenet.exercises.by_hand import Borrowed
 from lenet.exercises.marks import Failure, Text, are_wrong, is_blank
 
-LEAVES = {"a": 2.0, "b": -3.0, "d": 5.0}
+LEAVES = {"a": 2.0, "b": -3.0, "d": 5.0, "u": [1.0, -2.0, 4.0], "v": [3.0, 5.0, -1.0]}
+CONSTANTS = {"4": torch.tensor(4.0), "pair": (1, 1), "None": None}
 # How each is written, its value, and its gradients. A loss has none for its targets, like `weigh`.
 OPERATIONS: dict[str, tuple[str, Any, Any]] = {
     "add": ("{} + {}", lambda x, y: x + y, lambda δ, x, y: (δ, δ)),
@@ -22,6 +23,12 @@ OPERATIONS: dict[str, tuple[str, Any, Any]] = {
         "{0} * {1}, whose gradient for {1} is None",
         lambda x, y: x * y,
         lambda δ, x, y: (δ * y, None),
+    ),
+    "sum": ("{}.sum()", lambda x: x.sum(), lambda δ, x: (δ.expand_as(x),)),
+    "layer": (
+        "layer({}, (1, 1), None), which doubles its input",
+        lambda x, stride, bias: (stride[0] + stride[1]) * x,
+        lambda δ, x, stride, bias: (2 * δ, None, None),
     ),
 }
 
@@ -63,7 +70,7 @@ class Walk:
         leaves = [x for x in LEAVES if x not in results and any(x in call for call in calls)]
         nodes = {name: Node(torch.tensor(LEAVES[name])) for name in leaves}
         for result, operation, *inputs in calls:
-            given = [torch.tensor(float(x)) if x.isdigit() else nodes[x] for x in inputs]
+            given = [CONSTANTS[x] if x in CONSTANTS else nodes[x] for x in inputs]
             nodes[result] = run("record", self.function(result, operation, *inputs), *given)
             if not isinstance(nodes[result], Node):
                 raise LenetError("record returns no Node; return Node(output, inputs, back)")
@@ -85,6 +92,8 @@ def failure(theirs: Answer, graph: str) -> Failure | None:
         if isinstance(error, Borrowed) or is_blank(error):
             raise
         finding, wrong, cause = str(error), [], _too_early(calls, walk.order)
+        if "Boolean value of Tensor" in finding:
+            cause = "a gradient may have many entries: ask whether it is missing with `is None`"
     else:
         wrong = [name for name, grad in right.grads.items() if not agrees(walk.grads[name], grad)]
         if not wrong and len(walk.order) == len(set(walk.order)):
@@ -147,7 +156,7 @@ def _cause(calls: list[list[str]], walk: Walk, right: Walk) -> str:
             return f"{name} gets no gradient: store what a back returns in the grad of each input"
         if any(agrees(total, part) for part in parts):
             return f"{name} is used twice, but keeps only one of its gradients: add them up"
-        if any(agrees(total, dx) for to, dx, _ in walk.sent if to.isdigit()):
+        if any(agrees(total, dx) for to, dx, _ in walk.sent if to in CONSTANTS):
             return (
                 f"{name} gets a constant's gradient: a back returns one for every input, so keep "
                 "the constants among a Node's inputs"

@@ -3,7 +3,7 @@
 import io
 import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,9 +23,9 @@ from lenet.checking.truth import truth_of
 from lenet.checking.vectors import FLOAT32, flat, size_of
 from lenet.checking.verdict import KnownMistakes, Source, judge
 from lenet.errors import LenetError
-from lenet.exercises import networks
+from lenet.exercises import networks, real_use
 from lenet.exercises.by_hand import Borrowed, ByHand, refuse_differences
-from lenet.exercises.examples import EXAMPLES, ours
+from lenet.exercises.examples import EXAMPLES, finished, ours
 from lenet.exercises.marks import (
     BLANK,
     FAILED,
@@ -63,7 +63,13 @@ def mark_step(step: Exercise | Added, folder: Path) -> Mark:
     if not (file := folder / step.file).is_file():
         return Mark(step.file, FAILED, "the file is missing; `lenet exercises` writes it again")
     printed = Printed()
-    with in_float64(), importing_from(folder), redirect_stdout(printed), redirect_stderr(printed):
+    with (
+        real_use.default_dtype(torch.float64),
+        isolated(),
+        importing_from(folder),
+        redirect_stdout(printed),
+        redirect_stderr(printed),
+    ):
         try:
             for failure in _examples(step, file, printed):
                 if failure:
@@ -78,23 +84,6 @@ def mark_step(step: Exercise | Added, folder: Path) -> Mark:
     return Mark(step.file, OK)
 
 
-@contextmanager
-def in_float64() -> Iterator[None]:
-    """New tensors are float64, autograd is on, and the caller's random numbers are kept."""
-    dtype = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float64)
-    try:
-        with isolated():
-            yield
-    finally:
-        torch.set_default_dtype(dtype)
-
-
-def finished(function: Any, *arguments: Any) -> Any:
-    """Applies a Function of ours, even while a student's stands in for it."""
-    return super(function, function).apply(*arguments)
-
-
 def _examples(step: Exercise | Added, file: Path, printed: Printed) -> Iterator[Failure | None]:
     """For each example in turn, its failure or None."""
     if isinstance(step, Added):
@@ -106,6 +95,7 @@ def _examples(step: Exercise | Added, file: Path, printed: Printed) -> Iterator[
     elif step.function:
         theirs = function_in(file, step.function)
         yield from (_by_ours(step, theirs, arguments, printed) for arguments in EXAMPLES[step.name])
+        yield from real_use.failures(step, theirs)
     else:
         yield from networks.examples(step, file)
 

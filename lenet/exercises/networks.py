@@ -28,7 +28,7 @@ def examples(step: Exercise, file: Path) -> Iterator[Failure | None]:
     parts: dict[str, list[tuple[Any, Any]]] = {
         "numerical_gradient": [(_numerical, NUMERICAL)],
         "two_layers": [(_two_layers, TWO_LAYERS), (_update, UPDATES)],
-        "lenet5": [(_lenet5, [LENET5])],
+        "lenet5": [(_lenet5, LENET5)],
         "engine": [(graphs.failure, zip(GRAPHS))],
     }
     return (check(theirs, *example) for check, given in parts[step.name] for example in given)
@@ -41,6 +41,8 @@ def _numerical(theirs: Answer, formula: str, f: Any, x: Tensor, h: float) -> Fai
     right = torch.autograd.functional.jacobian(f, x)
     cause = partial(mistakes.returning, numerical.numerical_gradient, f=f, x=x, h=h)
     shown = {"f(x)": Text(formula), "x": x, "h": h}
+    if not x.is_contiguous():
+        shown["x's layout"] = Text("transposed, so reshape() and flatten() give copies")
     return _compared({"gradient": found}, {"gradient": right}, cause, shown)
 
 
@@ -49,7 +51,12 @@ def _two_layers(theirs: Answer, x: Tensor, y: Tensor, θ: list[Tensor], λ: floa
     parameters = dict(zip(names, θ, strict=True))
 
     def gradients(factor: float = 1) -> Any:
-        return theirs.call("backward", x.clone(), y.clone(), [factor * each for each in θ], λ)
+        given = [x, y, *(factor * each for each in θ)]
+        copies = deepcopy(given)
+        returned = theirs.call("backward", copies[0], copies[1], copies[2:], λ)
+        if not all(map(torch.equal, given, copies)):
+            raise LenetError("backward changes x, y or a parameter in place; make a new tensor")
+        return returned
 
     def cause(name: str, found: Tensor, right: Tensor) -> str:
         values = {"x": x, "y": y, "θ": θ, "λ": λ, "parameter": parameters[name], "right": right}

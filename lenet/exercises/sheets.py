@@ -177,10 +177,9 @@ def _added_sheet(step: Added, solved: bool) -> str:
 
 def _paragraph(label: str, text: str) -> str:
     """Wrapped between words, but not inside a shape such as (N, in). "" if there is no text."""
-    whole = re.sub(
-        r"\([^()]{,40}\)", lambda shape: shape[0].replace(" ", "\0"), " ".join(text.split())
-    )
-    return textwrap.fill(f"{label}: {whole}", 100).replace("\0", " ") if whole else ""
+    text = " ".join(text.split())
+    text = re.sub(r"\([^()]{,40}\)", lambda shape: shape[0].replace(" ", "\0"), text)
+    return textwrap.fill(f"{label}: {text}", 100).replace("\0", " ") if text else ""
 
 
 def _file(paragraphs: list[str], excerpt: Excerpt) -> str:

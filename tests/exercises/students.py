@@ -75,7 +75,7 @@ for t in reversed(range(y.shape[1])):
 return dy, None
 """,
     "numerical_gradient": """
-x = x.clone()
+x = x.contiguous().clone()
 entries, slopes = x.view(-1), torch.zeros(x.numel())
 for i in range(len(entries)):
     entries[i] += h

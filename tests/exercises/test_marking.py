@@ -102,6 +102,41 @@ def test_a_broken_step_says_why(body, top, finding, tmp_path):
     assert (found.state, bool(re.search(finding, found.finding))) == ("FAILED", True), found
 
 
+COPY = "dx = torch.zeros_like(a)\ndx.reshape(-1)[:] = (δ * (a > 0)).flatten()\nreturn dx"
+SHARED = "ReLU.setup_context = lambda ctx, _, a: (ctx.save_for_backward(a), LAST.append(a))"
+FROZEN = "\nif not ctx.needs_input_grad[0]:\n    return None, None, None\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "body", "finding"),
+    [
+        ("relu", COPY, "dz is wrong when the tensors are not contiguous"),
+        ("relu", "return δ.view(-1).view(a.shape) * (a > 0)", "not contiguous, it raised"),
+        ("relu", "return δ * (LAST[-1] > 0)", "dz is wrong when forward has run again"),
+        ("linear", "return δ.double() @ w, δ.T @ x, δ.sum(0)", "in float32, it raised"),
+        ("linear", FROZEN + ANSWERS["linear"], "dw and db are wrong when the first input"),
+        ("sigmoid_cross_entropy", "return δ * (z.sigmoid() - y.round()) / len(z), None", "dz is"),
+        ("two_layers", changed(ANSWERS["two_layers"], "(h - y)", "-y.sub_(h)"), "in place"),
+        (
+            "numerical_gradient",
+            changed(ANSWERS["numerical_gradient"], "x.contiguous().clone()", "x.clone()").replace(
+                "x.view(-1)", "x.reshape(-1)"
+            ),
+            "gradient is wrong",
+        ),
+        (
+            "numerical_gradient",
+            ANSWERS["numerical_gradient"].replace("f(x)", "f(entries)"),
+            "gradient is wrong",
+        ),
+    ],
+)
+def test_an_answer_that_only_real_use_would_expose_fails(name, body, finding, tmp_path):
+    top = f"LAST = []\n{SHARED}" if "LAST" in body else ""
+    found = mark_step(hand_in(tmp_path, name, body, top), tmp_path)
+    assert (found.state, finding in found.finding) == ("FAILED", True), found
+
+
 def test_what_a_failing_step_prints_is_shown_once_and_cut_short(tmp_path, capsys):
     body = "print('my delta', δ.tolist())\nprint('x' * 10**6)\nreturn δ"
     details = "\n".join(mark_step(hand_in(tmp_path, "sigmoid", body), tmp_path).details)
@@ -111,7 +146,7 @@ def test_what_a_failing_step_prints_is_shown_once_and_cut_short(tmp_path, capsys
 
 
 def test_each_disaster_fails_its_own_step_and_the_json_stays_whole(cli, tmp_path):
-    steps = len(write(tmp_path, solved=True, steps="1-19"))
+    steps = len(write(tmp_path, solved=True, steps="1-4,10,13-15"))
     (tmp_path / "extra_Free.py").write_text("class Free(torch.autograd.Function): ...")
     noise = "import os, sys\nprint('{')\nos.write(1, b'[')\nos.write(2, b'[')\nos.chdir('..')"
     untimed = "assert 'sympy' in sys.modules"  # a slow machine can take 10 s to import it

@@ -193,7 +193,7 @@ def test_the_autograder_marks_the_chosen_steps_and_holds_no_answer(norm, cli, tm
     assert [test["score"] for test in results["tests"]] == [1, 0, 1]
 
 
-def test_the_manuals_function_becomes_a_step(tmp_path):
+def test_the_manuals_function_becomes_a_step(norm, tmp_path):
     source = blocks(ROOT / "docs" / "exercises.md", "python")[0]["code"]
     (tmp_path / "layers.py").write_text(source, "utf-8")
     (file,) = write(tmp_path / "course", steps="none", add=f"{tmp_path}/layers.py:Normalise")
