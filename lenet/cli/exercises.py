@@ -4,6 +4,7 @@ import argparse
 import time
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from lenet.errors import LenetError
 from lenet.wording import command
@@ -31,9 +32,9 @@ def run(arguments: argparse.Namespace) -> None:
         return train(folder)
     course = with_needs(asked := chosen(steps, add))
     written = len(exercises.write(folder, arguments.solved, steps, add))
-    kept = (
-        f", and kept the {len(course) - written} that were there" if written < len(course) else ""
-    )
+    kept = ""
+    if written < len(course):
+        kept = f", and kept the {len(course) - written} that were there"
     print(f"Wrote {written} of {len(course)} steps to {folder}{kept}.")
     if needed := [step.file for step in course if step not in asked]:
         print(f"Among them are {', '.join(needed)}, which a chosen step imports.")
@@ -64,7 +65,7 @@ def add_layers(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--layers", type=Path, metavar="DIR", help=text)
 
 
-def layers_of(arguments: argparse.Namespace) -> AbstractContextManager[None]:
+def layers_of(arguments: argparse.Namespace) -> AbstractContextManager[Any]:
     from lenet import exercises
 
     return exercises.using(arguments.layers) if arguments.layers else nullcontext()

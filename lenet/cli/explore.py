@@ -6,13 +6,14 @@ import threading
 import webbrowser
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lenet.cli._flags import add_data, add_run, whole
 from lenet.cli.exercises import add_layers, layers_of
 from lenet.errors import LenetError
 
 if TYPE_CHECKING:
+    from lenet.exercises.stand_ins import Student
     from lenet.explorer.subject import Subject
 
 
@@ -26,11 +27,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    with layers_of(arguments):
-        _serve(arguments)
+    with layers_of(arguments) as student:
+        _serve(arguments, student)
 
 
-def _serve(arguments: argparse.Namespace) -> None:
+def _serve(arguments: argparse.Namespace, student: "Student | None") -> None:
     if find_spec("flask") is None:
         raise LenetError("exploring needs the explore extra: pip install flask")
 
@@ -42,8 +43,8 @@ def _serve(arguments: argparse.Namespace) -> None:
 
     torch.set_num_threads(1)  # one picture gains nothing from more, and the browser needs a core
     subject = open_subject(arguments.run, arguments.data, arguments.model, arguments.label_column)
-    if arguments.layers:
-        subject = replace(subject, note=f"{subject.note} {_steps_in_use(subject)}".strip())
+    if student:
+        subject = _saying_whose_code_runs(subject, student)
     server = listen(create_app(subject), arguments.port)
     print(address(server), flush=True)
     print("The page is at that address. Ctrl-C stops it.", file=sys.stderr)
@@ -56,16 +57,29 @@ def _serve(arguments: argparse.Namespace) -> None:
     server.serve_forever()
 
 
-def _steps_in_use(subject: "Subject") -> str:
-    """A mistake in a step that the network never runs would look like a pass."""
+def _saying_whose_code_runs(subject: "Subject", student: "Student") -> "Subject":
+    """A blank step, or a mistake in one that the network never runs, would look like a pass."""
     import torch
 
-    from lenet.training.backends.step import IMPOSED
+    from lenet.exercises.marks import BLANK, FAILED
+    from lenet.functional.convolution import Conv2d
 
-    student: Any = IMPOSED[-1]
+    def about_convolution(stride: int, padding: int) -> str:
+        grid = torch.empty(1, 1, 1, 1)
+        step = student.step_for(Conv2d, grid, grid, None, (stride, stride), (padding, padding))
+        if step is None:
+            return f"No step in {student.folder} covers these settings, so lenet's own code runs."
+        if step in student.blank:
+            return f"{step.file} is still blank, so these settings run lenet's own code."
+        return f"These settings run your {step.file}."
+
     subject.objective(subject.network.trial()[:1], torch.tensor([0]))
-    used = ", ".join(f"{mark.file} ({mark.state})" for mark in student.marks())
-    return (
-        f"Of the steps in {student.folder}, this view runs {used or 'none'}. "
-        f"It does not try the others; {student.advice}."
-    )
+    marks = student.marks()
+    student.require_one_of(student.needed | {s for s in student.steps if s.function == "Conv2d"})
+    used = ", ".join(f"{mark.file} ({mark.state})" for mark in marks)
+    notes = [subject.note, f"Of the steps in {student.folder}, this view runs {used or 'none'}."]
+    if any(mark.state == BLANK for mark in marks):
+        notes.append("lenet's own Function stands in for each blank one.")
+    notes += [f"In {mark.file}, {mark.finding}." for mark in marks if mark.state == FAILED]
+    notes.append(f"It does not try the other steps; {student.advice}.")
+    return replace(subject, note=" ".join(notes).strip(), about_convolution=about_convolution)

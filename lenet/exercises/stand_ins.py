@@ -1,8 +1,10 @@
 """Our layers, running a student's Functions in place of their own."""
 
+import ast
 import os
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,13 +12,14 @@ from unittest import mock
 
 import torch
 
+from lenet import shipped
 from lenet.checking.calls import is_float
 from lenet.checking.loading import function_in, importing_from
 from lenet.checking.measure import differentiable
 from lenet.errors import LenetError
 from lenet.exercises.by_hand import ByHand
-from lenet.exercises.examples import COVERS, ours
-from lenet.exercises.marking import finished, mark_step
+from lenet.exercises.examples import COVERS, finished, ours
+from lenet.exercises.marking import mark_step
 from lenet.exercises.marks import BLANK, FAILED, Mark, is_blank
 from lenet.exercises.sheets import tools_of
 from lenet.exercises.steps import Added, Exercise, steps_at
@@ -29,10 +32,11 @@ AUTOGRAD_REFUSALS = ("returned an invalid gradient", "returned an incorrect numb
 
 
 @contextmanager
-def using(folder: str | os.PathLike[str]) -> Iterator[None]:
+def using(folder: str | os.PathLike[str]) -> Iterator["Student"]:
     """Inside, in every thread, our layers run the Functions of a folder of exercises.
 
-    The compiled kernels stay out. A call that none of its steps covers runs our Function.
+    The compiled kernels stay out. A call runs our Function if no step covers it, or if its step
+    is still blank.
     """
     student = Student(*steps_at(Path(folder)))
     with ExitStack() as stack:
@@ -40,11 +44,12 @@ def using(folder: str | os.PathLike[str]) -> Iterator[None]:
             stack.enter_context(
                 mock.patch.object(function, "apply", partial(student.apply, function))
             )
+        shipped.announcement(shipped.edited())  # or a shortcut would report these patches as edits
         stack.enter_context(mock.patch.object(obstacles, "in_process", lambda: student.words))
         stack.enter_context(backends.imposing(student))
         stack.enter_context(importing_from(student.folder))
         try:
-            yield
+            yield student
         except RuntimeError as error:
             if not any(words in str(error) for words in AUTOGRAD_REFUSALS):
                 raise
@@ -59,21 +64,31 @@ class Student(backends.Backend):
         self.steps = [step for step in steps if isinstance(step, Exercise) and step.function]
         self.words = f"the Functions in {folder}"
         self.advice = f"{command('lenet', 'gradcheck', str(folder))} says more"
-        self.functions: dict[Exercise, Any] = {}  # those that have been needed
+        self.blank = {step for step in self.steps if _is_unwritten(folder / step.file)}
+        self.needed: set[Exercise] = set()  # the steps that a call has come to
+        self.functions: dict[Exercise, Any] = {}  # of those that are written
 
-    def apply(self, function: Any, *arguments: Any) -> Any:
+    def step_for(self, function: Any, *arguments: Any) -> Exercise | None:
+        """The first that covers this call."""
         for step in self.steps:
             covers = COVERS.get(step.name, lambda *_: True)
             if step.module == function.__module__ and covers(*arguments):
-                file = self.folder / step.file
-                if step not in self.functions:
-                    self.functions[step] = _watched(function_in(file, step.function), step, file)
-                what = f"{step.function}.forward"
-                outputs = call(what, str(file), self.functions[step].apply, *arguments)
-                if node := getattr(_first(outputs), "grad_fn", None):
-                    node.register_hook(partial(self._note_nan, step, arguments))
-                return outputs
-        return finished(function, *arguments)
+                return step
+        return None
+
+    def apply(self, function: Any, *arguments: Any) -> Any:
+        if step := self.step_for(function, *arguments):
+            self.needed.add(step)
+        if step is None or step in self.blank:
+            return finished(function, *arguments)
+        file = self.folder / step.file
+        if step not in self.functions:
+            self.functions[step] = _watched(function_in(file, step.function), step, file)
+        what = f"{step.function}.forward"
+        outputs = call(what, str(file), self.functions[step].apply, *arguments)
+        if node := getattr(_first(outputs), "grad_fn", None):
+            node.register_hook(partial(self._note_nan, step, arguments))
+        return outputs
 
     def _note_nan(self, step: Exercise, arguments: Any, gradients: Any, δ: Any) -> None:
         """Blames a backward only where ours is finite: at too high a rate, ours overflows too."""
@@ -91,27 +106,51 @@ class Student(backends.Backend):
             )
 
     def marks(self) -> list[Mark]:
-        """Of the steps that have been needed."""
-        return [mark_step(step, self.folder) for step in self.steps if step in self.functions]
+        """Of the steps that have been needed. One that turns out to have a gap left is blank."""
+        marks = []
+        for step in filter(self.needed.__contains__, self.steps):
+            mark = Mark(step.file, BLANK) if step in self.blank else mark_step(step, self.folder)
+            if mark.state == BLANK:
+                self.blank.add(step)
+            marks.append(mark)
+        return marks
+
+    def require_one_of(self, steps: set[Exercise]) -> None:
+        """Or lenet's results would be taken for the student's."""
+        if not steps:
+            raise LenetError(f"this network uses no step of {self.folder}; run it without them")
+        if steps <= self.blank:
+            first, *others = sorted(step.file for step in steps)
+            choice = f", or that of one of {', '.join(others)}" if others else ""
+            raise LenetError(f"{self.folder / first} is still blank; write its backward{choice}")
 
     def faster(self, step: backends.Step) -> backends.Step:
         """Before any training, find the steps that the network and its loss need, and mark them."""
-        self.functions, self.fault = {}, ""
+        self.needed, self.functions, self.fault = set(), {}, ""
         scores = step.network.trial()
         shape = (len(scores), 1) if scores.dim() == 3 else (len(scores),)  # a line has a text
         step.loss(scores, scores.new_zeros(shape, dtype=torch.long))
         marks = self.marks()
+        self.require_one_of(self.needed)
+        self.notes = [f"Steps in use: {', '.join(m.file for m in marks if m.state != BLANK)}"]
         if blank := [mark.file for mark in marks if mark.state == BLANK]:
-            others = f" (the network also needs {', '.join(blank[1:])})" * (len(blank) > 1)
-            raise LenetError(f"{self.folder / blank[0]} is still blank; write its backward{others}")
+            self.notes.append(f"Still blank, so lenet's own Functions run: {', '.join(blank)}")
         for mark in marks:
             if mark.state == FAILED and not mark.only_wrong:
                 raise LenetError(f"{self.folder / mark.file}: {mark.finding}")
-        self.notes = [
-            f"Steps in use: {', '.join(mark.file for mark in marks) or 'none'}",
-            *(f"In {m.file}, {m.finding}; {self.advice}" for m in marks if m.state == FAILED),
-        ]
+            if mark.state == FAILED:
+                self.notes.append(f"In {mark.file}, {mark.finding}; {self.advice}")
         return step
+
+
+def _is_unwritten(file: Path) -> bool:
+    """Whether its backward comes to the sheet's own `raise` before any `return`."""
+    with suppress(OSError, SyntaxError, ValueError):  # loading the step will say what is wrong
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.FunctionDef) and node.name == "backward":
+                before, gap, _ = ast.unparse(node).partition("\n    raise NotImplementedError")
+                return bool(gap) and not re.search(r"\breturn\b", before)
+    return False
 
 
 def _first(outputs: Any) -> Any:

@@ -20,8 +20,7 @@ from lenet.errors import LenetError
 from lenet.explorer.description import describe
 from lenet.explorer.faults import cause_of
 from lenet.explorer.passes import passes
-from lenet.explorer.samples import mark_test_set
-from lenet.explorer.subject import Subject
+from lenet.explorer.subject import Subject, mark_test_set
 from lenet.explorer.wire import pack
 from lenet.explorer.worked import LIMITS, worked
 from lenet.models import Retina
@@ -106,7 +105,9 @@ def create_app(subject: Subject) -> Flask:
 
     @app.get("/api/convolution")
     def convolution() -> Json:
-        return worked(**{name: _whole(name, *limits) for name, limits in LIMITS.items()})
+        settings = {name: _whole(name, *limits) for name, limits in LIMITS.items()}
+        whose = subject.about_convolution(settings["stride"], settings["padding"])
+        return worked(**settings) | {"whose": whose}
 
     return app
 

@@ -1,13 +1,19 @@
-"""The network on show, with what the page needs to know of its run."""
+"""The network on show, with what the page needs to know of its run and its test set."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from lenet import opening
+from lenet.data.dataset import Samples
 from lenet.errors import LenetError
 from lenet.models import BoostedLeNet4, Network, Swept, checkpoint
 from lenet.models.objective import Objective
+from lenet.models.tracing import TRACING
 from lenet.models.wrapper import name_of, record_of, take_record
+from lenet.scoring import penalties_of
+from lenet.training.evaluation import evaluation_set
 from lenet.training.recipes import reader
 from lenet.training.resolve import LOSSES, kind_of_output
 
@@ -21,6 +27,8 @@ class Subject:
     note: str = ""
     data: str | None = None  # where the run's data set is now, if it has moved
     label_column: str | None = None
+    # Whose code the view of one convolution runs, at this stride and padding.
+    about_convolution: Callable[[int, int], str] = lambda stride, padding: ""
 
 
 def open_subject(
@@ -47,3 +55,20 @@ def open_subject(
         )
     name = "the bundled weights" if run is None else str(Path(run))
     return Subject(network, network.smallest_wins, objective, name, note, data, label_column)
+
+
+@dataclass(frozen=True)
+class Marked:
+    samples: Samples
+    mistakes: list[int]
+
+
+def mark_test_set(subject: Subject) -> Marked:
+    with TRACING:  # a copy of its own, so that the pad can trace the network meanwhile
+        network = copy.deepcopy(subject.network)
+    try:
+        samples = evaluation_set(network, subject.data, subject.label_column).samples
+    except OSError as error:
+        raise LenetError(f"{error.filename} cannot be read: {error.strerror}") from error
+    answers = penalties_of(network, samples.pictures).argmin(1)
+    return Marked(samples, (answers != samples.labels).nonzero()[:, 0].tolist())

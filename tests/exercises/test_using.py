@@ -11,7 +11,7 @@ from lenet import functional as LF
 from lenet.errors import LenetError
 from lenet.exercises import using, write
 from lenet.exercises.stand_ins import Student
-from lenet.exercises.steps import steps_at
+from lenet.exercises.steps import LAYERS, steps_at
 from lenet.functional.convolution import Conv2d
 from lenet.functional.linear import Linear
 from lenet.models import LeNet5
@@ -65,8 +65,9 @@ def test_lenet5_runs_the_students_backward_passes_and_afterwards_ours(course):
     ],
 )
 def test_a_call_runs_the_first_step_that_covers_it(maps, options, file, course):
+    hand_in(course, file[3:-3], "return 1 / 0")
     w = torch.randn(maps, 1, 2, 2, requires_grad=True)
-    with using(course), pytest.raises(LenetError, match=f"{file} is still blank"):
+    with using(course), pytest.raises(LenetError, match=f"ZeroDivisionError.*{file}"):
         LF.conv2d(torch.randn(1, 1, 4, 4), w, **options).sum().backward()
 
 
@@ -91,13 +92,34 @@ def test_a_backward_that_is_borrowed_or_broken_gets_one_line(body, message, cour
         LF.linear(torch.ones(2, 3), torch.ones(4, 3, requires_grad=True)).sum().backward()
 
 
+def test_a_blank_step_runs_our_function(tmp_path):
+    model = LeNet5()
+    ours = gradients(model)
+    write(tmp_path, steps=LAYERS)
+    hand_in(tmp_path, "linear", "return δ @ w, δ.T @ x, -δ.sum(0)\nraise NotImplementedError")
+    with using(tmp_path):
+        torch.testing.assert_close(gradients(model), (*ours[:-1], -ours[-1]))  # F6's bias
+
+
+def test_a_folder_with_no_needed_step_written_is_refused(train, cli, course):
+    for name in NEEDED:
+        hand_in(course, name, "raise NotImplementedError")
+    hand_in(course, "relu")
+    for status, out, err in (train(), cli("explore", "--layers", course, "--port", 0)):
+        assert (status, out) == (1, "")
+        assert re.fullmatch("lenet: .*01_linear.py is still blank; write .*04_squash.py.*\n", err)
+
+
 def test_training_says_whose_functions_run_and_which_are_wrong(train, course, tmp_path):
     hand_in(course, MANY, changed(ANSWERS[MANY], "rot180(w)", "w"))
     hand_in(course, "relu", "a syntax error in a step that is not needed")
+    hand_in(course, "rbf_map_loss", "raise NotImplementedError")
+    hand_in(course, "rbf", "if len(x) == 0:\n    return x, w\nraise NotImplementedError")
     status, out, err = train()
     assert (status, "Test error" in out) == (0, True), err
     assert "with the Functions in course" in err
-    assert len(re.search(r"Steps in use: (.*)", err)[1].split()) == len(NEEDED)
+    assert len(re.search(r"Steps in use: (.*)", err)[1].split()) == len(NEEDED) - 2
+    assert "blank, so lenet's own Functions run: 13_rbf.py, 18_rbf_map_loss.py" in err
     assert "In 06_convolution_many_maps.py, dx is wrong" in err
     assert json.loads((tmp_path / "run" / "metrics.json").read_text())["backend"] == "exercises"
 
@@ -105,7 +127,6 @@ def test_training_says_whose_functions_run_and_which_are_wrong(train, course, tm
 @pytest.mark.parametrize(
     ("name", "body", "message"),
     [
-        ("rbf_map_loss", "raise NotImplementedError", "18_rbf_map_loss.py is still blank"),
         ("linear", AUTOGRAD, "01_linear.py.* calls autograd"),
         ("linear", "return δ @ w, δ.T @ x, δ.sum(0).numpy()", "db is a ndarray, not a tensor"),
         ("squash", "return δ *", "04_squash.py raised SyntaxError"),
@@ -135,6 +156,8 @@ def test_a_right_backward_is_not_blamed_for_an_overflow(course):
 
 
 def test_the_explorer_serves_inside_the_students_layers(cli, course, monkeypatch):
+    hand_in(course, "relu", "return 1 / 0")
+
     def serve(server):
         server.server_close()
         LF.relu(torch.ones(1, requires_grad=True)).backward()
@@ -142,4 +165,4 @@ def test_the_explorer_serves_inside_the_students_layers(cli, course, monkeypatch
     monkeypatch.setattr("werkzeug.serving.BaseWSGIServer.serve_forever", serve)
     status, _, err = cli("explore", "--layers", course, "--port", 0, "--no-browser")
     assert (status, f"It runs the Functions in {course}" in err) == (1, True)
-    assert "03_relu.py is still blank" in err
+    assert re.search("ZeroDivisionError.*03_relu.py", err)

@@ -194,20 +194,27 @@ def test_the_command_listens_on_loopback_and_prints_the_address(cli, monkeypatch
 
 
 def test_the_page_says_which_exercises_it_runs(cli, monkeypatch, tmp_path, unpack):
-    [blank] = [path for path in exercises.write(tmp_path, True) if "squash" in path.name]
-    blank.unlink()
+    exercises.write(tmp_path, solved=True, steps=[5, 18])
     exercises.write(tmp_path)
     notes = []
 
     def serve(server):
-        notes.append(unpack(server.app.test_client().get("/api/network"))["note"])
+        client = server.app.test_client()
+        notes.append(unpack(client.get("/api/network"))["note"])
+        for stride in (1, 2):
+            address = f"/api/convolution?size=4&kernel=3&stride={stride}&padding=0&seed=0"
+            notes.append(client.get(address).json["whose"])
+        layers = unpack(client.post("/api/drawing", data=bytes(4)))["layers"]
+        assert all(layer["δ"].isfinite().all() for layer in layers)
         server.server_close()
 
     monkeypatch.setattr(BaseWSGIServer, "serve_forever", serve)
     assert cli("explore", "--layers", tmp_path, "--port", "0", "--no-browser")[0] == 0
-    assert f"{blank.name} (blank)" in notes[0]
+    assert "04_squash.py (blank)" in notes[0]
     assert "rbf_map_loss.py (ok)" in notes[0]
     assert "stride" not in notes[0]
+    assert "your 05_convolution_one_map.py" in notes[1]
+    assert "08_convolution_stride.py is still blank" in notes[2]
 
 
 def refusal(outcome):

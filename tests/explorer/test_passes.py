@@ -6,8 +6,8 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from benchmarks.twin import stock_twin
-from lenet import exercises, models, nn
 from lenet import functional as LF
+from lenet import models, nn
 from lenet.data.dataset import Samples
 from lenet.data.retina import present
 from lenet.explorer.description import LOSSES, describe
@@ -126,17 +126,6 @@ def test_δ_is_shown_as_far_as_it_gets(edit, picture, mistake, cause):
     assert shown["error"].startswith("δ stops at C1: ")
     assert cause in shown["error"]
     assert [bool(layer["δ"].isnan().all()) for layer in shown["layers"]] == [True] + 7 * [False]
-
-
-def test_a_blank_exercise_is_named(tmp_path, picture):
-    exercises.write(tmp_path)
-    with exercises.using(tmp_path):
-        subject = open_subject(None)
-        assert describe(subject)["wrong"] == []
-        shown = passes(subject, picture)
-    assert shown["error"].startswith("δ stops at the loss: ")
-    assert "rbf_map_loss.py is still blank" in shown["error"]
-    assert all(layer["dw"].isnan().all() for layer in shown["layers"] if "dw" in layer)
 
 
 def test_a_gradient_that_was_never_computed_is_not_shown_as_zero(monkeypatch, picture):

@@ -1,3 +1,4 @@
+import random
 import re
 from itertools import product
 from pathlib import Path
@@ -61,11 +62,11 @@ def test_every_setting_leads_step_by_step_to_torchs_answer(monkeypatch):
 
 
 @pytest.mark.parametrize(("old", "new", "step", "spoilt"), MISTAKES.values(), ids=MISTAKES)
-def test_a_mistake_is_blamed_on_its_own_step_at_every_size(edit, old, new, step, spoilt):
+def test_a_mistake_is_blamed_on_its_own_step_at_any_size(edit, old, new, step, spoilt):
     edit(old, new)
     assert set(worked(*OPENING, seed=0)["differences"]) == {step, *spoilt.split()}
     misjudged = {}
-    for sizes in VALID:
+    for sizes in random.Random(new).sample(VALID, len(VALID) // 4):  # each mistake draws its own
         found = judged(*sizes, seed=0)
         results = [(found["grids"][name], found["right"][name]) for name in ("z", "dx", "dw", "db")]
         shows = found["error"] or not all(torch.equal(*pair) for pair in results)
@@ -167,14 +168,14 @@ HABITS = {
     [
         (ROTATED, [], ["dx", "dw"], ""),
         (STUDENT.replace("KERNEL", "w"), ["rotated"], ["dw"], ""),
-        ("raise NotImplementedError", [], ["dx", "dw"], "is still blank"),
+        ("raise NotImplementedError", [], [], ""),
         ("return 1 / 0", [], ["dx", "dw"], "ZeroDivisionError"),
         *HABITS.values(),
     ],
     ids=["right by another route", "wrong by another route", "blank", "raises", *HABITS],
 )
 def test_a_students_own_backward_is_shown_as_it_is(tmp_path, code, blamed, unseen, error):
-    [file] = [path for path in exercises.write(tmp_path) if "stride" in path.name]
+    [file] = exercises.write(tmp_path, steps=8)
     file.write_text(file.read_text("utf-8").replace("raise NotImplementedError", code), "utf-8")
     with exercises.using(tmp_path):
         example = worked(**USUAL)

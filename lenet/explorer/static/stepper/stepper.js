@@ -52,6 +52,7 @@ export async function startStepper() {
     for (const part of ["#formula", "#explanation", "#route", "#sum", "#trail-sum"])
       write($(part), "");
     for (const part of ["#stage", "#trail"]) $(part).replaceChildren();
+    write($("#whose"), example?.whose ?? "");
     write($("#finding"), example ? findingOf(example) : "");
     $("#elsewhere").hidden = !example?.elsewhere;
     $("#elsewhere").href = addressOf({ ...place, ...example?.elsewhere });
