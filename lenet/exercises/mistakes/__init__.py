@@ -1,7 +1,11 @@
 """The mistakes that learners make in our layers, each written out as the gradient that it gives.
 
 A mistake is named only if it reproduces what a backward pass did: every entry, or the very error.
-Its formula takes `c`, which holds forward's arguments by name, δ, and the `right` gradient.
+
+A table's key is some Functions and the names of their gradients. Under it, each cause has a list
+of formulas, and the first that fits is named. In a cause, {} is the gradient's name.
+A formula takes `c`, which holds forward's arguments by name, δ, that name as `result`, and the
+`right` gradient.
 """
 
 from contextlib import suppress
@@ -15,7 +19,22 @@ from lenet.checking.calls import argument_names
 from lenet.checking.trial import Trial
 from lenet.exercises.mistakes import convolution, layers, losses, networks
 
-MISTAKES = [*convolution.MISTAKES, *layers.MISTAKES, *losses.MISTAKES, *networks.MISTAKES]
+TABLES = (
+    convolution.TABLE,
+    convolution.WITH_A_STRIDE,
+    layers.TABLE,
+    losses.OF_EVERY_LOSS,
+    losses.TABLE,
+    networks.TABLE,
+)
+MISTAKES = [
+    (functions, gradient, cause.format(gradient), formula)
+    for table in TABLES
+    for (functions, *gradients), causes in table.items()
+    for gradient in gradients
+    for cause, formulas in causes.items()
+    for formula in formulas
+]
 
 
 class UsualMistakes:
@@ -34,7 +53,7 @@ class UsualMistakes:
         shape = self.trial.arguments[position].shape
         for at, cause, formula in self.mistakes:
             if at == position and all(
-                _same(self._outcome(formula, δ, true.view(shape)), gradient)
+                _same(self._outcome(formula, position, δ, true.view(shape)), gradient)
                 for δ, true, gradient in zip(self.trial.δ, right, returned, strict=True)
             ):
                 return cause
@@ -43,16 +62,17 @@ class UsualMistakes:
     def raising(self, error: BaseException | None) -> tuple[int, str] | None:
         for position, cause, formula in self.mistakes:
             zeros = torch.zeros_like(self.trial.arguments[position])
-            outcome = self._outcome(formula, self.trial.δ[0], zeros)
+            outcome = self._outcome(formula, position, self.trial.δ[0], zeros)
             if isinstance(outcome, str) and outcome == str(error):
                 return position, cause
         return None
 
     @torch.no_grad()
-    def _outcome(self, formula: Any, δ: Tensor, right: Tensor) -> Tensor | str:
+    def _outcome(self, formula: Any, position: int, δ: Tensor, right: Tensor) -> Tensor | str:
         arguments = dict(zip(self.names, self.trial.arguments, strict=True))
+        δ, result = self.trial.split(δ)[0], f"d{self.names[position]}"
         try:
-            return formula(SimpleNamespace(**arguments, δ=self.trial.split(δ)[0], right=right))
+            return formula(SimpleNamespace(**arguments, δ=δ, result=result, right=right))
         except RuntimeError as error:
             return str(error)
 
@@ -62,7 +82,7 @@ def returning(kind: Any, name: str, returned: Tensor, **values: Any) -> str:
     for kinds, result, cause, formula in MISTAKES:
         with suppress(RuntimeError):  # this mistake does not fit these sizes
             fits = kind in kinds and result == name
-            if fits and _same(formula(SimpleNamespace(**values)), returned):
+            if fits and _same(formula(SimpleNamespace(**values, result=name)), returned):
                 return cause
     return ""
 

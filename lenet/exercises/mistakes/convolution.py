@@ -1,5 +1,6 @@
 """Mistakes in convolution. They call nothing in `convolution.py`, which may be what is wrong."""
 
+from functools import partial
 from itertools import product
 from math import prod
 from typing import Any
@@ -82,6 +83,11 @@ def dw(c: Any, δ: Any = None, x: Any = None, stride: Any = 1) -> Tensor:
     return grid[c.numbers > 0] if hasattr(c, "numbers") else grid
 
 
+def either(c: Any, unskip: Any, stride: Any = 1) -> Tensor:
+    rule = dx if c.result == "dx" else dw
+    return rule(c, δ=unskip(c), stride=stride)
+
+
 def last_window_only(c: Any) -> Tensor:
     (down, across), (height, width) = c.stride, c.w.shape[-2:]
     padded = pad(c.x.new_zeros(c.x.shape), *c.padding)
@@ -149,165 +155,94 @@ UNSKIPPING: dict[str, list[Any]] = {
     ],
 }
 
-MISTAKES: list[tuple[Any, ...]] = [
-    (
-        BOTH,
-        "dx",
-        "the kernel is not rotated: dx correlates the padded delta with rot180(w)",
-        lambda c: dx(c, w=kernels(c).transpose(0, 1)),
-    ),
-    *(
-        (
-            BOTH,
-            "dx",
-            "the kernel is mirrored along one axis only: rot180 flips both rows and columns",
-            lambda c, axis=axis: dx(c, w=kernels(c).flip(axis).transpose(0, 1)),
-        )
-        for axis in (2, 3)
-    ),
-    (
-        BOTH,
-        "dx",
-        "the kernel is transposed, which is no rotation: rot180 is w.flip(-2, -1)",
-        lambda c: dx(c, w=kernels(c).transpose(2, 3).transpose(0, 1)),
-    ),
-    (
-        BOTH,
-        "dx",
-        "the map axes of w are not swapped: dx sums over the output maps, so they must be axis 1",
-        lambda c: dx(c, w=kernels(c).flip(2, 3)),
-    ),
-    (
-        BOTH,
-        "dx",
-        "delta is not padded: it needs s - 1 zeros on every side, to reach the edges of x",
-        lambda c: dx(c, border=(0, 0)),
-    ),
-    *(
-        (
-            BOTH,
-            "dx",
-            "the kernel's height and width are mixed up: pad the rows of delta by kh - 1 and its "
-            "columns by kw - 1. F.pad takes the columns first",
-            lambda c, axes=axes: dx(c, border=[c.w.shape[axis] - 1 for axis in axes]),
-        )
-        for axes in ((-2, -2), (-1, -1), (-1, -2))
-    ),
-    (
-        BOTH,
-        "dx",
-        "dx is not cropped: this is the gradient at the padded input, so cut p off every side",
-        lambda c: dx(c, padding=(0, 0)),
-    ),
-    (  # after the crop, as with a padding of 1 the two give the same
-        BOTH,
-        "dx",
-        "delta is padded by one too many: a kernel of size s reaches s - 1 entries past its edge",
-        lambda c: dx(c, border=c.w.shape[-2:]),
-    ),
-    (
-        BOTH,
-        "dx",
-        "each window overwrites dx: where windows overlap, their gradients add up",
-        last_window_only,
-    ),
-    (
-        BOTH,
-        "dw",
-        "dw is rotated: only dx needs a rotation, and dw is the plain correlation of x with delta",
-        lambda c: c.right.flip(-2, -1),
-    ),
-    (
-        BOTH,
-        "dw",
-        "delta is rotated for dw: only w is ever rotated, and only for dx",
-        lambda c: dw(c, δ=unskipped(c).flip(2, 3)),
-    ),
-    (
-        BOTH,
-        "dw",
+TABLE: dict[Any, Any] = {
+    (BOTH, "dx"): {
+        "the kernel is not rotated: dx correlates the padded delta with rot180(w)": [
+            lambda c: dx(c, w=kernels(c).transpose(0, 1))
+        ],
+        "the kernel is mirrored along one axis only: rot180 flips both rows and columns": [
+            lambda c, axis=axis: dx(c, w=kernels(c).flip(axis).transpose(0, 1)) for axis in (2, 3)
+        ],
+        "the kernel is transposed, which is no rotation: rot180 is w.flip(-2, -1)": [
+            lambda c: dx(c, w=kernels(c).transpose(2, 3).transpose(0, 1))
+        ],
+        "the map axes of w are not swapped: dx sums over the output maps, so they must be axis 1": [
+            lambda c: dx(c, w=kernels(c).flip(2, 3))
+        ],
+        "delta is not padded: it needs s - 1 zeros on every side, to reach the edges of x": [
+            lambda c: dx(c, border=(0, 0))
+        ],
+        "the kernel's height and width are mixed up: pad the rows of delta by kh - 1 and its "
+        "columns by kw - 1. F.pad takes the columns first": [
+            lambda c, axes=axes: dx(c, border=[c.w.shape[axis] - 1 for axis in axes])
+            for axes in ((-2, -2), (-1, -1), (-1, -2))
+        ],
+        "dx is not cropped: this is the gradient at the padded input, so cut p off every side": [
+            lambda c: dx(c, padding=(0, 0))
+        ],
+        # After the crop, as with a padding of 1 the two give the same.
+        "delta is padded by one too many: a kernel of size s reaches s - 1 entries past its edge": [
+            lambda c: dx(c, border=c.w.shape[-2:])
+        ],
+        "each window overwrites dx: where windows overlap, their gradients add up": [
+            last_window_only
+        ],
+    },
+    (BOTH, "dw"): {
+        "dw is rotated: only dx needs a rotation, and dw is the plain correlation of x with "
+        "delta": [lambda c: c.right.flip(-2, -1)],
+        "delta is rotated for dw: only w is ever rotated, and only for dx": [
+            lambda c: dw(c, δ=unskipped(c).flip(2, 3))
+        ],
         "the batch axis is not swapped with the maps: the correlation sums over axis 1, and dw "
-        "needs the sum over the batch",
-        lambda c: F.conv2d(pad(c.x, *c.padding), unskipped(c)),
-    ),
-    (
-        (Conv2d,),
-        "dw",
-        "dw comes out as (in, out, ...): swap its first two axes back",
-        lambda c: c.right.transpose(0, 1),
-    ),
-    (
-        BOTH,
-        "dw",
-        "dw uses the input without its padding: the kernel saw pad(x, p)",
-        lambda c: dw(c, x=c.x),
-    ),
-    (
-        BOTH,
-        "dw",
-        "dw uses the cropped input: it needs the padded one, and it is dx that is cropped",
-        lambda c: dw(c, x=crop(c.x, *c.padding)),
-    ),
-    (
-        BOTH,
-        "dw",
-        "dw holds only the last sample's part: every sample shares w, so add them up",
-        lambda c: dw(c, δ=unskipped(c)[-1:], x=pad(c.x, *c.padding)[-1:]),
-    ),
-    *(
-        (BOTH, rule.__name__, cause, lambda c, rule=rule, how=how: rule(c, δ=how(c)))
-        for cause, ways in UNSKIPPING.items()
-        for how in ways
-        for rule in (dx, dw)
-    ),
-    *(
-        (
-            BOTH,
-            rule.__name__,
-            "the backward correlation has a stride too, which skips entries of the gradient: "
-            "un-skip delta, and then correlate at stride 1",
-            lambda c, rule=rule, how=how: rule(c, δ=how(c), stride=c.stride),
-        )
-        for how in (lambda c: c.δ, unskipped)
-        for rule in (dx, dw)
-    ),
-    (
-        BOTH,
-        "dx",
+        "needs the sum over the batch": [lambda c: F.conv2d(pad(c.x, *c.padding), unskipped(c))],
+        "dw uses the input without its padding: the kernel saw pad(x, p)": [lambda c: dw(c, x=c.x)],
+        "dw uses the cropped input: it needs the padded one, and it is dx that is cropped": [
+            lambda c: dw(c, x=crop(c.x, *c.padding))
+        ],
+        "dw holds only the last sample's part: every sample shares w, so add them up": [
+            lambda c: dw(c, δ=unskipped(c)[-1:], x=pad(c.x, *c.padding)[-1:])
+        ],
+    },
+    ((Conv2d,), "dw"): {
+        "dw comes out as (in, out, ...): swap its first two axes back": [
+            lambda c: c.right.transpose(0, 1)
+        ],
+    },
+    ((SparseConv2d,), "dw"): {
+        "dw is the whole grid of kernels: keep only the connected cells, as w does": [whole_grid],
+        "the kernels of dw are in the order of the input maps: w lists them by output map": [
+            lambda c: whole_grid(c).transpose(0, 1)[c.numbers.T > 0]
+        ],
+    },
+}
+WITH_A_STRIDE: dict[Any, Any] = {
+    (BOTH, "dx", "dw"): {
+        **{
+            cause: [partial(either, unskip=how) for how in ways]
+            for cause, ways in UNSKIPPING.items()
+        },
+        "the backward correlation has a stride too, which skips entries of the gradient: "
+        "un-skip delta, and then correlate at stride 1": [
+            lambda c, how=how: either(c, how, c.stride) for how in (lambda c: c.δ, unskipped)
+        ],
+    },
+    (BOTH, "dx"): {
         "the kernel is dilated: the stride spreads the windows apart, and so it is delta that gets "
-        "the zeros",
-        lambda c: F.conv2d(
-            pad(c.δ, *(s - 1 for s in c.w.shape[-2:])),
-            kernels(c).flip(2, 3).transpose(0, 1),
-            dilation=c.stride,
-        ),
-    ),
-    (
-        BOTH,
-        "dx",
-        "delta is padded by k - 1: its border comes from the kernel's size, and is s - 1",
-        lambda c: dx(c, border=[k - 1 for k in c.stride]),
-    ),
-    *(
-        (
-            BOTH,
-            gradient,
-            f"{gradient} is divided by the stride: the zeros of un-skipping already allow for it",
-            lambda c, axes=axes: c.right / prod(c.stride[:axes]),
-        )
-        for gradient in ("dx", "dw", "db")
-        for axes in (1, 2)
-    ),
-    (
-        (SparseConv2d,),
-        "dw",
-        "dw is the whole grid of kernels: keep only the connected cells, as w does",
-        whole_grid,
-    ),
-    (
-        (SparseConv2d,),
-        "dw",
-        "the kernels of dw are in the order of the input maps: w lists them by output map",
-        lambda c: whole_grid(c).transpose(0, 1)[c.numbers.T > 0],
-    ),
-]
+        "the zeros": [
+            lambda c: F.conv2d(
+                pad(c.δ, *(s - 1 for s in c.w.shape[-2:])),
+                kernels(c).flip(2, 3).transpose(0, 1),
+                dilation=c.stride,
+            )
+        ],
+        "delta is padded by k - 1: its border comes from the kernel's size, and is s - 1": [
+            lambda c: dx(c, border=[k - 1 for k in c.stride])
+        ],
+    },
+    (BOTH, "dx", "dw", "db"): {
+        "{} is divided by the stride: the zeros of un-skipping already allow for it": [
+            lambda c, axes=axes: c.right / prod(c.stride[:axes]) for axes in (1, 2)
+        ],
+    },
+}

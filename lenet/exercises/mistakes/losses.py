@@ -1,5 +1,6 @@
 """Mistakes in the losses, and in the forward penalty."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -66,138 +67,80 @@ SHIFTS = {
     "subtract each row's own": torch.max,
 }
 
-MISTAKES: list[tuple[Any, ...]] = [
-    *(
-        (
-            (loss,),
-            gradient,
-            "the gradient is N times too large: the loss is a mean over the N samples",
-            lambda c: c.right * len(c.right),
-        )
-        for loss, gradient in INPUTS.items()
-    ),
-    (
-        (SquaredError,),
-        "da",
-        "there is a factor 2 too many: the 1/2 in the loss cancels the one from the square",
-        lambda c: 2 * c.right,
-    ),
-    *(
-        (
-            (loss,),
-            gradient,
-            "the gradient is divided by the number of entries: the loss sums over a sample's "
-            "outputs, so divide by N alone",
-            lambda c: c.right / c.right[0].numel(),
-        )
-        for loss, gradient in INPUTS.items()
-    ),
-    (
-        (SigmoidCrossEntropy,),
-        "dz",
-        "h is normalised: dz = h - y holds only for h = sigmoid(z)",
-        lambda c: mean(c, F.normalize(c.z.sigmoid()) - c.y),
-    ),
-    (
-        (SigmoidCrossEntropy,),
-        "dz",
-        "the sigmoid's slope is applied again: it has already cancelled, to leave h - y",
-        lambda c: c.right * (h := c.z.sigmoid()) * (1 - h),
-    ),
-    (
-        (SigmoidCrossEntropy,),
-        "dz",
-        "z is taken for h: forward receives z, so compute h = sigmoid(z) first",
-        lambda c: mean(c, c.z - c.y),
-    ),
-    (
-        (SoftmaxCrossEntropy,),
-        "dz",
-        "the term of the correct class is missing: -z_correct gives -1 there",
-        lambda c: mean(c, c.z.softmax(1)),
-    ),
-    (
-        (SoftmaxCrossEntropy,),
-        "dz",
-        "the softmax runs over the batch: it belongs over the classes, axis 1",
-        lambda c: mean(c, c.z.softmax(0) - one_hot(c.labels, c.z)),
-    ),
-    (
-        (SigmoidCrossEntropy,),
-        "dz",
-        f"{OVERFLOW}, and inf / inf is NaN: use torch.sigmoid, or 1 / (1 + exp(-z))",
-        lambda c: mean(c, c.z.exp() / (1 + c.z.exp()) - c.y),
-    ),
-    (
-        (SoftmaxCrossEntropy,),
-        "dz",
-        "the softmax sums over every sample at once: each row has its own sum, over axis 1",
-        lambda c: mean(c, c.z.flatten().softmax(0).view_as(c.z) - one_hot(c.labels, c.z)),
-    ),
-    *(
-        (loss, gradient, cause, lambda c, rule=rule, shift=shift: rule(c, shift))
-        for cause, shift in SHIFTS.items()
-        for loss, gradient, rule in [
-            ((SoftmaxCrossEntropy,), "dz", naive_softmax_rule),
-            ((RBFMAPLoss,), "dy", naive_map_rule),
-        ]
-    ),
-    (
-        (PerceptronLoss,),
-        "dz",
-        "the margin is left out: a sample counts until y z reaches b, or w = 0 would solve it",
-        lambda c: mean(c, -c.y * (c.y * c.z < 0)),
-    ),
-    (
-        (PerceptronLoss,),
-        "dz",
-        "every sample counts: one that is beyond the margin has no loss, and so no gradient",
-        lambda c: mean(c, -c.y),
-    ),
-    (
-        (RBFMAPLoss,),
-        "dy",
-        "the rubbish class is missing from P: its denominator also holds exp(-j)",
-        lambda c: map_rule(c, -1, torch.inf),
-    ),
-    (
-        (RBFMAPLoss,),
-        "dy",
-        "P is taken from y: the smallest distance wins, so the exponents are -y",
-        lambda c: map_rule(c, 1, c.j),
-    ),
-    (
-        (RBFMAPLoss,),
-        "dy",
-        "the factor 1 / T is missing: the loss sees y / T",
-        lambda c: c.right * c.T,
-    ),
-    (
-        (RBFMAPLoss,),
-        "dy",
-        "the label -1 picks the last class, as an index does: it means that no class is correct",
-        lambda c: c.right + mean(c, one_hot(c.labels + c.y.shape[1], c.y)) / c.T,
-    ),
-    (
-        (ForwardPenalty,),
-        "dy",
-        "a node that no path reaches gives exp(inf - inf), which is NaN: its shares must be 0",
-        lambda c: through_graph(c, lambda total, part: (total - part).exp()),
-    ),
-    (
-        (ForwardPenalty,),
-        "dy",
-        f"{OVERFLOW}: a share is exp(total - term), not a quotient of two exponentials",
-        lambda c: through_graph(
-            c, lambda total, part: ((-part).exp() / (-total).exp()).nan_to_num(0)
-        ),
-    ),
-    (
-        (ForwardPenalty,),
-        "dy",
-        "states of one class overwrite each other: the class gets the sum of their gradients",
-        lambda c: through_graph(
-            c, lambda total, part: (total - part).exp().nan_to_num(0), torch.scatter
-        ),
-    ),
-]
+OF_A_MEAN = {
+    "the gradient is N times too large: the loss is a mean over the N samples": [
+        lambda c: c.right * len(c.right)
+    ],
+    "the gradient is divided by the number of entries: the loss sums over a sample's "
+    "outputs, so divide by N alone": [lambda c: c.right / c.right[0].numel()],
+}
+OF_EVERY_LOSS = {((loss,), gradient): OF_A_MEAN for loss, gradient in INPUTS.items()}
+TABLE: dict[Any, Any] = {
+    ((SquaredError,), "da"): {
+        "there is a factor 2 too many: the 1/2 in the loss cancels the one from the square": [
+            lambda c: 2 * c.right
+        ],
+    },
+    ((SigmoidCrossEntropy,), "dz"): {
+        "h is normalised: dz = h - y holds only for h = sigmoid(z)": [
+            lambda c: mean(c, F.normalize(c.z.sigmoid()) - c.y)
+        ],
+        "the sigmoid's slope is applied again: it has already cancelled, to leave h - y": [
+            lambda c: c.right * (h := c.z.sigmoid()) * (1 - h)
+        ],
+        "z is taken for h: forward receives z, so compute h = sigmoid(z) first": [
+            lambda c: mean(c, c.z - c.y)
+        ],
+        f"{OVERFLOW}, and inf / inf is NaN: use torch.sigmoid, or 1 / (1 + exp(-z))": [
+            lambda c: mean(c, c.z.exp() / (1 + c.z.exp()) - c.y)
+        ],
+    },
+    ((SoftmaxCrossEntropy,), "dz"): {
+        "the term of the correct class is missing: -z_correct gives -1 there": [
+            lambda c: mean(c, c.z.softmax(1))
+        ],
+        "the softmax runs over the batch: it belongs over the classes, axis 1": [
+            lambda c: mean(c, c.z.softmax(0) - one_hot(c.labels, c.z))
+        ],
+        "the softmax sums over every sample at once: each row has its own sum, over axis 1": [
+            lambda c: mean(c, c.z.flatten().softmax(0).view_as(c.z) - one_hot(c.labels, c.z))
+        ],
+        **{cause: [partial(naive_softmax_rule, shift=shift)] for cause, shift in SHIFTS.items()},
+    },
+    ((RBFMAPLoss,), "dy"): {
+        **{cause: [partial(naive_map_rule, shift=shift)] for cause, shift in SHIFTS.items()},
+        "the rubbish class is missing from P: its denominator also holds exp(-j)": [
+            lambda c: map_rule(c, -1, torch.inf)
+        ],
+        "P is taken from y: the smallest distance wins, so the exponents are -y": [
+            lambda c: map_rule(c, 1, c.j)
+        ],
+        "the factor 1 / T is missing: the loss sees y / T": [lambda c: c.right * c.T],
+        "the label -1 picks the last class, as an index does: it means that no class is correct": [
+            lambda c: c.right + mean(c, one_hot(c.labels + c.y.shape[1], c.y)) / c.T
+        ],
+    },
+    ((PerceptronLoss,), "dz"): {
+        "the margin is left out: a sample counts until y z reaches b, or w = 0 would solve it": [
+            lambda c: mean(c, -c.y * (c.y * c.z < 0))
+        ],
+        "every sample counts: one that is beyond the margin has no loss, and so no gradient": [
+            lambda c: mean(c, -c.y)
+        ],
+    },
+    ((ForwardPenalty,), "dy"): {
+        "a node that no path reaches gives exp(inf - inf), which is NaN: its shares must be 0": [
+            lambda c: through_graph(c, lambda total, part: (total - part).exp())
+        ],
+        f"{OVERFLOW}: a share is exp(total - term), not a quotient of two exponentials": [
+            lambda c: through_graph(
+                c, lambda total, part: ((-part).exp() / (-total).exp()).nan_to_num(0)
+            )
+        ],
+        "states of one class overwrite each other: the class gets the sum of their gradients": [
+            lambda c: through_graph(
+                c, lambda total, part: (total - part).exp().nan_to_num(0), torch.scatter
+            )
+        ],
+    },
+}

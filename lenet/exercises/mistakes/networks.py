@@ -1,5 +1,6 @@
 """Mistakes in the numerical gradient, in a chain of layers and in the update."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -30,24 +31,24 @@ def slope(a: Tensor) -> Tensor:
     return a * (1 - a)
 
 
-def chain(c: Any, name: str, δ2: Any = None, δ1: Any = None) -> Tensor:
+def chain(c: Any, δ2: Any = None, δ1: Any = None) -> Tensor:
     """One gradient of the two layers by the right rule, but for the δ that is given."""
     a, h = two_layers.forward(c.x, c.θ)
     second = (δ2(h, c.y) if δ2 else h - c.y) / len(c.x)
     first = δ1(second, c.θ[2], a) if δ1 else second @ c.θ[2] * slope(a)
-    δ, x = (first, c.x) if name in FIRST else (second, a)
-    return (δ.T @ x if "w" in name else δ.sum(0)) + c.λ * c.parameter
+    δ, x = (first, c.x) if c.result in FIRST else (second, a)
+    return (δ.T @ x if "w" in c.result else δ.sum(0)) + c.λ * c.parameter
 
 
-def but_l2(c: Any) -> Tensor:
-    return c.right - c.λ * c.parameter
+def with_l2(c: Any, factor: Any) -> Tensor:
+    return c.right + (factor(c) - 1) * c.λ * c.parameter
 
 
-def skipping(c: Any, name: str, δ1: Any, transposed: bool = False) -> Tensor:
+def skipping(c: Any, δ1: Any, transposed: bool = False) -> Tensor:
     """`δ1` takes what comes back along the skip and through the layer, and a's slope."""
     a, h = activations(c.x, c.w1, c.w2)
     δ = δ1(c.δ, c.δ * slope(h) @ (c.w2.T if transposed else c.w2), slope(a))
-    return δ @ c.w1 if name == "dx" else δ.T @ c.x
+    return δ @ c.w1 if c.result == "dx" else δ.T @ c.x
 
 
 SIDES = [lambda c: quotients(c, 1, 0), lambda c: quotients(c, 0, 1)]
@@ -67,10 +68,6 @@ NUMERICAL: dict[str, list[Any]] = {
     "an entry is left where it was moved to: put it back before the next one's turn": [
         lambda c, side=side: quotients(c, 1, 1, side) for side in (-1, 1)
     ],
-}
-UPDATE = {  # what the gradient is multiplied by
-    "the step climbs the loss: the gradient points uphill, so subtract it": lambda c: c.rate,
-    "the rate is left out: the step is the rate times the gradient": lambda c: -1,
 }
 AT_THE_OUTPUT = {
     "the sign of delta2 is wrong: it is h - y, and the update does the subtracting": (
@@ -129,49 +126,30 @@ USED_TWICE = {
     ),
 }
 
-MISTAKES: list[tuple[Any, ...]] = [
-    *(
-        ((numerical_gradient,), "gradient", cause, way)
-        for cause, ways in NUMERICAL.items()
-        for way in ways
-    ),
-    *(
-        (TWO_LAYERS, name, cause, lambda c, name=name, δ2=δ2: chain(c, name, δ2=δ2))
-        for cause, δ2 in AT_THE_OUTPUT.items()
-        for name in FIRST + SECOND
-    ),
-    *(
-        (TWO_LAYERS, name, cause, lambda c, name=name, δ1=δ1: chain(c, name, δ1=δ1))
-        for cause, δ1 in IN_THE_MIDDLE.items()
-        for name in FIRST
-    ),
-    *(
-        (TWO_LAYERS, name, cause, lambda c, by=by: but_l2(c) + by(c) * c.λ * c.parameter)
-        for cause, by in L2.items()
-        for name in FIRST + SECOND
-    ),
-    *(
-        (
-            TWO_LAYERS,
-            name,
-            "it is transposed: w has a row for each output, so its gradient is delta.T @ input",
-            lambda c: c.right.T,
-        )
-        for name in ("dw1", "dw2")
-    ),
-    *(
-        ((two_layers.update,), "update", cause, lambda c, by=by: c.parameter + by(c) * c.gradient)
-        for cause, by in UPDATE.items()
-    ),
-    *(
-        ((Skip,), name, cause, lambda c, name=name, δ1=δ1: skipping(c, name, δ1))
-        for cause, δ1 in USED_TWICE.items()
-        for name in ("dx", "dw1")
-    ),
-    (
-        (Skip,),
-        "dx",
-        "delta2 goes back through w2.T, as in forward: on the way back it is delta2 @ w2",
-        lambda c: skipping(c, "dx", lambda skip, layer, slope: (skip + layer) * slope, True),
-    ),
-]
+TABLE: dict[Any, Any] = {
+    ((numerical_gradient,), "gradient"): NUMERICAL,
+    (TWO_LAYERS, *FIRST, *SECOND): {
+        **{cause: [partial(chain, δ2=δ2)] for cause, δ2 in AT_THE_OUTPUT.items()},
+        **{cause: [partial(with_l2, factor=factor)] for cause, factor in L2.items()},
+    },
+    (TWO_LAYERS, *FIRST): {cause: [partial(chain, δ1=δ1)] for cause, δ1 in IN_THE_MIDDLE.items()},
+    (TWO_LAYERS, "dw1", "dw2"): {
+        "it is transposed: w has a row for each output, so its gradient is delta.T @ input": [
+            lambda c: c.right.T
+        ],
+    },
+    ((two_layers.update,), "update"): {
+        "the step climbs the loss: the gradient points uphill, so subtract it": [
+            lambda c: c.parameter + c.rate * c.gradient
+        ],
+        "the rate is left out: the step is the rate times the gradient": [
+            lambda c: c.parameter - c.gradient
+        ],
+    },
+    ((Skip,), "dx", "dw1"): {cause: [partial(skipping, δ1=δ1)] for cause, δ1 in USED_TWICE.items()},
+    ((Skip,), "dx"): {
+        "delta2 goes back through w2.T, as in forward: on the way back it is delta2 @ w2": [
+            lambda c: skipping(c, lambda skip, layer, slope: (skip + layer) * slope, True)
+        ],
+    },
+}
