@@ -3,7 +3,7 @@ right, they are the truth for each of these."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -96,14 +96,14 @@ class Uses:
         )
 
     def _empty(self) -> Findings:
-        """Fresh memory is often 0 by luck. In its deterministic mode, torch fills it with NaN."""
-        self.situation, mode = "with NaN in fresh memory", torch.get_deterministic_debug_mode()
-        torch.set_deterministic_debug_mode(mode or "warn")
-        try:
-            found = self.trial.gradients(self.δs)
-        finally:
-            torch.set_deterministic_debug_mode(mode)
-        yield self._differ(found, self.plain)
+        """Fresh memory is often 0 by luck. In its deterministic mode, torch can fill it with NaN.
+        That mode may also choose algorithms that round differently, so both passes run in it."""
+        self.situation = "with NaN in fresh memory"
+        with _deterministic(fill_with_nan=False):
+            unfilled = self.trial.gradients(self.δs)
+        with _deterministic(fill_with_nan=True):
+            filled = self.trial.gradients(self.δs)
+        yield self._differ(filled, {i: finite(gradient) for i, gradient in unfilled.items()})
 
     def _frozen(self) -> Findings:
         asked, names = set(self.trial.asked), self.trial.names
@@ -274,6 +274,19 @@ def _near(a: Tensor, b: Tensor, precision: Precision, zero: float = 0) -> bool:
     its gradient by √ε."""
     share = max(0.01, 3 * precision.epsilon**0.5)
     return a.shape == b.shape and bool(a.dist(b) <= share * b.norm() + zero * b.numel() ** 0.5)
+
+
+@contextmanager
+def _deterministic(fill_with_nan: bool) -> Iterator[None]:
+    settings: Any = torch.utils.deterministic
+    mode, fills = torch.get_deterministic_debug_mode(), settings.fill_uninitialized_memory
+    torch.set_deterministic_debug_mode(mode or "warn")
+    settings.fill_uninitialized_memory = fill_with_nan
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(mode)
+        settings.fill_uninitialized_memory = fills
 
 
 def _first(findings: Iterable[str]) -> str:

@@ -179,3 +179,13 @@ def test_memory_that_is_zero_only_by_luck():
 
     assert failures(gradcheck(function(torch.clone, backward), randn(3))) == ["empty tensors"]
     assert not torch.are_deterministic_algorithms_enabled()
+
+
+def test_an_algorithm_that_rounds_differently_in_deterministic_mode_is_no_empty_tensor():
+    def backward(ctx, δ, x):
+        dx = δ * x.cos()
+        return dx.half().float() if torch.are_deterministic_algorithms_enabled() else dx
+
+    report = gradcheck(function(torch.sin, backward, torch.float32), randn(8))
+    assert report, report.text
+    assert torch.utils.deterministic.fill_uninitialized_memory
