@@ -14,7 +14,13 @@ APART = ("SweptLeNet5", "LineReader", "AlexNet", "Neocognitron", "HMAX")
 CLASSIFIERS = {name: network for name, network in NETWORKS.items() if name not in APART}
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-every_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+# Torch says this once, and mends it, if the first GPU work of autograd's thread is a product.
+no_context_yet = pytest.mark.filterwarnings(
+    "ignore:.*there was no current CUDA context:UserWarning"
+)
+every_device = pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=[needs_cuda, no_context_yet])]
+)
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 every_network = pytest.mark.parametrize("network", CLASSIFIERS.values(), ids=CLASSIFIERS)
 
