@@ -92,11 +92,11 @@ def call_of(
 
 @contextmanager
 def applied_functions() -> Iterator[list[tuple[Any, tuple[Any, ...]]]]:
-    """Each Function that is applied inside, with its arguments."""
+    """Each Function that is applied inside, with its arguments as they were before it ran."""
     calls, apply = [], vars(Function)["apply"]
 
     def recording(function: Any, *arguments: Any, **kwargs: Any) -> Any:
-        calls.append((function, arguments))
+        calls.append((function, tuple(x.clone() if is_float(x) else x for x in arguments)))
         return apply.__get__(None, function)(*arguments, **kwargs)
 
     with mock.patch.object(Function, "apply", classmethod(recording)):

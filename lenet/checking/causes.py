@@ -1,4 +1,5 @@
-"""The usual causes of a wrong gradient. One is named only if undoing it makes every entry right."""
+"""The usual causes of a wrong gradient. One is named only if it reproduces what backward returned,
+or if undoing it makes every entry right."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from torch import Tensor
 from lenet.checking.differences import Differences
 from lenet.checking.trial import Trial
 from lenet.checking.truth import Truth
-from lenet.checking.vectors import flat, shaped
+from lenet.checking.vectors import flat, shaped, size_of
 from lenet.errors import LenetError
 
 NOT_FINITE = "backward returns NaN or infinity: look for 0/0, log 0 or an overflow"
@@ -50,6 +51,14 @@ class Comparison:
     def is_right_after(self, change: Change) -> bool:
         return self.is_right(lambda draw: change(shaped(self.claimed[draw], self.x)))
 
+    def is_claimed(self, gradient: Tensor) -> bool:
+        """Whether this is what backward returned for the first draw, but for rounding."""
+        gap = flat(gradient).dist(self.claimed[0])
+        return bool(gap <= self.trial.precision.tolerance * self.claimed[0].norm())
+
+    def gradient(self, δ: Tensor) -> Tensor:
+        return self.trial.gradients(self.trial.split(δ))[self.position]
+
     def backward(self, draw: int, alter: Callable[[list[Any]], object]) -> Any:
         return self.trial.backward(self.trial.δ[draw], alter)[self.position]
 
@@ -71,23 +80,16 @@ def likely_cause(c: Comparison) -> str:
             "or give a reference"
         )
     if not c.claimed.any():
-        return "backward returns only zeros" + ": look for a detach" * (not c.trial.is_raw)
+        remedy = "" if c.trial.is_raw else ": look for a detach"
+        return f"backward returns only zeros{remedy}"
     if c.truth.is_flat:
         return (
             "forward is flat here, so the true gradient is 0. For a straight-through estimator, or "
             "code that rounds inside, give a reference"
         )
-    if _is_random(c):
-        return "backward gives another gradient each time: save what forward drew, and use that"
-    if (c.claimed == c.claimed[0]).all():
-        return "backward ignores the gradient that it is given: multiply by it"
-    if (c.claimed[-1] + c.claimed[0]).norm() > 1e-5 * c.claimed[0].norm():
-        return (
-            "backward is not linear in the gradient that it is given: "
-            "look for an absolute value or a norm in place of a sum"
-        )
     rearranged = _rearranged_result, _rearranged_input, _forward_again
-    searches = _factor, _conjugate, out_of_order, *rearranged, _clipped, _ignored_output
+    linear = _factor, _conjugate, out_of_order, *rearranged
+    searches = _unrepeatable, _not_linear, *linear, _clipped, _ignored_output
     return next(filter(None, (search(c) for search in searches)), "")
 
 
@@ -101,18 +103,36 @@ def shape_cause(returned: torch.Size, expected: torch.Size) -> str:
     return "a gradient must have the shape of its input"
 
 
-def _is_random(c: Comparison) -> bool:
-    with mock.patch.dict(c.trial.seeds, backward=0), suppress(LenetError):
-        again = flat(c.trial.gradients(c.trial.split(c.trial.δ[0]))[c.position])
-        return bool(again.dist(c.claimed[0]) > c.trial.precision.tolerance * again.norm())
-    return False
+def _unrepeatable(c: Comparison) -> str:
+    def is_repeated(seed: int) -> bool:
+        with mock.patch.dict(c.trial.seeds, backward=seed):
+            return c.is_claimed(c.gradient(c.trial.δ[0]))
+
+    with suppress(LenetError):
+        if not is_repeated(c.trial.seeds["backward"]):
+            return "backward gives another gradient each time, even with the same random numbers"
+        if not is_repeated(0):
+            return "backward gives another gradient each time: save what forward drew, and use that"
+    return ""
+
+
+def _not_linear(c: Comparison) -> str:
+    """The last draw of δ is the opposite of the first, and so its gradient must be."""
+    if (c.claimed == c.claimed[0]).all():
+        return "backward ignores the gradient that it is given: multiply by it"
+    if c.is_claimed(-c.claimed[-1]):
+        return ""
+    finding = "backward is not linear in the gradient that it is given"
+    with suppress(LenetError):
+        if c.is_claimed(c.gradient(-2 * c.trial.δ[0]) / 2):  # it keeps δ's size, and drops its sign
+            return f"{finding}: look for an absolute value or a norm in place of a sum"
+    return f"{finding}: negating that does not negate the result"
 
 
 def _clipped(c: Comparison) -> str:
-    def from_small(draw: int) -> Tensor:
-        return 256 * c.trial.gradients(c.trial.split(c.trial.δ[draw] / 256))[c.position]
-
-    return "backward clips: it is right only for a small gradient" * c.is_right(from_small)
+    if c.is_right(lambda draw: 256 * c.gradient(c.trial.δ[draw] / 256)):
+        return "backward clips: it is right only for a small gradient"
+    return ""
 
 
 def _ignored_output(c: Comparison) -> str:
@@ -131,9 +151,11 @@ def _factor(c: Comparison) -> str:
         return f"the sign is wrong in every entry{reversal}"
     weights = c.truth.value / c.truth.slack.clamp(min=1e-150) ** 2  # least squares
     factor = (weights * c.truth.along(c.claimed)).sum() / (weights * c.truth.value).sum()
-    if factor.isfinite() and c.truth.fits(c.claimed / factor):
+    # Almost any factor brings a narrow miss within the slack; the true one removes most of it.
+    before, after = (c.truth.excess(gradients) for gradients in (c.claimed, c.claimed / factor))
+    if factor.isfinite() and after <= min(1, before / 3):
         cause = f"a constant factor: every entry is {factor:.5g} times what it should be"
-        return cause + reversal * bool(factor < 0)
+        return cause + reversal if factor < 0 else cause
     return ""
 
 
@@ -166,17 +188,12 @@ def _rearrangements(x: Tensor) -> Iterator[tuple[str, Change]]:
     """The ways to get x's axes wrong that leave its shape as it is."""
     for a, b in combinations(range(x.dim()), 2):
         if x.shape[a] > 1 and x.shape[b] > 1:
-            yield (
-                f"a transposition: swap axes {a} and {b} of {{}}",
-                partial(_swapped, a=a, b=b),
-            )
+            yield f"a transposition: swap axes {a} and {b} of {{}}", partial(_swapped, a=a, b=b)
     for axes in [(-2, -1), (-1,), (-2,)]:
         if x.dim() >= -axes[0]:
             flip = f"{{}}.flip({', '.join(map(str, axes))})"
-            yield (
-                f"a kernel not rotated, or rotated once too often: use {flip}",
-                partial(torch.flip, dims=axes),
-            )
+            cause = "entries in reverse order, as of a kernel not rotated, or rotated twice"
+            yield f"{cause}: use {flip}", partial(torch.flip, dims=axes)
 
 
 def _swapped(x: Tensor, a: int, b: int) -> Tensor:
@@ -207,13 +224,17 @@ def _rearrange(arguments: Sequence[Any], position: int, change: Change) -> None:
 
 
 def _forward_again(c: Comparison) -> str:
-    """For a matrix or kernel that is no argument: is backward the Jacobian, not its transpose?
-
-    If so, what backward makes of u, along v, is the true gradient for v, along u.
-    """
-    if c.truth.directions is not None or c.trial.δ.shape != c.claimed.shape:
+    """Whether backward returns J δ, which is how far y moves when x moves along δ, for Jᵀ δ."""
+    if c.trial.δ.shape != c.claimed.shape:
         return ""
-    ours, true = c.claimed @ c.trial.δ.T, c.truth.value @ c.trial.δ.T
-    if ours.dist(true.T) < 1e-3 * ours.dist(true) and ours.dist(true.T) < c.truth.slack.norm():
-        return "backward repeats forward: a matrix is not transposed, or a kernel not rotated"
+    x, δ = flat(c.x), c.trial.δ[0]
+    step = c.trial.precision.epsilon ** (1 / 3) * size_of(x)
+    with suppress(LenetError):
+        ahead, behind = (c.trial.value({c.position: x + t * δ}) for t in (step, -step))
+        miss = c.truth.gaps(c.claimed)[0].norm()
+        if c.claimed[0].dist((ahead - behind) / (2 * step)) < miss / 100:
+            return (
+                "backward multiplies by forward's Jacobian, where it needs the transpose: take "
+                "forward's steps in reverse order, and transpose each"
+            )
     return ""

@@ -153,5 +153,8 @@ def _culprits(trial: Trial) -> Iterator[Verdict]:
     for function, arguments in dict(calls).items():
         if not function.__module__.startswith(("lenet.", "torch.")):
             with suppress(LenetError):
-                for row in failures(_report(function, arguments, {}, None).rows):
+                report = _report(function, arguments, {}, None)
+                if report.error:
+                    yield Verdict(function.__name__, FAILED, report.error)
+                for row in failures(report.rows):
                     yield replace(row, label=f"{function.__name__}: {row.label}")

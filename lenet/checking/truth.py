@@ -30,7 +30,12 @@ class Truth:
         return (self.along(gradients) - self.value).abs().nan_to_num(torch.inf)
 
     def fits(self, gradients: Tensor, at_kinks: bool = False) -> bool:
-        return bool((self.gaps(gradients) <= self.slack + at_kinks * self.kink).all())
+        slack = self.slack + self.kink if at_kinks else self.slack
+        return bool((self.gaps(gradients) <= slack).all())
+
+    def excess(self, gradients: Tensor) -> float:
+        """The worst gap, as a multiple of its slack."""
+        return float((self.gaps(gradients) / self.slack.clamp(min=1e-300)).max())
 
     def draw(self, number: int) -> "Truth":
         return replace(self, value=self.value[number, None], slack=self.slack[number, None], kink=0)
@@ -64,6 +69,8 @@ def truth_of(
 
 
 def _entry(name: str, x: Tensor, place: int) -> str:
-    place, part = divmod(place, 1 + x.is_complex())
+    part = ""
+    if x.is_complex():
+        place, part = place // 2, (".real", ".imag")[place % 2]
     index = [int(i) for i in np.unravel_index(place, x.shape)]
-    return f"{name}{index or ''}{('.real', '.imag')[part] * x.is_complex()}"
+    return f"{name}{index or ''}{part}"

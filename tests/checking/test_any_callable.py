@@ -225,3 +225,32 @@ def test_a_backward_must_use_the_random_numbers_that_forward_drew(draw):
 def test_a_list_that_a_function_returns_is_named_as_unchecked():
     layer = function(lambda x: (2 * x, [3 * x]), lambda ctx, δ, nothing, x: 2 * δ)
     assert results(gradcheck(layer, randn(3)))["output 1"] == "-"
+
+
+def causes(report):
+    return " ".join(row.cause for row in report.rows if row.result == "FAILED")
+
+
+@pytest.mark.parametrize("rows", [2, 80])
+def test_a_misplaced_gain_is_not_called_a_kernel(rows):
+    def centred(x):
+        return x - x.mean(-1, keepdim=True)
+
+    gain = randn(4)
+    layer = function(lambda x: gain * centred(x), lambda ctx, δ, x: gain * centred(δ))
+    cause = causes(gradcheck(layer, randn(rows, 4)))
+    assert "in reverse order" in cause
+    assert "kernel" not in cause
+
+
+def test_an_input_overwritten_inside_a_lambda_is_named_and_not_called_an_absolute_value():
+    layer = function(torch.mul, lambda ctx, δ, x, w: (x.copy_(δ * w), δ * x))
+    report = gradcheck(lambda x, w: layer.apply(2 * x, w), randn(3), randn(3))
+    assert "backward changes input0 in place" in repr(report)
+    assert "absolute" not in report.text
+
+
+def test_a_backward_that_keeps_a_state_is_not_told_to_save_its_random_numbers():
+    calls = []
+    layer = function(torch.clone, lambda ctx, δ, x: calls.append(1) or δ * len(calls))
+    assert causes(gradcheck(layer, randn(3))).endswith("even with the same random numbers")

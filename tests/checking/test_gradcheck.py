@@ -105,7 +105,7 @@ def test_the_usual_causes_are_pointed_out(layer, backward, culprit, cause, check
 @pytest.mark.parametrize(
     ("forward", "backward", "example", "cause"),
     [
-        ("x.cumsum(0)", "δ.cumsum(0)", "randn(5),", "a matrix is not transposed"),
+        ("x.cumsum(0)", "δ.cumsum(0)", "randn(5),", "where it needs the transpose"),
         ("2 * x", "None", "randn(5),", "a missing return"),
         ("x.round()", "δ", "randn(5),", "forward is flat here"),
         ("x.sign()", "δ * (x.abs() < 1)", "randn(5),", "straight-through estimator"),
