@@ -16,11 +16,12 @@ from lenet.checking.calls import (
 )
 from lenet.checking.differences import Differences, drops_to_float32, rounded_to
 from lenet.checking.loading import examples_of, isolated
+from lenet.checking.low_precision import as_given, outputs_agree
 from lenet.checking.reference import Reference, reference_for, same_output, shared_functions
 from lenet.checking.report import FAILED, SKIPPED, Report, Verdict, failures
 from lenet.checking.second import second_derivatives
 from lenet.checking.trial import Trial
-from lenet.checking.uses import Uses, as_given, outputs_agree
+from lenet.checking.uses import Uses
 from lenet.checking.vectors import FLOAT32, FLOAT64
 from lenet.checking.verdict import judge, label_of
 from lenet.errors import LenetError

@@ -12,11 +12,10 @@ from torch import Tensor
 from torch.autograd import Function, forward_ad
 
 from lenet.checking.calls import is_function
-from lenet.checking.causes import NOT_FINITE
 from lenet.checking.report import ABSENT, FAILED, NONE, OK, WRONG, Verdict, in_brief
 from lenet.checking.trial import Trial
 from lenet.checking.truth import truth_of
-from lenet.checking.vectors import Precision, finite, flat, shaped, signed
+from lenet.checking.vectors import finite, flat, shaped, signed
 from lenet.errors import LenetError
 
 Findings = Iterator[str]  # for each situation in turn, what goes wrong in it, or nothing
@@ -33,7 +32,6 @@ AGAIN = (
     "backward uses up something of its own. One pass is right, but not a second through the same "
     "graph, as after retain_graph=True"
 )
-OVERFLOW = "a value on the way overflows, underflows or cancels in this precision"
 
 EXCUSES = {  # words of an error which only says that the code is not meant for this use
     "frozen inputs": "require grad",  # it calls autograd on that input itself
@@ -240,40 +238,6 @@ class Uses:
         ours = ours.where(true.isfinite(), 0)
         truth = truth_of("a plain call", finite(true), rounding, self.trial.precision)
         return "" if truth.fits(ours) else truth.difference(name, expected, ours, "this one")
-
-
-def as_given(given: Trial, wide: Trial) -> Verdict:
-    """The gradients were judged in float64. In the user's precision they must be about the same."""
-    precision = given.precision
-    row = partial(Verdict, f"in {precision.name}")
-    if len(given.masked) > len(wide.masked) or given.y.isnan().any():
-        return row(FAILED, "forward returns NaN or infinity, but not in float64", OVERFLOW)
-    if not outputs_agree(given, wide):
-        return row(FAILED, "forward gives another output than in float64", OVERFLOW)
-    try:
-        found, true = (trial.gradients(trial.split(wide.δ[0])) for trial in (given, wide))
-    except LenetError as error:
-        return row(FAILED, str(error), "backward must work in the dtype that forward was given")
-    for i in given.asked:
-        ours, truth = flat(found[i])[None], truth_of("float64", flat(true[i])[None], 0, precision)
-        zero = max(given.zero(i), given.zero(i, 10 * precision.epsilon))
-        is_finite = ours.isfinite().all()
-        if not (is_finite and (_near(ours, truth.value, precision, zero) or given.is_random())):
-            finding = truth.difference(f"d{given.names[i]}", found[i], ours)
-            return row(FAILED, finding, OVERFLOW if is_finite else NOT_FINITE)
-    return row(OK)
-
-
-def outputs_agree(given: Trial, wide: Trial) -> bool:
-    """One seed may give other random numbers in another dtype."""
-    return _near(given.y, wide.y, given.precision) or given.is_random()
-
-
-def _near(a: Tensor, b: Tensor, precision: Precision, zero: float = 0) -> bool:
-    """Loosely: rounding by ε puts about ε of a network's ReLUs on their other side, which moves
-    its gradient by √ε."""
-    share = max(0.01, 3 * precision.epsilon**0.5)
-    return a.shape == b.shape and bool(a.dist(b) <= share * b.norm() + zero * b.numel() ** 0.5)
 
 
 @contextmanager

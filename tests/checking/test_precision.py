@@ -226,3 +226,39 @@ def test_a_modules_reference_gets_its_buffers():
     norm = nn.BatchNorm1d(2)
     norm(3 * randn(4, 2))
     assert gradcheck(norm.eval(), randn(4, 2), reference=nn.BatchNorm1d(2).eval())
+
+
+def softplus(x):
+    return torch.logaddexp(x, torch.zeros_like(x))
+
+
+Overflowing = function(softplus, lambda c, δ, x: δ * (x.exp() / (1 + x.exp())).nan_to_num(0.0))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "large"),
+    [(torch.bfloat16, 64, 92), (torch.float16, 4096, 12), (float32, 50_000, 92)],
+)
+def test_one_entry_that_is_wholly_wrong_in_low_precision_fails(dtype, size, large):
+    x = randn(size).to(dtype)
+    x[17] = large
+    report = gradcheck(Overflowing, x)
+    assert failures(report) == [f"in {str(dtype)[6:]}"]
+    assert "dinput0[17] is" in report.text
+
+
+def test_one_output_that_is_wholly_wrong_in_low_precision_fails():
+    layer = function(
+        lambda x: (x.exp() / (1 + x.exp())).nan_to_num(0.0),
+        lambda ctx, δ, x: δ * x.sigmoid() * (1 - x.sigmoid()),
+    )
+    x = randn(150).bfloat16().index_fill(0, torch.tensor(17), 92)
+    assert "another output than in float64" in gradcheck(layer, x).text
+
+
+def test_an_entry_that_rounding_puts_across_a_kink_is_not_blamed():
+    x, w = randn(2, 500).bfloat16()
+    b = randn(500).bfloat16().index_copy(0, torch.arange(4), -(x * w)[:4])
+    assert ((x * w + b > 0) != (x.double() * w.double() + b.double() > 0)).any()
+    report = gradcheck(lambda x, w, b: F.relu(x * w + b), x, w, b)
+    assert report, report.text
