@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import Any
 from unittest import mock
@@ -30,6 +31,7 @@ class FlatCall:
     asked: list[int]  # the positions of those whose gradients are to be checked
     skipped: list[int]  # and of the other floating-point inputs
     direct: bool  # f is a Function, and its forward takes `arguments` as they are
+    tolerance: float = 0  # the error to allow in a gradient, relative to its largest entry
 
 
 def call_of(
@@ -52,6 +54,7 @@ def call_of(
     given = [x for _, x in paths]
     is_plain = names == list(named)[: len(args)]  # nothing is nested or given by keyword
 
+    owner = f.func if isinstance(f, partial) else owner
     module = owner if module is None and isinstance(owner, Module) else module
     parameters = {} if module is None else dict(module.named_parameters())
     state = {} if module is None else parameters | dict(module.named_buffers())

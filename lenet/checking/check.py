@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 from unittest import mock
 
@@ -27,30 +28,40 @@ from lenet.checking.verdict import judge, label_of
 from lenet.errors import LenetError
 
 
-def gradcheck(f: Any, /, *args: Any, reference: Any = None, **kwargs: Any) -> Report:
+def gradcheck(
+    f: Any, /, *args: Any, reference: Any = None, tolerance: float = 0, **kwargs: Any
+) -> Report:
     """Check the gradients of `f(*args, **kwargs)`. The report is false if they are wrong.
 
     f is a `torch.autograd.Function`, a Module with its parameters, a custom op or any callable.
     With no arguments, its `example()` gives them. The truth is finite differences, or else
-    autograd's gradient of `reference`, which takes the same arguments.
+    autograd's gradient of `reference`, which takes the same arguments. `tolerance` is the error to
+    allow, as for an iterative solver, relative to each gradient's largest entry.
     """
+    if not (isinstance(tolerance, Real) and 0 <= tolerance < 1):
+        raise LenetError(
+            f"the tolerance is {tolerance!r}; give a number from 0 to below 1, as 1e-4"
+        )
     examples, reports = [args], []
     if not (args or kwargs) and (is_function(f) or hasattr(f, "example")):
         examples = examples_of(f)
     for number, example in enumerate(examples, 1):
         heading = f"example {number} of {len(examples)}: " * (len(examples) > 1)
         try:
-            reports.append(report := _report(f, example, kwargs, reference))
+            reports.append(report := _report(f, example, kwargs, reference, tolerance))
         except LenetError as error:
             raise LenetError(f"{heading}{error}") from error.__cause__
         if report.error:
             return replace(report, error=heading + report.error)
-    return Report(name_of(f), [r.rows for r in reports], max(r.precision for r in reports))
+    precision = max(report.precision for report in reports)
+    return Report(name_of(f), [report.rows for report in reports], precision, tolerance=tolerance)
 
 
-def _report(f: Any, args: Sequence[Any], kwargs: dict[str, Any], other: Any) -> Report:
+def _report(
+    f: Any, args: Sequence[Any], kwargs: dict[str, Any], other: Any, tolerance: float
+) -> Report:
     """It raises if forward raises on these arguments. Whatever else goes wrong is a failure."""
-    call = call_of(f, args, kwargs)
+    call = replace(call_of(f, args, kwargs), tolerance=tolerance)
     if not call.asked:
         raise LenetError(
             f"{name_of(f)} is given nothing to differentiate; give it a floating-point tensor "
@@ -114,7 +125,7 @@ def _gradients(trial: Trial, reference: Reference | None) -> list[Verdict]:
     with suppress(LenetError):  # if autograd refuses the gradients, `judge` will say why
         if trial.precision is FLOAT64 and drops_to_float32(trial):
             trial.precision = FLOAT32
-    trial.precision = rounded_to(trial)
+    trial.precision = rounded_to(trial).allowing(trial.call.tolerance)
     remedy = "say so with ctx.mark_dirty, and return it; or work on a copy"
     rows = [
         Verdict("in place", FAILED, f"forward changes {trial.names[i]} unknown to autograd", remedy)
@@ -154,7 +165,7 @@ def _culprits(trial: Trial) -> Iterator[Verdict]:
     for function, arguments in dict(calls).items():
         if not function.__module__.startswith(("lenet.", "torch.")):
             with suppress(LenetError):
-                report = _report(function, arguments, {}, None)
+                report = _report(function, arguments, {}, None, trial.call.tolerance)
                 if report.error:
                     yield Verdict(function.__name__, FAILED, report.error)
                 for row in failures(report.rows):

@@ -20,6 +20,7 @@ OTHER_OUTPUT = "forward gives another output than in float64"
 
 
 def as_given(given: Trial, wide: Trial) -> Verdict:
+    given.precision = given.precision.allowing(given.call.tolerance)
     row = partial(Verdict, f"in {given.precision.name}")
     if len(given.masked) > len(wide.masked) or given.y.isnan().any():
         return row(FAILED, "forward returns NaN or infinity, but not in float64", OVERFLOW)

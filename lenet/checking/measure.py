@@ -42,7 +42,7 @@ def measure(case: Case) -> Errors:
     report = gradcheck(case.ours, *case.example())
     first = _largest([row for row in report.rows if row.position >= 0])
     second = next((row.error for row in report.rows if row.label == SECOND_ORDER), None)
-    passed = like_torch and report.second_derivatives == "right" and report.precision is FLOAT64
+    passed = like_torch and report.second_derivatives == "right" and report.precision == FLOAT64
     return Errors(forward, backward, first, second, passed)
 
 

@@ -44,6 +44,7 @@ class Report:
     examples: list[list[Verdict]]
     precision: Precision = FLOAT64
     error: str = ""  # why there was no gradient to judge
+    tolerance: float = 0
 
     def __bool__(self) -> bool:
         return self.passed
@@ -69,10 +70,13 @@ class Report:
     def text(self) -> str:
         lines = []
         for number, rows in enumerate(self.examples, 1):
-            lines += [f"example {number} of {len(self.examples)}"] * (len(self.examples) > 1)
+            if len(self.examples) > 1:
+                lines.append(f"example {number} of {len(self.examples)}")
             lines += table(rows)
         verdict = f"{self.name} {'passes' if self else 'fails'}, in {self.precision.name}"
-        if self and self.precision is not FLOAT64 and self.resolution:
+        if self.tolerance:
+            verdict += f", with a tolerance of {percent(self.tolerance)}"
+        if self and self.precision.name != FLOAT64.name and self.resolution:
             verdict += f", where an error of {percent(self.resolution)} would have shown"
         verdict += f", {self._ending()[1]}" if self else ""
         return self.error or "\n".join([*lines, verdict])

@@ -19,6 +19,14 @@ class Precision(NamedTuple):
     negligible: float  # of the largest entry: the rounding of the backward pass itself
     resolution: float  # a pass must at least rule out an error this large
 
+    def allowing(self, error: float) -> "Precision":
+        """For code that is only this exact. Its output may move in jumps, which a step must span."""
+        return self._replace(
+            step=max(self.step, min(error / 10, 1e-3)),
+            negligible=max(self.negligible, error),
+            resolution=max(self.resolution, 5 * error),
+        )
+
 
 PRECISIONS = {
     torch.float64: (FLOAT64 := Precision(2**-52, "float64", 1e-8, 1e-5, 1e-11, 5e-4)),

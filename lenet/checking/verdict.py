@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from math import ceil, log10
 from typing import Any, Protocol
 
 import torch
@@ -84,7 +85,22 @@ def _judge(
         cause = CONSTANT if len(trial.asked) > 1 and not known else "look for a missing return"
         return row(FAILED, f"backward returns None, but the output depends on {name}", cause)
     finding = truth.difference(f"d{name}", x, claimed)
-    return row(FAILED, finding, known_cause() or likely_cause(c), error=error)
+    cause = known_cause() or likely_cause(c)
+    if not known:
+        cause = ". ".join(filter(None, [cause, _narrow_miss(c, is_explained=bool(cause))]))
+    return row(FAILED, finding, cause, error=error)
+
+
+def _narrow_miss(c: Comparison, is_explained: bool) -> str:
+    """Advice, if the gradient is off by no more than an iteration that stops early leaves."""
+    gaps = c.truth.gaps(c.claimed)
+    miss = float((gaps.where(gaps > c.truth.slack, 0) / c.truth.value.abs().amax(1, True)).max())
+    if not 1e-8 < miss < (1e-4 if is_explained else 3e-3):
+        return ""
+    return (
+        f"it misses by only {percent(miss)}: if the code is an iteration that stops early, "
+        f"give tolerance=1e{ceil(log10(2 * miss))}"
+    )
 
 
 def _agreement(c: Comparison, row: partial[Verdict]) -> Verdict:

@@ -22,6 +22,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--json", action="store_true", help="a DIR's marks, as Gradescope takes them"
     )
+    parser.add_argument(
+        "--tolerance", type=float, help="the relative error to allow a FILE.py:Class, such as 1e-4"
+    )
     add_choice(parser)
 
 
@@ -30,15 +33,19 @@ def run(arguments: argparse.Namespace) -> int:
 
     target = arguments.target
     options = [name for name in ("json", "steps", "add") if getattr(arguments, name)]
-    if target and (Path(target).is_dir() or held(Path(target))):
+    is_function = bool(target) and (":" in Path(target).name or target.endswith(".py"))
+    is_course = bool(target) and (Path(target).is_dir() or held(Path(target)))
+    if arguments.tolerance is not None and (is_course or not is_function):
+        raise LenetError("--tolerance is for a Function of your own; give it as FILE.py:Class")
+    if is_course:
         passed = check_exercises(target, arguments.steps, arguments.add, arguments.json)
     elif options:
         remedy = "give the folder that `lenet exercises` wrote"
         raise LenetError(f"--{options[0]} is for exercises; {remedy}")
     elif target is None or target.isidentifier():
         passed = check_ours(target)
-    elif ":" in Path(target).name or target.endswith(".py"):
-        passed = check_yours(target)
+    elif is_function:
+        passed = check_yours(target, arguments.tolerance or 0)
     else:
         raise LenetError(f"there is no folder {target}; see lenet gradcheck --help for the targets")
     return 0 if passed else 1
@@ -87,13 +94,13 @@ def check_ours(layer: str | None) -> bool:
     return passes == len(cases)
 
 
-def check_yours(target: str) -> bool:
+def check_yours(target: str, tolerance: float) -> bool:
     from lenet.checking import gradcheck
     from lenet.checking.loading import function_in, importing_from, isolated
 
     file, name = function_named(target)
     with importing_from(file.parent), isolated():
-        report = gradcheck(function_in(file, name))
+        report = gradcheck(function_in(file, name), tolerance=tolerance)
     if report.error:
         raise LenetError(report.error)
     _show(report.text)
