@@ -6,6 +6,7 @@ differences.py, reference.py     the true gradient, found in two ways; truth.py 
 verdict.py                       the claimed gradient against the truth
 causes.py                        what went wrong, as far as the numbers show it
 uses.py, second.py               frozen inputs, layouts, jvp, vmap and so on; second derivatives
+low_precision.py, nearby.py      in the arguments' own dtype; away from constant tensors
 loading.py                       a Function and its examples, from the user's file
 cases.py, stock.py, measure.py   our own Functions, against torch's operations
 """

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from numbers import Real
+from textwrap import shorten
 from typing import Any
 from unittest import mock
 
@@ -18,8 +19,9 @@ from lenet.checking.calls import (
 from lenet.checking.differences import Differences, drops_to_float32, rounded_to
 from lenet.checking.loading import examples_of, isolated
 from lenet.checking.low_precision import as_given, outputs_agree
-from lenet.checking.reference import Reference, reference_for, same_output, shared_functions
-from lenet.checking.report import FAILED, SKIPPED, Report, Verdict, failures
+from lenet.checking.nearby import constants_of, moved, moves_near
+from lenet.checking.reference import Reference, paired, reference_for, same_output, shared_functions
+from lenet.checking.report import FAILED, OK, SKIPPED, Report, Verdict, failures
 from lenet.checking.second import second_derivatives
 from lenet.checking.trial import Trial
 from lenet.checking.uses import Uses
@@ -46,7 +48,7 @@ def gradcheck(
     if not (args or kwargs) and (is_function(f) or hasattr(f, "example")):
         examples = examples_of(f)
     for number, example in enumerate(examples, 1):
-        heading = f"example {number} of {len(examples)}: " * (len(examples) > 1)
+        heading = f"example {number} of {len(examples)}: " if len(examples) > 1 else ""
         try:
             reports.append(report := _report(f, example, kwargs, reference, tolerance))
         except LenetError as error:
@@ -75,10 +77,13 @@ def _report(
         except LenetError as error:
             if not error.__cause__:
                 return Report(name_of(f), [], error=str(error))
-            is_torchs_way = len(args) == 1 and isinstance(args[0], tuple)
-            hint = ", or give the arguments one by one" * is_torchs_way
-            raise LenetError(f"{error}{hint}") from error.__cause__
-        reference = None if other is None else reference_for(given, other, args, kwargs)
+            if len(args) == 1 and isinstance(args[0], tuple):  # as torch's gradcheck takes them
+                hint = "or give the arguments one by one"
+                raise LenetError(f"{error}, {hint}") from error.__cause__
+            raise
+        reference = (
+            None if other is None else reference_for(given, paired(other, call, args, kwargs))
+        )
         try:
             trial, rows = _examine(given, reference)
         except LenetError as error:
@@ -90,6 +95,17 @@ def _report(
 
 def _examine(given: Trial, reference: Reference | None) -> tuple[Trial, list[Verdict]]:
     """The rows, and the trial in whose precision the gradients were judged."""
+    trial, rows = _first_derivatives(given, reference)
+    if not failures(rows) and trial is not given:
+        rows.append(as_given(given, trial))
+    if not failures(rows):
+        rows += _nearby(trial, reference)
+    if not failures(rows):
+        rows.append(second_derivatives(trial))
+    return trial, rows
+
+
+def _first_derivatives(given: Trial, reference: Reference | None) -> tuple[Trial, list[Verdict]]:
     trial = given if reference else _in_float64(given)
     rows = _gradients(trial, reference)
     if failures(rows) and trial is not given and not outputs_agree(given, trial):
@@ -97,10 +113,32 @@ def _examine(given: Trial, reference: Reference | None) -> tuple[Trial, list[Ver
         rows = _gradients(trial := given, reference)
     if not failures(rows):
         rows += Uses(trial).rows()
-        rows += [as_given(given, trial)] if trial is not given else []
-    if not failures(rows):
-        rows.append(second_derivatives(trial))
     return trial, rows
+
+
+def _nearby(trial: Trial, reference: Reference | None) -> list[Verdict]:
+    """The user did not choose this point, so it fails only what is certainly wrong there."""
+    call = trial.call
+    if not (constants := constants_of(call)):
+        return []
+    moves, rows = moves_near(trial, constants), []
+    if moves:
+        with suppress(LenetError):
+            given = Trial(moved(call, moves))
+            if reference:
+                reference = reference_for(given, moved(reference.trials[0].call, moves))
+            rows = _first_derivatives(given, reference)[1]
+    if wrong := [row for row in failures(rows) if not row.undecided]:
+        names = [call.names[i] for i in constants if id(call.arguments[i]) in moves]
+        where = f"with varied entries in {shorten(', '.join(names), 60, placeholder=' ...')}"
+        return [
+            replace(row, label=f"nearby: {row.label}", finding=f"{where}, {row.finding}")
+            for row in wrong
+        ]
+    if failures(rows) or not rows:
+        reason = "forward's domain, a kink or rounding prevents it; give tensors that vary"
+        return [Verdict("nearby", SKIPPED, f"not checked off the constant tensors: {reason}")]
+    return [Verdict("nearby", OK)]
 
 
 def _in_float64(given: Trial) -> Trial:

@@ -178,7 +178,7 @@ def drops_to_float32(trial: Trial) -> bool:
     samples, δ, wobble = [], trial.δ[0], signed(len(trial.y), 4)
     # What is left of a gradient that cancels is rough in any precision.
     zeros = {i: trial.zero(i, FLOAT32.epsilon) for i in trial.asked}
-    for t, leaves in _nearby(trial, 1e-6):
+    for t, leaves in _along_a_line(trial, 1e-6):
         outputs = trial.forward(leaves)
         found = trial.differentiate(outputs, leaves, trial.split(δ * (1 + t * wobble)))
         gradients = [(g := _sample(found[i])) * (g.abs().max() > zeros[i]) for i in found]
@@ -196,7 +196,7 @@ def rounded_to(trial: Trial) -> Precision:
     for dtype, precision in PRECISIONS.items():
         if precision > max(trial.precision, FLOAT32) and trial.y.equal(trial.y.to(dtype).double()):
             with suppress(LenetError):  # off the example, whose own entries may be round numbers
-                points = (trial.forward(leaves) for _, leaves in _nearby(trial, 3e-3))
+                points = (trial.forward(leaves) for _, leaves in _along_a_line(trial, 3e-3))
                 y = torch.cat([_sample(y) for outputs in points for y in outputs])
                 bits = y[y != 0].frexp().mantissa * 2 / precision.epsilon
                 if not (bits % 1).any() and (bits % 4 > 0).double().mean() > 0.5:
@@ -206,7 +206,7 @@ def rounded_to(trial: Trial) -> Precision:
 
 def _noise(trial: Trial) -> Tensor:
     """How far rounding may have moved each entry of y."""
-    points, noise = _nearby(trial, 2 * trial.precision.step), []
+    points, noise = _along_a_line(trial, 2 * trial.precision.step), []
     samples = [[_sample(y) for y in trial.forward(leaves)] for _, leaves in points]
     for y, series in zip(trial.outputs, zip(*samples, strict=True), strict=True):
         level = max(trial.precision.epsilon / 4, _roughness(torch.stack(series)))
@@ -214,7 +214,7 @@ def _noise(trial: Trial) -> Tensor:
     return torch.cat(noise)
 
 
-def _nearby(trial: Trial, step: float) -> Iterator[tuple[float, list[Tensor]]]:
+def _along_a_line(trial: Trial, step: float) -> Iterator[tuple[float, list[Tensor]]]:
     """Evenly spaced points on a short line, along which every entry shrinks."""
     xs = {i: flat(trial.arguments[i]) for i in trial.asked}
     rates = {i: finite(x) * signed(len(x), 10 + i).abs() for i, x in xs.items()}

@@ -31,9 +31,9 @@ class Reference:
         return truth_of(self.name, values[0], 2 * (lost + rms(lost)), self.trial.precision, zero)
 
 
-def reference_for(trial: Trial, f: Any, args: Sequence[Any], kwargs: Any) -> Reference:
+def reference_for(trial: Trial, call: FlatCall) -> Reference:
     """It runs as given, and in float64 unless that would draw other random numbers."""
-    call, trials, problems = _paired(f, trial.call, args, kwargs), [], []
+    trials, problems = [], []
     for in_float64 in (True, False):
         try:
             trials.append(Trial(call, in_float64))
@@ -75,7 +75,7 @@ def same_output(reference: Reference) -> list[Verdict]:
     return [Verdict("forward", FAILED, finding, f"mend forward; {remedy}")]
 
 
-def _paired(f: Any, call: FlatCall, args: Sequence[Any], kwargs: Any) -> FlatCall:
+def paired(f: Any, call: FlatCall, args: Sequence[Any], kwargs: Any) -> FlatCall:
     """f on the arguments of `call`, which may include a Module's parameters. Another Module gets
     their values, by name or else in order, and the buffers of the same name and shape; a function
     may use the parameters themselves."""

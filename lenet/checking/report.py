@@ -34,6 +34,7 @@ class Verdict:
     error: float = np.inf  # the largest
     resolution: float = 0  # the relative error that would have shown
     no_gradient: bool = False  # backward raised, or returned something that is no tensor
+    undecided: bool = False  # it fails only because a kink or rounding hides the true gradient
 
 
 @dataclass(frozen=True, repr=False)

@@ -32,6 +32,7 @@ class Trial:
         watch: Callable[[str], AbstractContextManager[Any]] = nullcontext,
     ) -> None:
         self.call, self.names, self.asked, self.watch = call, call.names, call.asked, watch
+        self.in_float64 = in_float64
         self.name, self.file = name_of(call.f), file_of(call.f)
         # With one seed for both, a backward pass that draws its own dropout mask would be right.
         self.seeds = {"forward": SEED, "backward": SEED - 1}

@@ -77,7 +77,7 @@ def _judge(
     unknown = ~truth.slack.isfinite()  # one direction may leave the domain where another does not
     if unknown.any() if truth.directions is None else unknown.all():
         finding = "forward or its slope is not finite right beside the example"
-        return row(FAILED, finding, f"move the example; {CONSTANT}")
+        return row(FAILED, finding, f"move the example; {CONSTANT}", undecided=True)
     error = float(truth.gaps(claimed).where(truth.slack < 1e300, 0).max())  # but for the masks
     if truth.fits(claimed):
         return _agreement(c, partial(row, error=error))
@@ -85,10 +85,10 @@ def _judge(
         cause = CONSTANT if len(trial.asked) > 1 and not known else "look for a missing return"
         return row(FAILED, f"backward returns None, but the output depends on {name}", cause)
     finding = truth.difference(f"d{name}", x, claimed)
-    cause = known_cause() or likely_cause(c)
-    if not known:
+    cause, on_a_kink = known_cause() or likely_cause(c), truth.fits(claimed, at_kinks=True)
+    if not (known or on_a_kink):
         cause = ". ".join(filter(None, [cause, _narrow_miss(c, is_explained=bool(cause))]))
-    return row(FAILED, finding, cause, error=error)
+    return row(FAILED, finding, cause, error=error, undecided=on_a_kink)
 
 
 def _narrow_miss(c: Comparison, is_explained: bool) -> str:
@@ -111,7 +111,7 @@ def _agreement(c: Comparison, row: partial[Verdict]) -> Verdict:
     visible = (truth.slack / truth.value.abs())[truth.value.abs() > truth.slack]
     if not (visible <= c.trial.precision.resolution).any():
         remedy = "choose an example where the output moves more, or give a reference"
-        return row(FAILED, "forward's rounding hides this gradient", remedy)
+        return row(FAILED, "forward's rounding hides this gradient", remedy, undecided=True)
     if truth.directions is None:
         finding = f"largest error {row.keywords['error']:.1e}"
         return row(OK, finding, resolution=float(visible.median()))
