@@ -204,7 +204,7 @@ def _culprits(trial: Trial) -> Iterator[Verdict]:
         if not function.__module__.startswith(("lenet.", "torch.")):
             with suppress(LenetError):
                 report = _report(function, arguments, {}, None, trial.call.tolerance)
-                if report.error:
+                if report.error.startswith(f"{report.name}.backward"):
                     yield Verdict(function.__name__, FAILED, report.error)
                 for row in failures(report.rows):
                     yield replace(row, label=f"{function.__name__}: {row.label}")

@@ -20,7 +20,7 @@ class Precision(NamedTuple):
     resolution: float  # a pass must at least rule out an error this large
 
     def allowing(self, error: float) -> "Precision":
-        """For code that is only this exact. Its output may move in jumps, which a step must span."""
+        """For code that is only this exact. Its output may move in jumps, so steps are longer."""
         return self._replace(
             step=max(self.step, min(error / 10, 1e-3)),
             negligible=max(self.negligible, error),

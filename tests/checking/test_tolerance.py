@@ -28,7 +28,7 @@ def test_a_narrow_miss_names_a_tolerance_that_lets_it_pass():
     solver, b = function(fixed_point, implicit), randn(5).double() / 4
     report = gradcheck(solver, b)
     assert not report
-    tolerance = float(re.search(r"tolerance=(\S+)", repr(report))[1])
+    tolerance = float(re.search(r"tolerance=(1e-\d)", repr(report))[1])
     assert tolerance <= 1e-3
     assert (
         "passes, in float64, with a tolerance of" in gradcheck(solver, b, tolerance=tolerance).text
