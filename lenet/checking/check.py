@@ -16,7 +16,7 @@ from lenet.checking.calls import (
     name_of,
     tensors_in,
 )
-from lenet.checking.differences import Differences, drops_to_float32, rounded_to
+from lenet.checking.differences import MOST_ENTRIES, Differences, drops_to_float32, rounded_to
 from lenet.checking.loading import examples_of, isolated
 from lenet.checking.low_precision import as_given, outputs_agree
 from lenet.checking.nearby import constants_of, moved, moves_near
@@ -105,12 +105,14 @@ def _examine(given: Trial, reference: Reference | None) -> tuple[Trial, list[Ver
     return trial, rows
 
 
-def _first_derivatives(given: Trial, reference: Reference | None) -> tuple[Trial, list[Verdict]]:
+def _first_derivatives(
+    given: Trial, reference: Reference | None, most_entries: int = MOST_ENTRIES
+) -> tuple[Trial, list[Verdict]]:
     trial = given if reference else _in_float64(given)
-    rows = _gradients(trial, reference)
+    rows = _gradients(trial, reference, most_entries)
     if failures(rows) and trial is not given and not outputs_agree(given, trial):
         # A kernel that takes any memory for float32 does not raise in float64; it gives nonsense.
-        rows = _gradients(trial := given, reference)
+        rows = _gradients(trial := given, reference, most_entries)
     if not failures(rows):
         rows += Uses(trial).rows()
     return trial, rows
@@ -127,7 +129,8 @@ def _nearby(trial: Trial, reference: Reference | None) -> list[Verdict]:
             given = Trial(moved(call, moves))
             if reference:
                 reference = reference_for(given, moved(reference.trials[0].call, moves))
-            rows = _first_derivatives(given, reference)[1]
+            # Past a few entries, it is quicker to move them along directions.
+            rows = _first_derivatives(given, reference, most_entries=16)[1]
     if wrong := [row for row in failures(rows) if not row.undecided]:
         names = [call.names[i] for i in constants if id(call.arguments[i]) in moves]
         where = f"with varied entries in {shorten(', '.join(names), 60, placeholder=' ...')}"
@@ -151,7 +154,7 @@ def _in_float64(given: Trial) -> Trial:
     return given
 
 
-def _gradients(trial: Trial, reference: Reference | None) -> list[Verdict]:
+def _gradients(trial: Trial, reference: Reference | None, most_entries: int) -> list[Verdict]:
     forward = f"{trial.name}.forward"
     if trial.y.isnan().any() or len(trial.masked) == len(trial.y):
         raise LenetError(f"{forward} returns NaN or infinity; move the example into its domain")
@@ -170,7 +173,7 @@ def _gradients(trial: Trial, reference: Reference | None) -> list[Verdict]:
         for i in trial.unmarked
     ]
     if reference is None:
-        return rows + judge(trial, Differences(trial, trial.δ).truth)
+        return rows + judge(trial, Differences(trial, trial.δ, most_entries).truth)
     rows += same_output(reference) + shared_functions(reference)
     return rows + judge(trial, reference.truth)
 

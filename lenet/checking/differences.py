@@ -41,15 +41,16 @@ class Slope(NamedTuple):
 
 
 class Differences:
-    def __init__(self, trial: Trial, δ: Tensor) -> None:
+    def __init__(self, trial: Trial, δ: Tensor, most_entries: int = MOST_ENTRIES) -> None:
         self.trial, self.δ, self.precision = trial, δ, trial.precision
+        self.is_small = sum(trial.arguments[i].numel() for i in trial.asked) <= most_entries
         self.noise = _noise(trial)
 
     def truth(self, position: int, claimed: Tensor) -> Truth:
         """A large input is moved along a few directions. If one of them casts doubt on the claim,
         the entry that is most to blame is found, and is one direction more."""
         x = flat(self.trial.arguments[position])
-        if sum(self.trial.arguments[i].numel() for i in self.trial.asked) <= MOST_ENTRIES:
+        if self.is_small:
             return self._of_each_entry(position, x)
         found = [(v, self.slope(position, v)) for v in _directions(x, claimed[0]) if v.any()]
         excess = [

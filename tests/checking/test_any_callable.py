@@ -254,3 +254,11 @@ def test_a_backward_that_keeps_a_state_is_not_told_to_save_its_random_numbers():
     calls = []
     layer = function(torch.clone, lambda ctx, δ, x: calls.append(1) or δ * len(calls))
     assert causes(gradcheck(layer, randn(3))).endswith("even with the same random numbers")
+
+
+def test_a_tied_weight_is_one_input():
+    first, second = nn.Linear(2, 2, bias=False), nn.Linear(2, 2, bias=False)
+    second.weight = weight = first.weight
+    report = gradcheck(nn.Sequential(first, second, first), randn(2))
+    assert (report.passed, "not checked" in report.text) == (True, False)
+    assert first.weight is second.weight is weight
