@@ -79,7 +79,7 @@ def call_of(
     def code(*flat: Any) -> Any:
         arguments = list(flat)
         for i, layout in sparse.items():  # of which only the stored entries reach f
-            arguments[i] = (arguments[i] * (dense[i] != 0)).to_sparse(layout=layout)
+            arguments[i] = arguments[i].where(dense[i] != 0, 0).to_sparse(layout=layout)
         latest.update({name: arguments[i] for name, i in places.items()})
         values = pytree.tree_unflatten(arguments[: len(given)], spec)
         positional = [values.pop(name) for name in list(named)[: len(args)]]

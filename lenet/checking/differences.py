@@ -152,12 +152,12 @@ class Differences:
 
         value, drift, kink, rounding = best
         is_kink = kink.abs() > 3 * (drift.abs() + rounding)
-        doubt = total(drift) + total(kink * ~is_kink) + MARGIN * (δ * rounding).norm(dim=1)
-        return Slope(δ @ value, doubt, total(kink * is_kink))
+        doubt = total(drift) + total(kink.where(~is_kink, 0)) + MARGIN * (δ * rounding).norm(dim=1)
+        return Slope(δ @ value, doubt, total(kink.where(is_kink, 0)))
 
 
 def _directions(x: Tensor, claimed: Tensor) -> Iterator[Tensor]:
-    yield signed(len(x), 2) * x.isfinite() * size_of(x)  # every entry alike
+    yield signed(len(x), 2).where(x.isfinite(), 0) * size_of(x)  # every entry alike
     sizes = sizes_of(x)  # in proportion, so that small entries stay in forward's domain
     yield signed(len(x), 3) * sizes
     yield claimed.sign() * sizes  # uphill, where even a mean of millions moves past its rounding
@@ -178,11 +178,14 @@ def drops_to_float32(trial: Trial) -> bool:
     numbers, or they or the gradients are as rough as float32's rounding makes them."""
     samples, δ, wobble = [], trial.δ[0], signed(len(trial.y), 4)
     # What is left of a gradient that cancels is rough in any precision.
-    zeros = {i: trial.zero(i, FLOAT32.epsilon) for i in trial.asked}
+    zeros = [trial.zero(i, FLOAT32.epsilon) for i in trial.asked]
     for t, leaves in _along_a_line(trial, 1e-6):
         outputs = trial.forward(leaves)
         found = trial.differentiate(outputs, leaves, trial.split(δ * (1 + t * wobble)))
-        gradients = [(g := _sample(found[i])) * (g.abs().max() > zeros[i]) for i in found]
+        gradients = [_sample(gradient) for gradient in found.values()]
+        for gradient, zero in zip(gradients, zeros, strict=True):
+            if gradient.abs().max() <= zero:
+                gradient.zero_()
         samples.append([*map(_sample, outputs), *gradients])
     series = [torch.stack(tensors) for tensors in zip(*samples, strict=True)]
     outputs = series[: len(trial.outputs)]
@@ -228,9 +231,12 @@ def _sample(x: Tensor) -> Tensor:
 
 
 def _roughness(series: Tensor) -> float:
-    """The relative noise in the columns. A fourth difference takes out a smooth curve, and the
-    median a kink. If a sixth leaves far less, the rest was curve too. Of unit noise, they leave 5.6
-    and 20."""
+    """The relative noise in the columns, each a value at evenly spaced points.
+
+    A fourth difference removes a smooth curve and leaves the noise, and its median ignores a kink.
+    Noise of size 1 leaves a fourth difference of 5.6, and a sixth of 20. So if the sixth is far
+    smaller than the fourth, the fourth still held some of the curve, and the sixth is used.
+    """
     fourth, sixth = (series.diff(n, dim=0).abs().median(0).values.norm() for n in (4, 6))
     noise = fourth / 5.6 if sixth > fourth / 4 else sixth / 20
     return float(finite(noise / series[0].norm()))

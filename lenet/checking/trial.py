@@ -71,8 +71,9 @@ class Trial:
 
     @cached_property
     def δ(self) -> Tensor:
-        """Three draws. A random one exposes a wrong entry anywhere in the Jacobian, a larger one
-        with zeros in it clipping or a division, and the first one's opposite an absolute value."""
+        """Three draws. The first is random, and exposes a wrong entry anywhere in the Jacobian. The
+        second is larger and has zeros, which exposes clipping or a division by δ. The third is the
+        first negated, which exposes an absolute value."""
         a, b = (signed(len(self.y), seed).index_fill_(0, self.masked, 0) for seed in (0, 1))
         b[1::3] = 0
         return torch.stack([flat(*self.split(draw)) for draw in (a, 4 * b, -a)])
@@ -115,7 +116,7 @@ class Trial:
 
     def split(self, δ: Tensor) -> list[Tensor]:
         """δ in the shape and the dtype of each output."""
-        parts = δ.split([y.numel() * (1 + y.is_complex()) for y in self.outputs])
+        parts = δ.split([2 * y.numel() if y.is_complex() else y.numel() for y in self.outputs])
         return [shaped(part.clone(), y) for part, y in zip(parts, self.outputs, strict=True)]
 
     def differentiate(
@@ -139,12 +140,15 @@ class Trial:
         leaves = leaves or self.leaves()
         return self.differentiate(self.forward(leaves), leaves, δs)
 
-    def backward(self, δ: Tensor, alter: Callable[[list[Any]], object] = len) -> dict[int, Any]:
+    def backward(
+        self, δ: Tensor, alter: Callable[[list[Any]], object] | None = None
+    ) -> dict[int, Any]:
         """Both passes, with `alter` between them, and a guard on what other layers hold too. Of a
         Function, this is what `backward` returns, before torch can refuse it."""
         copies = self.copies(leaves := self.leaves())
         outputs, δs = self._all_outputs(copies), self.split(δ)
-        alter(copies)
+        if alter:
+            alter(copies)
         shared = [
             *((self.names[i], copies[i]) for i in sorted({*range(self.call.given), *self.asked})),
             *(("its output", outputs[k]) for k in self.live),
@@ -202,8 +206,9 @@ class Trial:
             found = self.run("backward", outputs[self.live[0]].grad_fn.apply, *given)
         found, count = found if isinstance(found, tuple) else (found,), len(self.arguments)
         if len(found) < count or any(g is not None for g in found[count:]):
+            values = "1 value" if len(found) == 1 else f"{len(found)} values"
             raise LenetError(
-                f"{self.name}.backward returns {len(found)} value{'s' * (len(found) != 1)}; return "
+                f"{self.name}.backward returns {values}; return "
                 f"a gradient or None for each argument of forward({', '.join(self.names)})"
             )
         for name, argument, gradient in zip(self.names, self.arguments, found, strict=False):

@@ -131,7 +131,9 @@ class Uses:
             outputs = [drop(y) if k in unused else y for k, y in enumerate(outputs)]
             found = trial.differentiate(outputs, leaves, self.δs)
             if len(unused) < len(every):
-                expected = trial.gradients([δ * (k not in unused) for k, δ in enumerate(self.δs)])
+                expected = trial.gradients(
+                    [0 * δ if k in unused else δ for k, δ in enumerate(self.δs)]
+                )
             else:
                 expected = {i: 0 * g for i, g in self.plain.items()}
             yield self._differ(found, expected)
@@ -221,7 +223,7 @@ class Uses:
 
     def _direction(self, position: int, seed: int) -> Tensor:
         x = flat(like := self.trial.arguments[position])
-        return shaped(signed(len(x), seed) * x.isfinite(), like)
+        return shaped(signed(len(x), seed).where(x.isfinite(), 0), like)
 
     def _differ(self, found: dict[int, Tensor], expected: dict[int, Tensor]) -> str:
         names = self.trial.names

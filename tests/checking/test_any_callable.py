@@ -74,7 +74,7 @@ def test_a_custom_op(factor):
         setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
     )
     for op in cube, getattr(torch.ops.lenet_tests, name.partition("::")[2]):
-        assert failures(lenet.gradcheck(op, randn(3))) == ["base"] * (factor != 3)
+        assert failures(lenet.gradcheck(op, randn(3))) == ([] if factor == 3 else ["base"])
 
 
 def test_nested_and_keyword_arguments_and_outputs():

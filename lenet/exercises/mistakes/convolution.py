@@ -26,8 +26,9 @@ def kernels(c: Any) -> Tensor:
     return lay_out(c.w, c.numbers) if hasattr(c, "numbers") else c.w
 
 
-def windows(c: Any, padded: bool = True) -> list[int]:
-    return [c.x.shape[i] + 2 * c.padding[i] * padded - c.w.shape[i] + 1 for i in (-2, -1)]
+def windows(c: Any, padding: Any = None) -> list[int]:
+    padding = padding or c.padding
+    return [c.x.shape[i] + 2 * padding[i] - c.w.shape[i] + 1 for i in (-2, -1)]
 
 
 def unskipped(c: Any, size: Any = None, stride: Any = None) -> Tensor:
@@ -150,7 +151,7 @@ UNSKIPPING: dict[str, list[Any]] = {
     ],
     "the un-skipped delta has the wrong size: it needs an entry for each window of stride 1, "
     "which is H + 2p - s + 1 along each axis": [
-        lambda c: unskipped(c, windows(c, padded=False)),
+        lambda c: unskipped(c, windows(c, padding=(0, 0))),
         *(lambda c, n=n: spaced(c, c.stride, n) for n in product(range(4), repeat=2)),
     ],
 }
