@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from types import ModuleType
 from typing import Any
 from unittest import mock
@@ -63,24 +62,24 @@ def call_of(
     if any(map(torch.nn.parameter.is_lazy, state.values())):
         raise LenetError(f"{name_of(f)} is lazy, and has no parameters yet; call it once first")
     holder, latest = _Holder(module), dict[str, Tensor]()
-    # Tied tensors have several names. Torch would search for them again in each of many passes.
-    place = {id(x): i for i, x in enumerate(state.values(), len(given))}
-    every = chain(
-        holder.named_parameters(remove_duplicate=False),
-        holder.named_buffers(remove_duplicate=False),
-    )
-    places = {name: place[id(x)] for name, x in every}
+    swapped_in = partial(torch.func.functional_call, holder, latest, tie_weights=False)
+    # A tied tensor is one argument, which each layer that has it gets, and gets once.
+    position = {id(x): i for i, x in enumerate(state.values(), len(given))}
+    slots = {
+        name: position[id(x)]
+        for path, layer in holder.named_modules()
+        for tensors in (layer.named_parameters, layer.named_buffers)
+        for name, x in tensors(path, recurse=False, remove_duplicate=False)
+    }
 
     def holding(code: Callable[[], Any]) -> Any:
-        return (
-            torch.func.functional_call(holder, latest, code, tie_weights=False) if state else code()
-        )
+        return swapped_in(code) if state else code()
 
     def code(*flat: Any) -> Any:
         arguments = list(flat)
         for i, layout in sparse.items():  # of which only the stored entries reach f
             arguments[i] = arguments[i].where(dense[i] != 0, 0).to_sparse(layout=layout)
-        latest.update({name: arguments[i] for name, i in places.items()})
+        latest.update({name: arguments[i] for name, i in slots.items()})
         values = pytree.tree_unflatten(arguments[: len(given)], spec)
         positional = [values.pop(name) for name in list(named)[: len(args)]]
         return holding(lambda: target(*positional, **values))

@@ -259,6 +259,7 @@ def test_one_output_that_is_wholly_wrong_in_low_precision_fails():
 def test_an_entry_that_rounding_puts_across_a_kink_is_not_blamed():
     x, w = randn(2, 500).bfloat16()
     is_rounded_down = x * w < x.double() * w.double()
+    is_rounded_down[8:] = False
     b = torch.where(is_rounded_down, -x * w, 9)  # so that the sum is 0, and in float64 above it
     assert ((x * w + b > 0) != (x.double() * w.double() + b.double() > 0)).any()
     report = gradcheck(lambda x, w, b: F.relu(x * w + b), x, w, b)
