@@ -32,6 +32,7 @@ class FlatCall:
     skipped: list[int]  # and of the other floating-point inputs
     direct: bool  # f is a Function, and its forward takes `arguments` as they are
     tolerance: float = 0  # the error to allow in a gradient, relative to its largest entry
+    most_entries: int = 200  # in all the inputs, for finite differences to move each on its own
 
 
 def call_of(

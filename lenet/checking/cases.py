@@ -55,9 +55,7 @@ TABLE = connection_table([{0, 1}, {2}, {0, 1, 2}, {1}], inputs=3)
 LABELS = torch.tensor([2, 0, 3])
 SIGNS = torch.tensor([[1.0, -1, -1, 1]] * 3)
 MASK = torch.tensor([[1, 0, 1, 1], [0, 0, 1, 0], [1, 1, 0, 1]]).bool()
-TEXTS = torch.tensor(
-    [[0, 1, -1], [1, 1, -1], [-1, -1, -1], [0, 0, 0]]
-)  # the last needs 5 positions
+TEXTS = torch.tensor([[0, 1, -1], [1, 1, -1], [-1, -1, -1], [0, 0, 0]])  # 000 needs 5 positions
 MEAN, VARIANCE = Constant((0.5, -1.0)), Constant((2.0, 0.3))
 
 CASES = (

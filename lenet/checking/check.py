@@ -1,6 +1,6 @@
 """`lenet.gradcheck`: every check, in its order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from numbers import Real
@@ -8,15 +8,8 @@ from textwrap import shorten
 from typing import Any
 from unittest import mock
 
-from lenet.checking.calls import (
-    applied_functions,
-    call_of,
-    is_float,
-    is_function,
-    name_of,
-    tensors_in,
-)
-from lenet.checking.differences import MOST_ENTRIES, Differences, drops_to_float32, rounded_to
+from lenet.checking.calls import FlatCall, applied_functions, call_of, is_function, name_of
+from lenet.checking.differences import Differences, drops_to_float32, rounded_to
 from lenet.checking.loading import examples_of, isolated
 from lenet.checking.low_precision import as_given, outputs_agree
 from lenet.checking.nearby import constants_of, moved, moves_near
@@ -26,7 +19,7 @@ from lenet.checking.second import second_derivatives
 from lenet.checking.trial import Trial
 from lenet.checking.uses import Uses
 from lenet.checking.vectors import FLOAT32, FLOAT64
-from lenet.checking.verdict import judge, label_of
+from lenet.checking.verdict import judge, left_out
 from lenet.errors import LenetError
 
 
@@ -41,33 +34,32 @@ def gradcheck(
     allow, as for an iterative solver, relative to each gradient's largest entry.
     """
     if not (isinstance(tolerance, Real) and 0 <= tolerance < 1):
-        raise LenetError(
-            f"the tolerance is {tolerance!r}; give a number from 0 to below 1, as 1e-4"
-        )
+        raise LenetError(f"the tolerance is {tolerance!r}; give a number from 0 to 1, such as 1e-4")
     examples, reports = [args], []
     if not (args or kwargs) and (is_function(f) or hasattr(f, "example")):
         examples = examples_of(f)
     for number, example in enumerate(examples, 1):
         heading = f"example {number} of {len(examples)}: " if len(examples) > 1 else ""
         try:
-            reports.append(report := _report(f, example, kwargs, reference, tolerance))
+            call = replace(call_of(f, example, kwargs), tolerance=tolerance)
+            other = None if reference is None else paired(reference, call, example, kwargs)
+            reports.append(report := _report(call, other))
         except LenetError as error:
-            raise LenetError(f"{heading}{error}") from error.__cause__
+            is_torchs_way = error.__cause__ and len(args) == 1 and isinstance(args[0], tuple)
+            hint = ", or give the arguments one by one" if is_torchs_way else ""
+            raise LenetError(f"{heading}{error}{hint}") from error.__cause__
         if report.error:
             return replace(report, error=heading + report.error)
     precision = max(report.precision for report in reports)
     return Report(name_of(f), [report.rows for report in reports], precision, tolerance=tolerance)
 
 
-def _report(
-    f: Any, args: Sequence[Any], kwargs: dict[str, Any], other: Any, tolerance: float
-) -> Report:
+def _report(call: FlatCall, other: FlatCall | None = None) -> Report:
     """It raises if forward raises on these arguments. Whatever else goes wrong is a failure."""
-    call = replace(call_of(f, args, kwargs), tolerance=tolerance)
     if not call.asked:
         raise LenetError(
-            f"{name_of(f)} is given nothing to differentiate; give it a floating-point tensor "
-            "that is not empty"
+            f"{name_of(call.f)} is given nothing to differentiate; give it a floating-point "
+            "tensor that is not empty"
         )
     with isolated(call.arguments[call.asked[0]].device.type), ExitStack() as stack:
         for module in call.module.modules() if call.module is not None else ():
@@ -75,22 +67,17 @@ def _report(
         try:
             given = Trial(call)
         except LenetError as error:
-            if not error.__cause__:
-                return Report(name_of(f), [], error=str(error))
-            if len(args) == 1 and isinstance(args[0], tuple):  # as torch's gradcheck takes them
-                hint = "or give the arguments one by one"
-                raise LenetError(f"{error}, {hint}") from error.__cause__
-            raise
-        reference = (
-            None if other is None else reference_for(given, paired(other, call, args, kwargs))
-        )
+            if error.__cause__:
+                raise
+            return Report(name_of(call.f), [], error=str(error))
+        reference = None if other is None else reference_for(given, other)
         try:
             trial, rows = _examine(given, reference)
         except LenetError as error:
             return Report(given.name, [], error=str(error))
         if failures(rows) and not (call.direct or reference):
             rows = [*_culprits(given), *rows]
-        return Report(given.name, [[*rows, *_left_out(trial)]], trial.precision)
+        return Report(given.name, [[*rows, *left_out(trial)]], trial.precision)
 
 
 def _examine(given: Trial, reference: Reference | None) -> tuple[Trial, list[Verdict]]:
@@ -105,14 +92,12 @@ def _examine(given: Trial, reference: Reference | None) -> tuple[Trial, list[Ver
     return trial, rows
 
 
-def _first_derivatives(
-    given: Trial, reference: Reference | None, most_entries: int = MOST_ENTRIES
-) -> tuple[Trial, list[Verdict]]:
+def _first_derivatives(given: Trial, reference: Reference | None) -> tuple[Trial, list[Verdict]]:
     trial = given if reference else _in_float64(given)
-    rows = _gradients(trial, reference, most_entries)
+    rows = _gradients(trial, reference)
     if failures(rows) and trial is not given and not outputs_agree(given, trial):
         # A kernel that takes any memory for float32 does not raise in float64; it gives nonsense.
-        rows = _gradients(trial := given, reference, most_entries)
+        rows = _gradients(trial := given, reference)
     if not failures(rows):
         rows += Uses(trial).rows()
     return trial, rows
@@ -126,11 +111,11 @@ def _nearby(trial: Trial, reference: Reference | None) -> list[Verdict]:
     moves, rows = moves_near(trial, constants), []
     if moves:
         with suppress(LenetError):
-            given = Trial(moved(call, moves))
+            # Past a few entries, it is quicker to move them along directions.
+            given = Trial(replace(moved(call, moves), most_entries=16), trial.in_float64)
             if reference:
                 reference = reference_for(given, moved(reference.trials[0].call, moves))
-            # Past a few entries, it is quicker to move them along directions.
-            rows = _first_derivatives(given, reference, most_entries=16)[1]
+            rows = _first_derivatives(given, reference)[1]
     if wrong := [row for row in failures(rows) if not row.undecided]:
         names = [call.names[i] for i in constants if id(call.arguments[i]) in moves]
         where = f"with varied entries in {shorten(', '.join(names), 60, placeholder=' ...')}"
@@ -154,7 +139,7 @@ def _in_float64(given: Trial) -> Trial:
     return given
 
 
-def _gradients(trial: Trial, reference: Reference | None, most_entries: int) -> list[Verdict]:
+def _gradients(trial: Trial, reference: Reference | None) -> list[Verdict]:
     forward = f"{trial.name}.forward"
     if trial.y.isnan().any() or len(trial.masked) == len(trial.y):
         raise LenetError(f"{forward} returns NaN or infinity; move the example into its domain")
@@ -173,30 +158,9 @@ def _gradients(trial: Trial, reference: Reference | None, most_entries: int) -> 
         for i in trial.unmarked
     ]
     if reference is None:
-        return rows + judge(trial, Differences(trial, trial.δ, most_entries).truth)
+        return rows + judge(trial, Differences(trial, trial.δ).truth)
     rows += same_output(reference) + shared_functions(reference)
     return rows + judge(trial, reference.truth)
-
-
-def _left_out(trial: Trial) -> Iterator[Verdict]:
-    for i in trial.call.skipped:
-        reason = "it has no requires_grad" if trial.arguments[i].numel() else "it is empty"
-        yield Verdict(label_of(trial, i), SKIPPED, f"a constant, not checked: {reason}")
-    for x in trial.held:
-        reason = f"{trial.name} holds it; give it as an argument, or give its Module"
-        yield Verdict(f"? {tuple(x.shape)}", SKIPPED, f"not checked: {reason}")
-    for name, value in zip(trial.names, trial.arguments, strict=True):
-        if any(map(is_float, tensors_in(value))) and not is_float(value):
-            reason = f"it has tensors inside a {type(value).__name__}; give them as arguments"
-            yield Verdict(name, SKIPPED, f"not checked: {reason}")
-    for k in trial.detached:
-        yield Verdict(f"output {k}", SKIPPED, "not checked: it has no gradient")
-    masks = {label_of(trial, i): int((~trial.arguments[i].isfinite()).sum()) for i in trial.asked}
-    for label, count in (masks | {"output": len(trial.masked)}).items():
-        if count:
-            yield Verdict(
-                label, SKIPPED, f"not checked where it is not finite, at {count} of its entries"
-            )
 
 
 def _culprits(trial: Trial) -> Iterator[Verdict]:
@@ -206,7 +170,8 @@ def _culprits(trial: Trial) -> Iterator[Verdict]:
     for function, arguments in dict(calls).items():
         if not function.__module__.startswith(("lenet.", "torch.")):
             with suppress(LenetError):
-                report = _report(function, arguments, {}, None, trial.call.tolerance)
+                call = replace(call_of(function, arguments), tolerance=trial.call.tolerance)
+                report = _report(call)
                 if report.error.startswith(f"{report.name}.backward"):
                     yield Verdict(function.__name__, FAILED, report.error)
                 for row in failures(report.rows):

@@ -26,7 +26,6 @@ from lenet.checking.vectors import (
 )
 from lenet.errors import LenetError
 
-MOST_ENTRIES = 200  # in all the inputs, for each to be moved on its own
 GROWTH = 17**0.5  # irrational, or two steps could agree because they were rounded alike
 MARGIN = 5  # a slope may be off by this many times its estimated error
 KINKS = 0.1  # of a gradient: as much as a few of many ReLUs may leave in doubt
@@ -41,16 +40,16 @@ class Slope(NamedTuple):
 
 
 class Differences:
-    def __init__(self, trial: Trial, δ: Tensor, most_entries: int = MOST_ENTRIES) -> None:
+    def __init__(self, trial: Trial, δ: Tensor) -> None:
         self.trial, self.δ, self.precision = trial, δ, trial.precision
-        self.is_small = sum(trial.arguments[i].numel() for i in trial.asked) <= most_entries
         self.noise = _noise(trial)
 
     def truth(self, position: int, claimed: Tensor) -> Truth:
         """A large input is moved along a few directions. If one of them casts doubt on the claim,
         the entry that is most to blame is found, and is one direction more."""
         x = flat(self.trial.arguments[position])
-        if self.is_small:
+        entries = sum(self.trial.arguments[i].numel() for i in self.trial.asked)
+        if entries <= self.trial.call.most_entries:
             return self._of_each_entry(position, x)
         found = [(v, self.slope(position, v)) for v in _directions(x, claimed[0]) if v.any()]
         excess = [

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-import torch
 from torch import Tensor
 
 from lenet.checking.causes import NOT_FINITE
@@ -26,25 +25,22 @@ def as_given(given: Trial, wide: Trial) -> Verdict:
         return row(FAILED, "forward returns NaN or infinity, but not in float64", OVERFLOW)
     if not outputs_agree(given, wide):
         return row(FAILED, OTHER_OUTPUT, OVERFLOW)
+    δs, points = wide.split(wide.δ[0]), partial(_points_around, wide, given.precision.epsilon)
     try:
         found, true = (trial.gradients(trial.split(wide.δ[0])) for trial in (given, wide))
     except LenetError as error:
         return row(FAILED, str(error), "backward must work in the dtype that forward was given")
+    if given.is_random():  # its numbers cannot be compared, but they must be finite
+        true = {i: finite(gradient) for i, gradient in found.items()}
+    elif not _truth(given.y, wide.y, given.precision, 0, map(wide.value, points())).fits(given.y):
+        return row(FAILED, OTHER_OUTPUT, OVERFLOW)
     for i in given.asked:
-        ours, exact = flat(found[i]), flat(true[i])
-        zero = max(given.zero(i), given.zero(i, 10 * given.precision.epsilon))
-        if _near(ours, exact, given.precision, zero):
-            slack = _slack(ours, exact, given.precision, zero, _around(wide, given.precision, i))
-        else:
-            slack = torch.zeros_like(exact)
-        truth, is_finite = Truth("float64", exact[None], slack[None]), ours.isfinite().all()
-        if not (truth.fits(ours[None]) or (is_finite and given.is_random())):
+        ours, zero = flat(found[i]), max(given.zero(i), given.zero(i, 10 * given.precision.epsilon))
+        around = (flat(wide.gradients(δs, wide.leaves(point))[i]) for point in points())
+        truth = _truth(ours, flat(true[i]), given.precision, zero, around)
+        if not truth.fits(ours):
             finding = truth.difference(f"d{given.names[i]}", found[i], ours[None])
-            return row(FAILED, finding, OVERFLOW if is_finite else NOT_FINITE)
-    if given.y.shape == wide.y.shape:
-        slack = _slack(given.y, wide.y, given.precision, 0, _around(wide, given.precision))
-        if ((given.y - wide.y).abs() > slack).any() and not given.is_random():
-            return row(FAILED, OTHER_OUTPUT, OVERFLOW)
+            return row(FAILED, finding, OVERFLOW if ours.isfinite().all() else NOT_FINITE)
     return row(OK)
 
 
@@ -64,33 +60,29 @@ def _near(a: Tensor, b: Tensor, precision: Precision, zero: float = 0) -> bool:
     return a.shape == b.shape and bool(a.dist(b) <= slack)
 
 
-def _slack(
-    ours: Tensor, exact: Tensor, precision: Precision, zero: float, others: Iterator[Tensor]
-) -> Tensor:
-    """For each entry. One may be wholly wrong in right code, if rounding put it across a kink. So
-    it may be off by as much as it varies among the `others`, which are computed only if needed."""
+def _truth(
+    ours: Tensor, exact: Tensor, precision: Precision, zero: float, around: Iterator[Tensor]
+) -> Truth:
+    """An entry may be wholly wrong in right code, if rounding put it across a kink. So it may be
+    off by as much as it varies in the values `around`, which are computed only as far as needed."""
     size = exact.abs()
     usual = _share(precision) * size.maximum(rms(size))
     slack = usual = usual.maximum(8 * precision.epsilon * size.max()) + zero
-    while ((ours - exact).abs() > slack).any() and (other := next(others, None)) is not None:
-        slack = slack.maximum(usual + 2 * finite(other - exact).abs())
-    return slack
+    if not _near(ours, exact, precision, zero):
+        return Truth("float64", exact[None], 0 * slack[None])
+    with suppress(LenetError, StopIteration):  # forward's domain has ended, or the points have
+        while ((ours - exact).abs() > slack).any():
+            slack = slack.maximum(usual + 2 * finite(next(around) - exact).abs())
+    return Truth("float64", exact[None], slack[None])
 
 
-def _around(wide: Trial, precision: Precision, position: int | None = None) -> Iterator[Tensor]:
-    """In float64, y or one input's gradient, at points a few roundings away from the example."""
+def _points_around(wide: Trial, epsilon: float) -> Iterator[dict[int, Tensor]]:
+    """Opposite pairs, from 1 to 8 roundings away from the example."""
     xs = {i: flat(wide.arguments[i]) for i in wide.asked}
-    for draw in range(24):
-        steps = {}
-        for i, x in xs.items():
-            size = finite(x).abs()
-            if draw % 2:  # a small entry is rounded away when it is added to a typical one
-                size = size + rms(size)
-            steps[i] = 2 ** (draw // 6) * precision.epsilon * size * signed(len(x), 100 * draw + i)
-        for sign in (1, -1):
-            moved = {i: x + sign * steps[i] for i, x in xs.items()}
-            with suppress(LenetError):  # the point is outside forward's domain
-                if position is None:
-                    yield wide.value(moved)
-                else:
-                    yield flat(wide.gradients(wide.split(wide.δ[0]), wide.leaves(moved))[position])
+    own = {i: finite(x).abs() for i, x in xs.items()}
+    # A small entry is also rounded away when it is added to a typical one.
+    for sizes in (own, {i: size + rms(size) for i, size in own.items()}):
+        for draw in range(16):
+            step = 2 ** (draw // 4) * epsilon
+            steps = {i: step * sizes[i] * signed(len(x), 100 * draw + i) for i, x in xs.items()}
+            yield from ({i: x + sign * steps[i] for i, x in xs.items()} for sign in (1, -1))

@@ -8,6 +8,7 @@ their pattern (symmetric, sorted, one-hot) may be forward's domain.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -45,11 +46,14 @@ def moves_near(trial: Trial, constants: list[int]) -> Moves:
     distance = min(0.2, 20 * trial.precision.resolution)  # far enough for an error to show
     moves: Moves = {}
     for i in constants:
-        x = trial.call.arguments[i]
-        has_gradient = isinstance(x, Parameter) or (i in gradients and bool(gradients[i].any()))
-        for value in _new_values(x, has_gradient, distance * signed(len(flat(x)), 20 + i)):
-            if _is_in_domain(trial, moves | {id(x): value}, steepest):
-                moves[id(x)] = value
+        x, key = trial.arguments[i], id(trial.call.arguments[i])
+        is_parameter = isinstance(trial.call.arguments[i], Parameter)
+        is_flat = i not in gradients or not gradients[i].any()
+        noise = distance * signed(len(flat(x)), 20 + i)
+        of_its_kind = [] if is_parameter else _of_its_kind(x, is_flat, noise)
+        for value in chain(of_its_kind, _nudged(x, noise)):
+            if _is_in_domain(trial, moves | {key: value}, steepest):
+                moves[key] = value
                 break
     return moves
 
@@ -58,20 +62,24 @@ def moved(call: FlatCall, moves: Moves) -> FlatCall:
     return replace(call, arguments=[moves.get(id(x), x) for x in call.arguments])
 
 
-def _new_values(x: Tensor, has_gradient: bool, noise: Tensor) -> Iterator[Tensor]:
+def _of_its_kind(x: Tensor, is_flat: bool, noise: Tensor) -> Iterator[Tensor]:
     entries, axes = flat(x), [axis for axis, n in enumerate(x.shape) if n > 1]
-    if axes and not has_gradient and float(entries[0]) in (0, 1):
+    if axes and is_flat and float(entries[0]) in (0, 1):
         # A mask or labels stay 0 or 1. The last third changes, as in a padded sequence.
-        flipped, length = x.detach().clone(), x.shape[axes[-1]]
+        flipped, length = x.clone(), x.shape[axes[-1]]
         flipped.narrow(axes[-1], 2 * length // 3, length - 2 * length // 3).fill_(1 - entries[0])
         yield flipped
-    if axes and not isinstance(x, Parameter) and not x.is_complex() and 0 < entries[0] <= 0.5:
+    if axes and not x.is_complex() and 0 < entries[0] <= 0.5:
         # Probabilities keep their sum along every axis.
         centred = noise.view(x.shape)
         for axis in axes:
             centred = centred - centred.mean(axis, keepdim=True)
         yield shaped(entries * (1 + centred.flatten()), x)
-    # Shrinking keeps an entry's sign, and keeps it at most 1 if it was.
+
+
+def _nudged(x: Tensor, noise: Tensor) -> Iterator[Tensor]:
+    """Smaller, which keeps an entry's sign and keeps it at most 1; or else slightly larger."""
+    entries = flat(x)
     yield shaped(torch.where(entries == 0, noise, entries * (1 - noise.abs())), x)
     yield shaped(entries + noise.abs() / 10 * entries.where(entries != 0, 1), x)
 

@@ -87,11 +87,9 @@ class Uses:
         except LenetError as error:
             absent = label in EXCUSES and EXCUSES[label] in str(error)
             finding, result = in_brief(error), ABSENT if absent else raises
-        return (
-            Verdict(label, result, f"{self.situation}, {finding}", cause)
-            if finding
-            else Verdict(label, OK)
-        )
+        if not finding:
+            return Verdict(label, OK)
+        return Verdict(label, result, f"{self.situation}, {finding}", cause)
 
     def _empty(self) -> Findings:
         """Fresh memory is often 0 by luck. In its deterministic mode, torch can fill it with NaN.

@@ -1,6 +1,6 @@
-"""Whether a backward pass agrees with the true gradient, input by input."""
+"""Whether a backward pass agrees with the true gradient, input by input, and what is left out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from math import ceil, log10
@@ -9,8 +9,9 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
+from lenet.checking.calls import is_float, tensors_in
 from lenet.checking.causes import Comparison, likely_cause, out_of_order, shape_cause
-from lenet.checking.report import FAILED, OK, Verdict, percent
+from lenet.checking.report import FAILED, OK, SKIPPED, Verdict, percent
 from lenet.checking.trial import Trial
 from lenet.checking.truth import Truth
 from lenet.checking.vectors import finite, flat
@@ -42,6 +43,26 @@ def judge(trial: Trial, source: Source, known: KnownMistakes | None = None) -> l
     return [_judge(trial, i, [found[i] for found in returned], source, known) for i in trial.asked]
 
 
+def left_out(trial: Trial) -> Iterator[Verdict]:
+    for i in trial.call.skipped:
+        reason = "it has no requires_grad" if trial.arguments[i].numel() else "it is empty"
+        yield Verdict(label_of(trial, i), SKIPPED, f"a constant, not checked: {reason}")
+    for x in trial.held:
+        reason = f"{trial.name} holds it; give it as an argument, or give its Module"
+        yield Verdict(f"? {tuple(x.shape)}", SKIPPED, f"not checked: {reason}")
+    for name, value in zip(trial.names, trial.arguments, strict=True):
+        if any(map(is_float, tensors_in(value))) and not is_float(value):
+            reason = f"it has tensors inside a {type(value).__name__}; give them as arguments"
+            yield Verdict(name, SKIPPED, f"not checked: {reason}")
+    for k in trial.detached:
+        yield Verdict(f"output {k}", SKIPPED, "not checked: it has no gradient")
+    masks = {label_of(trial, i): int((~trial.arguments[i].isfinite()).sum()) for i in trial.asked}
+    for label, count in (masks | {"output": len(trial.masked)}).items():
+        if count:
+            reason = f"not checked where it is not finite, at {count} of its entries"
+            yield Verdict(label, SKIPPED, reason)
+
+
 def label_of(trial: Trial, position: int) -> str:
     return f"{trial.names[position]} {tuple(trial.arguments[position].shape)}"
 
@@ -67,28 +88,29 @@ def _judge(
     claimed = torch.stack([flat(torch.zeros_like(x) if shapes else g) for g in returned])
     truth = source(position, finite(claimed))
     c = Comparison(trial, position, claimed, truth, is_ours=bool(known))
-
-    def known_cause() -> str:
-        return known.giving(position, returned, truth.value) if known else ""
+    is_right = truth.fits(claimed) and not shapes
+    known_cause = known.giving(position, returned, truth.value) if known and not is_right else ""
 
     for shape in shapes:
-        cause = out_of_order(c) or known_cause() or shape_cause(shape, x.shape)
+        cause = out_of_order(c) or known_cause or shape_cause(shape, x.shape)
         return row(FAILED, f"backward returns the shape {tuple(shape)}", cause)
     unknown = ~truth.slack.isfinite()  # one direction may leave the domain where another does not
     if unknown.any() if truth.directions is None else unknown.all():
         finding = "forward or its slope is not finite right beside the example"
         return row(FAILED, finding, f"move the example; {CONSTANT}", undecided=True)
     error = float(truth.gaps(claimed).where(truth.slack < 1e300, 0).max())  # but for the masks
-    if truth.fits(claimed):
+    if is_right:
         return _agreement(c, partial(row, error=error))
+    on_a_kink = truth.fits(claimed, at_kinks=True)
+    row = partial(row, undecided=on_a_kink)
     if missing:
         cause = CONSTANT if len(trial.asked) > 1 and not known else "look for a missing return"
         return row(FAILED, f"backward returns None, but the output depends on {name}", cause)
     finding = truth.difference(f"d{name}", x, claimed)
-    cause, on_a_kink = known_cause() or likely_cause(c), truth.fits(claimed, at_kinks=True)
+    cause = known_cause or likely_cause(c)
     if not (known or on_a_kink):
         cause = ". ".join(filter(None, [cause, _narrow_miss(c, is_explained=bool(cause))]))
-    return row(FAILED, finding, cause, error=error, undecided=on_a_kink)
+    return row(FAILED, finding, cause, error=error)
 
 
 def _narrow_miss(c: Comparison, is_explained: bool) -> str:

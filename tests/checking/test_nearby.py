@@ -74,6 +74,7 @@ SoftTargets = function(
 )
 MaskedSquare = function(lambda x, m: (x * m) ** 2, lambda c, δ, x, m: (2 * δ * x * m, None))
 Filled = function(lambda x, m: x.masked_fill(m == 0, 0), lambda c, δ, x, m: (δ * m, None))
+Positive = function(lambda x, m: x * (m > 0), lambda c, δ, x, m: (δ * m, None))
 Labelled = function(
     lambda z, t: F.binary_cross_entropy_with_logits(z, t, reduction="none"),
     lambda c, δ, z, t: (δ * torch.where(t == 1, z.sigmoid() - 1, z.sigmoid()), None),
@@ -101,6 +102,7 @@ FAIR = {
     "probabilities": lambda: (SoftTargets, randn(3, 4), full((3, 4), 0.25)),
     "a mask": lambda: (MaskedSquare, checked(2, 3), ones(2, 3)),
     "a mask among the checked": lambda: (Filled, randn(2, 3), ones(2, 3)),
+    "a mask with a threshold": lambda: (Positive, randn(2, 30), ones(2, 30)),
     "a mask of padding": lambda: (Padded, checked(2, 6), ones(2, 6)),
     "labels of one class": lambda: (Labelled, checked(4), zeros(4)),
     "a scale that must not be 0": lambda: (Recovered, checked(4), ones(4)),
@@ -119,3 +121,7 @@ def test_a_limited_domain_raises_no_false_alarm(name):
 def test_a_constant_that_cannot_move_is_reported_as_unchecked():
     report = gradcheck(lambda x, n: (-x.exp()) ** n, checked(3), full((3,), 2.0))
     assert (report.passed, results(report)["nearby"]) == (True, "-")
+
+
+def test_probabilities_in_half_precision_keep_their_sum():
+    assert gradcheck(SoftTargets, randn(3, 4).bfloat16(), full((3, 4), 0.25).bfloat16())

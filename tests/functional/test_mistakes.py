@@ -1,5 +1,7 @@
 """The mistakes that learners make, planted one at a time. The checks must catch each."""
 
+from functools import cache
+
 import pytest
 import torch
 
@@ -89,9 +91,14 @@ MISTAKES = [
 ]
 
 
+@cache
+def is_sound(name):
+    return measure(case(name)).passed
+
+
 @pytest.mark.parametrize(("owner", "name", "mistake", "caught_by"), MISTAKES)
 def test_a_planted_mistake_fails_its_case(owner, name, mistake, caught_by, monkeypatch):
-    assert measure(case(caught_by)).passed
+    assert is_sound(caught_by)
     monkeypatch.setattr(owner, name, mistake)
     assert not measure(case(caught_by)).passed
 

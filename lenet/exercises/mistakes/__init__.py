@@ -8,7 +8,6 @@ A formula takes `c`, which holds forward's arguments by name, δ, that name as `
 `right` gradient.
 """
 
-from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -67,24 +66,27 @@ class UsualMistakes:
                 return position, cause
         return None
 
-    @torch.no_grad()
     def _outcome(self, formula: Any, position: int, δ: Tensor, right: Tensor) -> Tensor | str:
         arguments = dict(zip(self.names, self.trial.arguments, strict=True))
         δ, result = self.trial.split(δ)[0], f"d{self.names[position]}"
-        try:
-            return formula(SimpleNamespace(**arguments, δ=δ, result=result, right=right))
-        except RuntimeError as error:
-            return str(error)
+        return _run(formula, SimpleNamespace(**arguments, δ=δ, result=result, right=right))
 
 
 def returning(kind: Any, name: str, returned: Tensor, **values: Any) -> str:
     """The cause of the mistake that gives a plain function's result `name`. `c` holds `values`."""
+    c = SimpleNamespace(**values, result=name)
     for kinds, result, cause, formula in MISTAKES:
-        with suppress(RuntimeError):  # this mistake does not fit these sizes
-            fits = kind in kinds and result == name
-            if fits and _same(formula(SimpleNamespace(**values, result=name)), returned):
-                return cause
+        if kind in kinds and result == name and _same(_run(formula, c), returned):
+            return cause
     return ""
+
+
+@torch.no_grad()
+def _run(formula: Any, c: SimpleNamespace) -> Tensor | str:
+    try:
+        return formula(c)
+    except RuntimeError as error:  # on these sizes, the mistake raises
+        return str(error)
 
 
 def _same(outcome: Tensor | str, gradient: Tensor) -> bool:

@@ -59,8 +59,9 @@ def zeros_first(c: Any) -> Tensor:
     return F.pad(spaced(c, c.stride), (c.stride[1] - 1, 0, c.stride[0] - 1, 0))
 
 
-def mixed_up(c: Any, axes: tuple[int, int]) -> list[int]:
-    return [c.stride[axis] for axis in axes]
+def at_stride(c: Any, axes: tuple[int, int], cut: bool) -> Tensor:
+    stride = [c.stride[axis] for axis in axes]
+    return resized(spaced(c, stride), windows(c)) if cut else unskipped(c, stride=stride)
 
 
 def dx(
@@ -139,12 +140,8 @@ UNSKIPPING: dict[str, list[Any]] = {
         lambda c: resized(spaced(c, (1, c.stride[1])), windows(c)),
     ],
     "the two strides are mixed up: ctx.stride is (down, across), and they may differ": [
-        how
-        for axes in ((0, 0), (1, 1), (1, 0))
-        for how in (
-            lambda c, axes=axes: unskipped(c, stride=mixed_up(c, axes)),
-            lambda c, axes=axes: resized(spaced(c, mixed_up(c, axes)), windows(c)),
-        )
+        partial(at_stride, axes=axes, cut=cut)
+        for axes, cut in product([(0, 0), (1, 1), (1, 0)], [False, True])
     ],
     "the two remainders are swapped: F.pad takes the columns first": [
         lambda c: spaced(c, c.stride, remainders(c)[::-1])

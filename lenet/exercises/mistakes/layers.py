@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lenet.checking.stock import squash
 from lenet.functional.avg_pool import AvgPool2d
 from lenet.functional.batch_norm import BatchNorm, batch_axes, count, gain, per_map
 from lenet.functional.convolution import Conv2d
@@ -21,10 +22,6 @@ from lenet.functional.subsample import Subsample
 from lenet.functional.tanh import Tanh
 
 TRAINED = (Linear, Conv2d, SparseConv2d, Subsample, RBF)
-
-
-def squash(z: Tensor) -> Tensor:
-    return A * torch.tanh(S * z)
 
 
 def by_output(δ: Tensor) -> Tensor:

@@ -16,15 +16,6 @@ from lenet.functional.losses.sigmoid_cross_entropy import SigmoidCrossEntropy
 from lenet.functional.losses.softmax_cross_entropy import SoftmaxCrossEntropy
 from lenet.functional.losses.squared_error import SquaredError
 
-INPUTS = {
-    SquaredError: "da",
-    SigmoidCrossEntropy: "dz",
-    SoftmaxCrossEntropy: "dz",
-    PerceptronLoss: "dz",
-    RBFMSELoss: "dy",
-    RBFMAPLoss: "dy",
-}
-
 
 def mean(c: Any, gradient: Tensor) -> Tensor:
     return c.δ * gradient / len(gradient)
@@ -74,7 +65,11 @@ OF_A_MEAN = {
     "the gradient is divided by the number of entries: the loss sums over a sample's "
     "outputs, so divide by N alone": [lambda c: c.right / c.right[0].numel()],
 }
-OF_EVERY_LOSS = {((loss,), gradient): OF_A_MEAN for loss, gradient in INPUTS.items()}
+OF_EVERY_LOSS = {
+    ((SquaredError,), "da"): OF_A_MEAN,
+    ((SigmoidCrossEntropy, SoftmaxCrossEntropy, PerceptronLoss), "dz"): OF_A_MEAN,
+    ((RBFMSELoss, RBFMAPLoss), "dy"): OF_A_MEAN,
+}
 TABLE: dict[Any, Any] = {
     ((SquaredError,), "da"): {
         "there is a factor 2 too many: the 1/2 in the loss cancels the one from the square": [
