@@ -1,3 +1,5 @@
+"""Apart from `augment`, so that a recipe can be made without importing torch."""
+
 from dataclasses import astuple, dataclass
 
 

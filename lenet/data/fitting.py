@@ -22,6 +22,7 @@ from lenet.data.preprocessing import (
     SIDE,
     SPAN,
     byte_range,
+    declared_byte_range,
     in_mnist_form,
     in_other_tones,
     in_other_units,
@@ -94,7 +95,7 @@ def _choose_form(
     """The data set, with its files decoded unless their ink is to be found."""
     if wanted == "characters":
         return dataset, Form(True, True)
-    is_own, reason = isinstance(network, Wrapper), ""
+    is_own, reason = isinstance(network, Wrapper), ""  # the user's own Module
     measured = cache(lambda: compared(dataset.train))
     sizes = {shape[1:] for samples in dataset.splits() for shape in set(samples.shapes())}
     if earlier:
@@ -218,8 +219,8 @@ def _with_values(network: Network, train: Tensor, form: Form, earlier: Network |
     """With the map from the data's values to the network's. Earlier weights keep their meaning."""
     retina, known = network.retina, earlier.retina if earlier else None
     learnt_characters = bool(earlier and earlier.extent)
-    own = retina_of(network) if isinstance(network, Wrapper) else None
-    is_unknown = known and not (own or byte_range(known)) and in_other_units(train, known).any()
+    way_is_known = known is None or byte_range(known) or declared_byte_range(network)
+    is_unknown = known and not way_is_known and in_other_units(train, known).any()
     if known and is_unknown and not (learnt_characters or form.finds_ink):
         raise unknown_bytes(known)
     if not isinstance(network, Wrapper):
@@ -229,7 +230,7 @@ def _with_values(network: Network, train: Tensor, form: Form, earlier: Network |
         retina = retina if form.finds_ink else _with_tones(retina, train)
         return replace(retina, background=known.background, ink=known.ink)
     fresh = UNCHANGED if train.is_floating_point() else Retina(background=0, ink=1)
-    known = own or known or fresh
+    known = retina_of(network) or known or fresh
     if form.finds_ink:
         black, white = map(known.value, byte_range(known) or sorted(known.levels))
         return replace(retina, background=black, ink=white)

@@ -19,7 +19,7 @@ from lenet.data.splits import place_in_class, shuffled
 
 COMPARED, PER_CLASS = 300, 10  # pictures that are prepared both ways, and the fewest of a class
 WORKING_SIDE = 400  # that a larger picture is shrunk to for the comparison
-CLEAR = 2  # standard deviations
+CLEAR = 2  # the lead, in standard deviations, from which the ink helps or harms
 MEASURED = 1 << 22  # values, at most, that the levels are taken from
 
 
@@ -40,7 +40,7 @@ class Comparison(NamedTuple):
 
     @property
     def ink_suffices(self) -> bool:
-        """A few samples cannot show skill."""
+        """Whether the ink alone tells the labels. Under 100 samples, doing no harm is enough."""
         return not self.ink_harms and (self.skill > 0.25 or self.samples < 100)
 
 
@@ -62,7 +62,8 @@ def compared(train: Samples) -> Comparison:
     ways, chance = (torch.stack(inks)[:, None], torch.stack(wholes)), 1 / len(classes)
     ink, whole = (_told_by_neighbour(pictures, some.labels) for pictures in ways)
     lead, skill = _lead(ink, whole), (float(ink.float().mean()) - chance) / (1 - chance or 1)
-    # Exact pixels can tell the class of a mark that is too small for a network to learn.
+    # A neighbour can match exact pixels, which a network cannot under the shifts of training. So
+    # the ink also leads if it does much better on shifted pictures.
     ink, whole = (_told_by_neighbour(_shifted(pictures), some.labels) for pictures in ways)
     if lead >= 0 and ink.sum() - whole.sum() > len(some) / 10:
         lead = max(lead, _lead(ink, whole))

@@ -94,19 +94,20 @@ def _adapted(given: Tensor, network: Network, are_files: bool) -> tuple[Tensor, 
             raise unknown_bytes(retina)
     x = without_paper(x, retina)
     tones = unknown | in_other_tones(x, retina) if follows_tones else unknown
-    x, lost = scaled(_bytes(x) if retina.bytes else x, size), tones.clone()
+    x = scaled(_bytes(x) if retina.bytes else x, size)
+    search = tones.clone()  # will mark those whose character must be searched for
     if tones.any():
         ink, has_paper = plain_ink(given[tones])
-        x, lost[tones] = _put(x, tones, from_ink(ink, retina)), ~has_paper
+        x, search[tones] = _put(x, tones, from_ink(ink, retina)), ~has_paper
     if network.extent and retina.keeps == "form" and are_files:
-        lost |= ~in_mnist_form(as_ink(x, retina)[:, 0])
-    if lost.any():
-        x = _put(x, lost, _redrawn(given[lost], network))
+        search |= ~in_mnist_form(as_ink(x, retina)[:, 0])
+    if search.any():
+        x = _put(x, search, _redrawn(given[search], network))
     sized: Changes = () if has_size else (SIZE,)
     changes = [sized] * count
-    for which, change in ((units, (UNITS, *sized)), (tones, (TONES,)), (lost, (INK,))):
+    for which, change in ((units, (UNITS, *sized)), (tones, (TONES,)), (search, (INK,))):
         for n in which.nonzero()[:, 0].tolist():
-            changes[n] = change  # each of these includes the ones before it
+            changes[n] = change  # a later change replaces the result of an earlier one
     return x, changes
 
 
@@ -146,7 +147,7 @@ def byte_range(retina: Retina) -> tuple[float, float] | None:
     return (0, 1) if min(retina.levels) >= 0 and max(retina.levels) <= 1 else None
 
 
-def _declared_byte_range(network: Network) -> tuple[float, float] | None:
+def declared_byte_range(network: Network) -> tuple[float, float] | None:
     """The same from the `retina` of a user's Module, if that says what black and white become."""
     own, record = retina_of(network) if isinstance(network, Wrapper) else None, network.retina
     if own is None or (own.background, own.ink) == (Retina.background, Retina.ink):
@@ -193,7 +194,7 @@ def _in_units(pictures: Tensor, network: Network) -> Tensor | None:
         low = pictures.amin((1, 2, 3), keepdim=True).clamp(max=0)
         high = pictures.amax((1, 2, 3), keepdim=True).clamp(min=1)
         return (pictures - low) * (255 / (high - low))
-    if not (known := byte_range(network.retina) or _declared_byte_range(network)):
+    if not (known := byte_range(network.retina) or declared_byte_range(network)):
         return None
     black, white = known
     return black + pictures * ((white - black) / 255)

@@ -62,7 +62,8 @@ def _some_of_each_class(labels: Tensor) -> Tensor:
     """A class's only sample stays in training; of two, one is held."""
     order, held = shuffled(len(labels)), torch.zeros(len(labels), dtype=torch.bool)
     for members in order[labels[order].argsort(stable=True)].split(labels.bincount().tolist()):
-        held[members[: max(round(TEST_SHARE * len(members)), len(members) > 1)]] = True
+        if len(members) > 1:
+            held[members[: max(1, round(TEST_SHARE * len(members)))]] = True
     return held
 
 

@@ -123,8 +123,8 @@ def _part(arrays: Arrays, path: Path, wanted: str | None, is_one_of_several: boo
             f"{path} has pictures in both {names[0]!r} and {names[1]!r}; "
             "name the arrays x_train, y_train, x_test and y_test"
         )
-    origin = f"{path}, {names[0]}" if is_one_of_several else str(path)
     name = names[0]
+    origin = f"{path}, {name}" if is_one_of_several else str(path)
     pictures = (
         as_pictures(stacks[name], origin) if name in stacks else each(arrays[name].flat, origin)
     )

@@ -100,8 +100,9 @@ def _read_files(
     splits = {f: split_of(f.relative_to(folder)) for f in files if "submission" not in f.name}
     parts: list[Part] = []
     owners: dict[str, Path] = {}
-    for is_named in (True, False):
-        for file in [] if _can_train(parts) else [f for f in splits if bool(splits[f]) == is_named]:
+    named, others = [f for f in splits if splits[f]], [f for f in splits if not splits[f]]
+    for group in (named, others):
+        for file in [] if _can_train(parts) else group:
             try:
                 found = read_one(file, request)
             except NoSamples as problem:

@@ -95,7 +95,8 @@ def read_table(
     elif columns.ends:
         front, back = (_numbers(pa.array(cells[end])) for end in columns.ends)
         is_last = label_is_last(front, pictures, back, origin)
-        label, labels = columns.ends[is_last], cells[columns.ends[is_last]]
+        label = columns.ends[-1] if is_last else columns.ends[0]
+        labels = cells[label]
         pictures = np.column_stack([front, pictures] if is_last else [pictures, back])
     if isinstance(pictures, np.ndarray):
         pictures = as_pictures(pictures.reshape(-1, *columns.shape or pictures.shape[1:]), origin)
@@ -159,7 +160,7 @@ def _one_hot_columns(block: Block, width: int) -> int:
     if is_picture(width) or is_picture(width - 1):
         return 0
     codes = np.stack([_numbers(block.columns[column]) for column in range(side**2, width)], 1)
-    return (width - side**2) * bool(is_one_hot(codes).all())
+    return width - side**2 if is_one_hot(codes).all() else 0
 
 
 def _by_split(part: Part, cells: list[str]) -> list[Part]:

@@ -42,10 +42,11 @@ def read_rows(rows: Iterable[Record], origin: str, listing: Listing) -> list[Par
 def labels_in(path: Path, count: int) -> list[str] | None:
     """From a file with one label in each row. pandas may have put its index in front of them."""
     rows = [_cells(text) for _, text in _filled(_rows(path, ","))]
-    if not rows or len(rows[0]) > 1 + (not rows[0][0]):
+    if not rows or len(rows[0]) > (1 if rows[0][0] else 2):
         return None
     has_header = len(rows) == count + 1 and (rows[0][-1] == "0" or math.isnan(number(rows[0][-1])))
-    return [row[-1] if len(row) == len(rows[0]) else "" for row in rows[has_header:]]
+    body = rows[1:] if has_header else rows
+    return [row[-1] if len(row) == len(rows[0]) else "" for row in body]
 
 
 def _rows(path: Path, otherwise: str) -> Iterator[Record]:
