@@ -13,6 +13,8 @@ from lenet.training.recipes import RECIPES
 from lenet.training.run import Run
 from lenet.training.team import Team
 
+pytestmark = pytest.mark.usefixtures("no_pictures", "trusted_kernels")
+
 
 @pytest.fixture
 def evaluate(cli):

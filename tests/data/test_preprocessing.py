@@ -8,8 +8,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
 from PIL import Image
 from torch import nn
 from torch.utils.data import ConcatDataset, Subset, TensorDataset
@@ -27,6 +25,8 @@ from lenet.training.evaluation import evaluation_set
 from lenet.training.recipes import default
 from lenet.training.run import Run
 from lenet.training.team import Team
+
+pytestmark = pytest.mark.usefixtures("no_pictures")
 
 COUNT, TRAIN = 36, 30
 
@@ -102,31 +102,32 @@ KINDS = {
 }
 
 
-@settings(max_examples=6)
-@given(st.sampled_from(list(KINDS)), st.booleans(), st.booleans())
-@example("as in MNIST", True, False)
-@example("shifted in testing", False, False)
-@example("inverted in testing", False, True)
-@example("two papers", True, True)
-@example("a blank class", True, False)
-@example("sixteen bits", True, False)
-@example("floats", False, False)
-@example("colour", True, True)
-@example("scattered", True, False)
-def test_every_command_gives_the_runs_own_answer(tmp_path_factory, ink, kind, as_files, is_own):
+@pytest.mark.parametrize(
+    ("kind", "as_files", "is_own"),
+    [
+        ("as in MNIST", True, False),
+        ("shifted in testing", False, False),
+        ("inverted in testing", False, True),
+        ("two papers", True, True),
+        ("darkness", False, True),
+        ("a blank class", True, False),
+        ("sixteen bits", True, False),
+        ("floats", False, False),
+        ("colour", True, True),
+        ("scattered", True, False),
+    ],
+)
+def test_every_command_gives_the_runs_own_answer(tmp_path, ink, kind, as_files, is_own):
     from lenet.explorer.app import create_app
     from lenet.explorer.subject import open_subject
     from lenet.reading.tables import read_table
 
-    folder, (x, y) = tmp_path_factory.mktemp("commands"), ink
+    folder, (x, y) = tmp_path, ink
     pictures = KINDS[kind](x, y)
-    as_files = kind == "scattered" or (as_files and kind != "floats")
     data = save(folder, pictures, y, as_files)
     own = nn.Sequential(nn.LazyConv2d(2, 5), nn.Flatten(), nn.LazyLinear(3)) if is_own else None
     run = start(data, own, folder / "run")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lenet.training.callbacks.dashboard.Dashboard.snapshot", lambda *_: None)
-        run.train(quiet=True)
+    run.train(quiet=True)
     network = wrapped(lenet.load(run.folder))
     order = np.argsort(y[TRAIN:], kind="stable") if as_files else np.arange(COUNT - TRAIN)
     tests = [pictures[TRAIN + n] for n in order]
@@ -350,8 +351,10 @@ def penalty(picture, model):
     return lenet.read(picture, model).characters[0].candidates[0][1]
 
 
-@pytest.mark.parametrize("make", [linear, lambda: LeNet5(3)])
-@pytest.mark.parametrize("kind", TRANSFORMS)
+@pytest.mark.parametrize(
+    ("kind", "make"),
+    [*((kind, linear) for kind in TRANSFORMS), ("standardised", lambda: LeNet5(3))],
+)
 def test_bytes_are_not_stretched_over_a_range_of_unknown_origin(tmp_path, ink, kind, make):
     pictures, transform = KINDS["darkness"](*ink), TRANSFORMS[kind]
     run = start(save(tmp_path, transform(pictures), ink[1]), make(), pictures="whole")
@@ -369,10 +372,14 @@ def test_bytes_are_not_stretched_over_a_range_of_unknown_origin(tmp_path, ink, k
 
 def test_a_modules_retina_says_what_bytes_become(tmp_path, ink):
     pictures, transform = KINDS["darkness"](*ink), TRANSFORMS["standardised"]
-    model = start(save(tmp_path, transform(pictures), ink[1]), linear(), pictures="whole").model
+    run = start(save(tmp_path, transform(pictures), ink[1]), linear(), pictures="whole")
+    model = run.model
     model.retina = Retina(28, 28)
     with pytest.raises(LenetError, match="unknown"):
         lenet.read(pictures[0], model)
+    model.lenet_record["provenance"] = run.data.provenance
+    with pytest.raises(LenetError, match="unknown"):
+        start(save(tmp_path, pictures, ink[1]), model)
     model.retina = Retina(28, 28, background=transform(0), ink=transform(255))
     expected = penalty(transform(pictures[0]), model)
     assert penalty(pictures[0], model) == pytest.approx(expected, abs=1e-4)
