@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from lenet.kernels import accelerate, explain
     from lenet.opening import load
     from lenet.reading import read
-    from lenet.training.api import train
     from lenet.training.evaluation import evaluate
     from lenet.training.recipe import Recipe
     from lenet.training.recipes import RECIPES
+    from lenet.training.run import train
 
 __all__ = [
     "RECIPES",
@@ -57,7 +57,7 @@ _HOMES = {
     "open_dataset": "data.sources",
     "present": "data.retina",
     "read": "reading",
-    "train": "training.api",
+    "train": "training.run",
 }
 
 

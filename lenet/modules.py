@@ -49,3 +49,17 @@ def restoring(model: nn.Module, device: torch.device) -> Iterator[None]:
             holder.update(before)
         for items, elements in lists:
             items[:] = elements
+
+
+def has_hooks(module: nn.Module) -> bool:
+    forward = module._forward_hooks or module._forward_pre_hooks
+    return bool(forward or module._backward_hooks or module._backward_pre_hooks)
+
+
+def tensors_in(nest: object) -> Iterator[Tensor]:
+    """Of any nest of tuples, lists and dicts, in order."""
+    if isinstance(nest, Tensor):
+        yield nest
+    elif isinstance(nest, tuple | list | dict):
+        for part in nest.values() if isinstance(nest, dict) else nest:
+            yield from tensors_in(part)

@@ -60,7 +60,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lenet.training.api import open_run
+    from lenet.training.run import open_run
 
     flags = {name: value for name in OVERRIDES if (value := getattr(arguments, name)) is not None}
     settings = dict(arguments.set) | flags

@@ -67,7 +67,9 @@ class Samples:
         return type(self)(pictures, self.labels[which], files, ids, places)
 
     def to(self, device: torch.device) -> Self:
-        return replace(self, pictures=self.pictures.to(device), labels=self.labels.to(device))
+        """All that is indexed together moves together."""
+        movable = {name: value for name, value in vars(self).items() if hasattr(value, "to")}
+        return replace(self, **{name: value.to(device) for name, value in movable.items()})
 
     def shapes(self) -> list[tuple[int, ...]]:
         """Of each picture as it was read."""

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from lenet.errors import LenetError
 from lenet.functional._checks import Pair, pair
 from lenet.functional.rbf import RBF
+from lenet.generators import keeping_generators, seed_generators
 from lenet.models.objective import Objective
 from lenet.models.provenance import Provenance
 from lenet.nn import Squash, steps
@@ -122,9 +123,10 @@ class Network(nn.Sequential):
 
     def trial(self) -> Tensor:
         """The outputs for `example`. Neither the network nor the random numbers move."""
-        with evaluating(self), torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
-            return self(self.example().requires_grad_(torch.is_grad_enabled()).clone())
+        x = self.example()
+        with evaluating(self), keeping_generators(x.device):
+            seed_generators(0, x.device)
+            return self(x.requires_grad_(torch.is_grad_enabled()).clone())
 
     def __getitem__(self, index: Any) -> Any:
         # A slice of a network is no network of that kind, which is what Sequential would build.

@@ -27,10 +27,13 @@ class Objective:
         loss = recipe["loss"] if own is None else own
         return Objective(loss, recipe["temperature"], recipe["rubbish"], recipe["l2"], weights)
 
-    def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
-        loss = (
-            self._named(scores, labels) if isinstance(self.loss, str) else self.loss(scores, labels)
-        )
+    def __call__(self, scores: Tensor, labels: Any) -> Tensor:
+        if not isinstance(self.loss, str):
+            loss = self.loss(scores, labels)
+        elif isinstance(labels, Tensor) and not labels.is_floating_point():
+            loss = self._named(scores, labels)
+        else:
+            loss = self._with_soft_labels(scores, labels)
         if not (isinstance(loss, Tensor) and loss.numel() == 1):
             found = f"shape {tuple(loss.shape)}" if torch.is_tensor(loss) else type(loss).__name__
             raise LenetError(f"the loss returns {found}; return one tensor, the batch's mean")
@@ -68,8 +71,26 @@ class Objective:
                 return LF.string_loss(scores, labels)
         raise ValueError(f"there is no loss {self.loss!r}")
 
+    def _with_soft_labels(self, scores: Tensor, labels: Any) -> Tensor:
+        """`labels` has each class's share, as after mixup."""
+        if not (isinstance(labels, Tensor) and labels.shape == scores.shape and scores.dim() == 2):
+            raise LenetError(
+                f"the loss {self.loss} takes class numbers, or each class's share in a tensor of "
+                f"shape {tuple(scores.shape)}; for other labels, give a loss of your own"
+            )
+        if self.loss in ("sigmoid_cross_entropy", "squared_error", "margin"):
+            return self._named(scores, labels.to(scores.dtype))
+        # The other losses are the right class's negated logit, plus a term that all classes share.
+        logits = self.logits(scores)
+        first_class = torch.zeros(len(scores), dtype=torch.int64, device=scores.device)
+        shared = self._named(scores, first_class) + logits[:, 0].mean()
+        return shared - (labels * logits).sum(1).mean()
+
 
 def _targets(scores: Tensor, labels: Tensor, others: float) -> Tensor:
+    """1 for the right class, and `others` for the rest; a share of a class lies in between."""
+    if labels.is_floating_point():
+        return others + (1 - others) * labels
     return torch.full_like(scores, others).scatter_(1, labels[:, None], 1.0)
 
 

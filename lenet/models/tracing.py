@@ -2,7 +2,6 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from lenet.models.network import Network, evaluating
 from lenet.models.wrapper import unwrapped
+from lenet.modules import tensors_in
 
 TRACING = threading.Lock()  # the hooks would see another thread's pass too
 RESHAPES = ("flatten", "reshape", "contiguous")  # these copy where no view will do
@@ -95,14 +95,14 @@ class _Tracer(TorchFunctionMode):
 
     def read(self, nest: object) -> list[tuple[Tensor, int]]:
         """The tensors in it that come of the input, each with its count of changes in place."""
-        for x in _tensors(nest):
+        for x in tensors_in(nest):
             # Neither the hooks nor this mode see an autograd.Function, but it leaves a grad_fn.
             if x.grad_fn and not (x in self.makers and x.grad_fn in self.nodes):
                 kind = x.grad_fn.name().partition("Backward")[0].rpartition(":")[2]
                 if sources := self.behind(x.grad_fn):
                     self.add(self.here(kind), kind, [], x)
                     self.calls[-1].sources = sources
-        return [(x, x._version) for x in _tensors(nest) if x in self.makers]
+        return [(x, x._version) for x in tensors_in(nest) if x in self.makers]
 
     def behind(self, last: Any) -> list[Call]:
         """The nearest calls in autograd's graph."""
@@ -114,7 +114,7 @@ class _Tracer(TorchFunctionMode):
 
     def add(self, path: str, kind: str, given: list[tuple[Tensor, int]], outputs: object) -> None:
         sources = list(dict.fromkeys(self.makers[x] for x, _ in given))
-        for y in _tensors(outputs):
+        for y in tensors_in(outputs):
             self.uses[path] += 1
             rearranges = kind.lower() in RESHAPES or _is_view(y, given)
             call = Call(
@@ -138,11 +138,3 @@ def _is_view(y: Tensor, given: list[tuple[Tensor, int]]) -> bool:
         and (y.numel(), y._version) == (x.numel(), version)
         for x, version in given
     )
-
-
-def _tensors(nest: object) -> Iterator[Tensor]:
-    if isinstance(nest, Tensor):
-        yield nest
-    elif isinstance(nest, tuple | list | dict):
-        for part in nest.values() if isinstance(nest, dict) else nest:
-            yield from _tensors(part)

@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_map_only
 
-from lenet.models.checkpoint import PLAIN, storable
+from lenet.models.checkpoint import PLAIN
+from lenet.modules import tensors_in
 
 
 def has_state(thing: Any) -> bool:
@@ -27,7 +28,7 @@ def snapshot(thing: Any) -> dict[str, bytes]:
         state = value.state_dict() if has_state(value) else value
         if isinstance(state, Collection | Number | Tensor | None):
             with suppress(pickle.PicklingError, TypeError, AttributeError):
-                found[name] = pickle.dumps(state)
+                found[name] = pickle.dumps(tree_map_only(Tensor, _content, state))
     return found
 
 
@@ -38,13 +39,13 @@ def changes_of(thing: Any, before: dict[str, bytes], network: Module) -> dict[st
     for name in (name for name, now in snapshot(thing).items() if now != before.get(name)):
         value = getattr(thing, name)
         state = value.state_dict() if has_state(value) else value
-        shared = [_memory(t) in weights for t in tree_leaves(state) if isinstance(t, Tensor)]
+        shared = [_memory(t) in weights for t in tensors_in(state)]
         if shared and all(shared):
             continue  # it refers to the model, which is restored in place
         if has_state(value):
-            changes["parts"][name] = storable(state, f"the state of {type(thing).__name__}.{name}")
+            changes["parts"][name] = state
         elif _is_plain(value) and not any(shared):
-            changes["values"][name] = storable(value, name)
+            changes["values"][name] = value
         else:
             changes["lost"].append(name)
     return changes
@@ -68,8 +69,14 @@ def _is_plain(value: Any) -> bool:
     if type(value) in (list, tuple, set):
         return all(map(_is_plain, value))
     if type(value) is Tensor:
-        return value.is_cpu and not value.requires_grad
+        return not value.requires_grad
     return type(value) in PLAIN or isinstance(value, np.number)
+
+
+def _content(tensor: Tensor) -> object:
+    """The same on any device."""
+    values = tensor.detach().to_dense().cpu().reshape(-1).contiguous()
+    return tensor.shape, tensor.dtype, values.view(torch.uint8).numpy().tobytes()
 
 
 def _memory(tensor: Tensor) -> int:

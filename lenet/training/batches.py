@@ -15,9 +15,9 @@ from lenet.data.distortion import Distortion
 from lenet.data.strips import Lines
 from lenet.models import Retina
 from lenet.training.recipe import Recipe
-from lenet.training.schedules import distortion_strength
 
 CHUNK = 8192  # about this many samples get their distortions in one draw
+FADE_FROM = 0.7  # of the run
 
 
 class Batch(NamedTuple):
@@ -73,3 +73,8 @@ def _chunks(
     for start in range(0, samples, size):
         strength = distortion_strength(recipe, (epoch + start / samples) / recipe.epochs)
         yield order[start : start + size], recipe.distortion and recipe.distortion.times(strength)
+
+
+def distortion_strength(recipe: Recipe, progress: float) -> float:
+    """Easing off at the end lets a small network settle on digits as they are really written."""
+    return 1 - recipe.fade * max(0, progress - FADE_FROM) / (1 - FADE_FROM)

@@ -7,7 +7,6 @@ the patterns are sifted from fresh distortions of them, anew for every epoch.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -20,9 +19,7 @@ from lenet.training.backends.step import Step
 from lenet.training.batches import CHUNK, Batch, cut, generator
 from lenet.training.loop import fit
 from lenet.training.recipe import Recipe
-
-if TYPE_CHECKING:
-    from lenet.training.run import Run
+from lenet.training.state import RunState
 
 BUDGET = 8  # distortions tried in an epoch, for each training sample
 
@@ -31,7 +28,7 @@ class Shortage(Exception):
     """Too few patterns were found to train the next net."""
 
 
-def boost(run: "Run", step: Step) -> None:
+def boost(run: RunState, step: Step) -> None:
     """Train the nets that are left. `step` is that of the first of them."""
     nets = run.network.nets()
     while run.unfinished:
@@ -46,7 +43,7 @@ def boost(run: "Run", step: Step) -> None:
             step = run.next_step()
 
 
-def _patterns(run: "Run", number: int) -> Iterable[Batch]:
+def _patterns(run: RunState, number: int) -> Iterable[Batch]:
     """The next epoch's batches for the net of this number, which from now on has a say."""
     if earlier := [run.backend.forward(net) for net in run.network.nets()[:number]]:
         with evaluating(run.network):

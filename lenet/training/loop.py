@@ -1,26 +1,20 @@
 """The training loop: take a batch, forward, loss, backward, update."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import Any
 
 from torch import Tensor
 
 from lenet import shipped
-from lenet.generators import seed_generators
 from lenet.training.backends.step import Step
-from lenet.training.batches import Batch, seed_for
-from lenet.training.tally import Tally
-
-if TYPE_CHECKING:
-    from lenet.training.run import Run
+from lenet.training.batches import Batch
+from lenet.training.state import RunState
 
 
-def fit(run: "Run", step: Step, batches: Callable[[], Iterable[Batch]]) -> None:
+def fit(run: RunState, step: Step, batches: Callable[[], Iterable[Batch]]) -> None:
     """Train `step.network` for the epochs that it has left. `batches()` draws the next epoch's."""
     for epoch in range(len(run.history) % run.recipe.epochs, run.recipe.epochs):
-        # Dropout starts afresh in each epoch, so that a resumed run draws the same.
-        seed_generators(seed_for(run.recipe.seed, epoch, run.team.rank + 1), run.team.device)
-        tally, run.row = Tally(run), {}
+        tally = run.begin_epoch(epoch)
         step.network.train()
         run.call("before_epoch")
         if run.stopped:
@@ -36,29 +30,29 @@ def fit(run: "Run", step: Step, batches: Callable[[], Iterable[Batch]]) -> None:
             if run.stopped:
                 break
 
-        run.row |= tally.totals() | validate(run) | {"seconds": tally.seconds()}
-        tally.require_finite(run.scored.finite)  # no loss has been measured since the last update
-        run.history.append(run.row)
+        run.row |= tally.totals() | validate(run)
+        run.end_epoch()
         run.call("after_epoch")
         if run.stopped:
             break
 
 
-def take_step(run: "Run", step: Step) -> Tensor:
+def take_step(run: RunState, step: Step) -> Tensor:
     """One update, on `run.batch`. It reads no value, so a GPU never waits for the host."""
-    x = step.inputs(run.batch.indices, run.batch.warps)
-    loss, scores = backpropagate(step, x, run.batch.labels)
+    run.x, run.labels = step.inputs(run.batch.indices, run.batch.warps), run.batch.labels
+    run.call("before_forward")
+    loss, scores = backpropagate(step, run.x, run.labels)
     run.loss = run.team.average(loss, run.parameters, run.batch.share)  # and the gradients
     run.call("after_backward")
     step.update()
     run.step += 1
-    return scores
+    return run.scores_of_batch(scores)
 
 
-def backpropagate(step: Step, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+def backpropagate(step: Step, x: Tensor, labels: Any) -> tuple[Tensor, Tensor]:
     """Returns the loss and the scores, and leaves each parameter's gradient in its `grad`."""
     if step.fused and (found := step.fused(x, labels)):
-        return found  # the lines below as one compiled call, which has been checked against them
+        return found  # the lines below as one fast call; edit them, and they run themselves
     step.optimizer.zero_grad()
     scores = step.network(x)
     loss = step.loss(scores, labels)
@@ -66,9 +60,9 @@ def backpropagate(step: Step, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor
     return loss.detach(), scores.detach()
 
 
-def validate(run: "Run") -> dict[str, float]:
+def validate(run: RunState) -> dict[str, float]:
     """Scores the held-out samples, and sets the thresholds of rejection on them."""
-    run.team.follow(run.network)  # for the leader's batch statistics
+    run.team.copy_leaders_state(run.network)  # each process has its own batch statistics
     held_out = run.splits.validation
     run.scored = run.score(held_out or run.task.monitored(run.splits.train))
     if run.scored.finite:

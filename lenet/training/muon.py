@@ -57,8 +57,10 @@ class Muon(AdamW):
     def step(self) -> None:
         self._step(super().step, orthogonalise)
 
-    def compiled_step(self, table: Any) -> None:
-        self._step(partial(super().compiled_step, table), orthogonalise_by_gram)
+    def compiled_step(
+        self, table: Any, level: Callable[[Tensor], Tensor] = orthogonalise_by_gram
+    ) -> None:
+        self._step(partial(super().compiled_step, table), level)
 
     @torch.no_grad()
     def _step(self, adamw: Callable[[], None], level: Callable[[Tensor], Tensor]) -> None:

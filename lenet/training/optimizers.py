@@ -1,26 +1,20 @@
 """The optimisers: each moves a parameter θ by its gradient g.
 
 They have the interface of torch's, but are no subclasses of it: making one of those imports torch's
-compiler, which takes as long as two epochs. `update` is the definition. With the compiled kernels,
-`compiled_step` does the same to a table of the tensors that `rows` lists, if a trial finds it so.
+compiler, which takes as long as two epochs. `update` is the definition. While this file is as
+shipped, a back end calls `compiled_step`, which does the same to a table of the tensors in `rows`.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lenet import shipped
-from lenet.training.curvature import curvature
 from lenet.training.recipe import Recipe
-
-if TYPE_CHECKING:
-    from lenet.kernels.operations.updates import Table
-    from lenet.training.run import Run
 
 State = dict[str, Any]  # what an optimiser remembers of one parameter
 Rows = list[tuple[Tensor, ...]]
@@ -113,7 +107,7 @@ class AdamW(Optimizer):
         alike = len({state["steps"] for state in self.listed}) == 1
         return [(θ, g, state["m"], state["v"]) for θ, g, state in found if alike]
 
-    def compiled_step(self, table: "Table") -> None:
+    def compiled_step(self, table: Any) -> None:
         for state in self.listed:
             state["steps"] += 1
         rate, steps = self.param_groups[0]["lr"], self.listed[0]["steps"]
@@ -125,10 +119,10 @@ class LevenbergMarquardt(Optimizer):
     """θ ← θ − η / (μ + h) · g: the stochastic diagonal method of the paper's Appendix C.
 
     h is each parameter's curvature, measured afresh before every pass. The paper steps after every
-    sample, so g is summed over a batch rather than averaged. For both, it is also a callback.
+    sample, so g is summed over a batch rather than averaged. `callbacks/rules.py` sees to both.
     """
 
-    μ, CURVATURE_SAMPLES = 0.02, 500
+    μ = 0.02
     samples = 1  # in the batch at hand
 
     def gain(self, θ: Tensor) -> Tensor:
@@ -141,21 +135,14 @@ class LevenbergMarquardt(Optimizer):
         rate *= self.samples
         self.decay(θ, rate).addcmul_(g, self.gain(θ) * rate, value=-1)
 
-    def before_epoch(self, run: "Run") -> None:
-        first = islice(run.batches(), -(-self.CURVATURE_SAMPLES // self.recipe.batch_size))
-        x = torch.cat([run.inputs(batch.indices, batch.warps) for batch in first])
-        h = curvature(run.network, x[: self.CURVATURE_SAMPLES], self.recipe.temperature)
-        gains = torch.cat([self.gain(θ).copy_(1 / (self.μ + h[θ])).flatten() for θ in h])
-        for tag, gain in zip(("steps/smallest", "steps/largest"), gains.aminmax(), strict=True):
-            run.call("on_log", tag, self.param_groups[0]["lr"] * float(gain))
-
-    def after_backward(self, run: "Run") -> None:
-        self.samples = run.batch.size
+    def set_curvature(self, θ: Tensor, h: Tensor) -> Tensor:
+        """Returns the new gain."""
+        return self.gain(θ).copy_(1 / (self.μ + h))
 
     def rows(self) -> Rows:
         return [(θ, g, self.gain(θ)) for θ, g in self.with_gradients()]
 
-    def compiled_step(self, table: "Table") -> None:
+    def compiled_step(self, table: Any) -> None:
         rate = self.param_groups[0]["lr"] * self.samples
         table.descend(1 - rate * self.recipe.weight_decay, rate)
 

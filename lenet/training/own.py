@@ -2,19 +2,26 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn import Module
 
 from lenet.errors import LenetError, one_line
+from lenet.models import Network
 from lenet.models.blueprint import OWN
 from lenet.models.checkpoint import storable
+from lenet.modules import tensors_in
 from lenet.training.attributes import change_back, changes_of, has_state, snapshot
-from lenet.training.callbacks import HOOKS
 from lenet.training.recipe import Recipe
 
+HOOKS = (
+    *("before_training", "before_epoch", "before_forward", "after_backward", "after_step"),
+    *("after_epoch", "after_training", "on_log"),  # the last also takes a name and a value
+)
 SETTINGS = {"loss": "loss", "optimizer": "optimizer", "scheduler": "schedule"}  # of the recipe
 
 
@@ -28,8 +35,8 @@ class OwnCode:
     def __post_init__(self) -> None:
         if self.optimizer is None:
             self.optimizer = getattr(self.scheduler, "optimizer", None)
-        if self.loss is not None and (isinstance(self.loss, type) or not callable(self.loss)):
-            raise LenetError(f"loss is {self.loss!r}; give a name, or a function f(scores, labels)")
+        if self.loss is not None:
+            _check_loss(self.loss)
         _check_stepper(self.optimizer, "optimizer", "param_groups", "an Optimizer")
         _check_stepper(self.scheduler, "scheduler", "optimizer", "an LRScheduler")
         if self.scheduler is not None and self.scheduler.optimizer is not self.optimizer:
@@ -51,9 +58,9 @@ class OwnCode:
                     "make it from model.parameters(), and give that model too"
                 )
 
-    def named_in(self, recipe: Recipe) -> Recipe:
-        names: dict[str, Any] = {SETTINGS[kind]: name for kind, name in self._names().items()}
-        return recipe.adjusted(**names)
+    def settings(self) -> dict[str, Any]:
+        """The recipe's fields that name this code."""
+        return {SETTINGS[kind]: name for kind, name in self._names().items()}
 
     def require_as_before(self, recipe: Recipe, states: dict[str, Any]) -> None:
         """A resumed run that lacked some of its code would go on as another run."""
@@ -71,19 +78,27 @@ class OwnCode:
                 "callbacks= in lenet.train, or callbacks=[] to go on without them"
             )
 
-    def states(self, optimizer: Any, network: Module) -> dict[str, Any]:
-        """For the checkpoint."""
-        return {
-            key: storable(thing.state_dict(), f"the state of {_name(thing)}")
-            if has_state(thing)
-            else changes_of(thing, self._at_first[key], network)
-            for key, thing in self._things(optimizer).items()
-        }
+    def saved(self, optimizer: Any, network: Network) -> dict[str, Any]:
+        """For the checkpoint: each state, and which of its tensors belong on the run's device."""
+        states, on_device, device = {}, {}, network.example(0).device
+        for key, thing in self._things(optimizer).items():
+            if has_state(thing):
+                state = thing.state_dict()
+            else:
+                state = changes_of(thing, self._at_first[key], network)
+            states[key] = storable(state, f"the state of {_name(thing)}")
+            if thing is not optimizer:  # which puts its state beside the parameters itself
+                on_device[key] = [_belongs_on(device, tensor) for tensor in tensors_in(state)]
+        return {"states": states, "on_device": on_device}
 
-    def restore(self, optimizer: Any, states: dict[str, Any]) -> Iterator[str]:
-        """Yields a line for whatever does not come back."""
+    def restore(self, optimizer: Any, saved: dict[str, Any], device: torch.device) -> Iterator[str]:
+        """Takes what `saved` gave. Yields a line for whatever does not come back."""
         things = self._things(optimizer)
-        for key, state in states.items():
+        for key, state in saved.get("states", {}).items():
+            places = saved.get("on_device", {}).get(key, ())
+            for tensor, on_device in zip(tensors_in(state), places, strict=False):
+                if on_device:
+                    tensor.data = tensor.to(device)
             if (thing := things.get(key)) is None:
                 yield f"the run goes on without its callback {key}"
                 continue
@@ -114,6 +129,24 @@ class OwnCode:
                 key += "'"
             things[key] = callback
         return {key: thing for key, thing in things.items() if thing is not None}
+
+
+def _belongs_on(device: torch.device, tensor: Tensor) -> bool:
+    """A run on the CPU may go on elsewhere, and a generator's bytes must then stay behind."""
+    return tensor.device == device and (device.type != "cpu" or tensor.is_floating_point())
+
+
+def _check_loss(loss: Any) -> None:
+    if isinstance(loss, type) or not callable(loss):
+        raise LenetError(f"loss is {loss!r}; give a name, or a function f(scores, labels)")
+    try:
+        with suppress(ValueError):  # a built-in function may have no signature
+            inspect.signature(getattr(loss, "forward", loss)).bind("scores", "labels")
+    except TypeError as error:
+        raise LenetError(
+            f"the loss {_name(loss)} is given only the scores and the labels ({error}); to hand "
+            "it more, put that into run.labels in a callback's before_forward"
+        ) from None
 
 
 def _check_stepper(thing: Any, kind: str, attribute: str, wanted: str) -> None:

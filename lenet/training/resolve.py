@@ -65,14 +65,14 @@ def resolved(recipe: Recipe, network: Network, own: OwnCode) -> Recipe:
         refuse_ignored(recipe, "lr", "momentum", "weight_decay", as_=theirs)
         refuse_ignored(recipe, "optimizer", as_=f"your {type(own.optimizer).__name__} steps")
         recipe, group = recipe.unless_chosen(schedule="constant"), own.optimizer.param_groups[0]
-        scheduled = "initial_lr" in group and (own.scheduler or recipe.schedule != "constant")
+        scheduled = "initial_lr" in group and own.scheduler
         rate = float(group.get("initial_lr" if scheduled else "lr") or 0)
         recipe = recipe.adjusted(lr=rate, momentum=None, weight_decay=0.0)
     elif recipe.optimizer in ("sgd", "levenberg_marquardt"):
         recipe = recipe.unless_chosen(momentum=None)
     if own.scheduler is not None:
         refuse_ignored(recipe, "schedule", as_="your scheduler sets the rate")
-    swept, recipe = isinstance(network, Swept), own.named_in(recipe)
+    swept, recipe = isinstance(network, Swept), recipe.adjusted(**own.settings())
     _refuse_what_cannot_work(recipe, network)
 
     if recipe.loss not in TEMPERED:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -17,24 +16,8 @@ from lenet.data.strips import Lines
 from lenet.errors import LenetError, printable
 from lenet.models import Network, Swept
 from lenet.models.provenance import Provenance
-from lenet.training.batches import seed_for
 from lenet.training.recipe import Recipe
 from lenet.wording import abridged, setting
-
-if TYPE_CHECKING:
-    from lenet.training.run import Run
-
-
-@dataclass(frozen=True)
-class Redraw:
-    """The callback that reads a torch Dataset's training samples anew, for its random transform."""
-
-    draw: Callable[[int], Samples]  # from a seed
-
-    def before_epoch(self, run: "Run") -> None:
-        train = self.draw(seed_for(run.recipe.seed, len(run.history))).to(run.team.device)
-        run.splits = replace(run.splits, train=train)
-        run._plain_inputs.hold(train.pictures)
 
 
 @dataclass(frozen=True)
@@ -45,7 +28,7 @@ class RunData:
     test_repeats: int  # test samples that the network has trained on
     learnt: Samples  # the training samples that come from the data, and are not made up
     fingerprint: int  # of those, as they were read
-    redraw: Redraw | None
+    redraw: Callable[[int], Samples] | None  # from a seed, if a transform makes them random
 
 
 def of_pictures(
@@ -81,7 +64,7 @@ def of_pictures(
         return joined(prepared(dataset.redraw(real, seed), network)[0], train[len(real) :])
 
     mark = fingerprint(known_by(real, dataset), real.labels)
-    redraw = Redraw(draw) if dataset.redraw else None
+    redraw = draw if dataset.redraw else None
     splits = replace(splits, train=train)
     return RunData(splits, provenance, notes + said, repeats, real, mark, redraw)
 
@@ -181,7 +164,7 @@ def of_lines(lines: LineSet, recipe: Recipe, network: Network) -> RunData:
     if added := len(splits.train) - len(train):
         notes.append(f"Added for training: {added:,} synthetic lines with letters, to reject those")
     if isinstance(lines, Labelled) and dataset.redraw:
-        redraw = Redraw(lambda seed: mixed(lines.redrawn(train, seed, network.classes)))
+        redraw = lambda seed: mixed(lines.redrawn(train, seed, network.classes))  # noqa: E731
     mark = fingerprint(known_by(learnt, dataset), learnt.labels)
     return RunData(splits, provenance, notes, repeats, learnt, mark, redraw)
 

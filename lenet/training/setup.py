@@ -32,7 +32,9 @@ OWN_SPLIT = "the data have a validation split of their own"
 Setup = tuple[Recipe, Network, RunData]
 
 
-def begin(recipe: Recipe, model: Module | None, data: Any, own: OwnCode) -> Setup:
+def begin(
+    recipe: Recipe, model: Module | None, data: Any, own: OwnCode, device: torch.device
+) -> Setup:
     """The recipe as it will run, the network before training, and its samples.
 
     Without a `model` or `data`, the recipe names them.
@@ -53,6 +55,10 @@ def begin(recipe: Recipe, model: Module | None, data: Any, own: OwnCode) -> Setu
         try_loss_on_distances(network, own.loss)
     name = recipe.model if model is None else name_of(network)
     return recipe.adjusted(model=name, data=found.provenance["source"]), network, found
+
+
+def to_device(network: Network, own: OwnCode, device: torch.device) -> None:
+    network.to(device)
 
 
 def reopen(

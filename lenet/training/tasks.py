@@ -1,7 +1,7 @@
 """What differs between classification, where a picture has a class, and transcription, where a
 line has a text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -27,6 +27,9 @@ from lenet.scoring import (
 )
 from lenet.training.batches import Batch, every_line, every_sample
 from lenet.training.recipe import Recipe
+from lenet.training.team import Team
+
+SAMPLES_PER_READING = 8192  # reading a value makes the host wait for a GPU, so it is done seldom
 
 
 class Guesses:
@@ -138,3 +141,35 @@ def misspelt(penalties: Tensor, labels: Tensor) -> Tensor:
     begins = (path != blank) & (path != F.pad(path, (1, -1), value=blank))
     expected = F.pad(labels, (1, path.shape[1]), value=PADDING).gather(1, begins.cumsum(1))
     return (begins & (path != expected)).any(1) | (begins.sum(1) != (labels != PADDING).sum(1))
+
+
+class Tally:
+    """An epoch's loss and training error. `report` gets the mean loss of every few batches."""
+
+    def __init__(self, task: Any, team: Team, steps: int, report: Callable[[float], None]) -> None:
+        self.task, self.team, self.steps_left, self.report = task, team, steps, report
+        self.samples, self.loss, self.mistakes = 0, 0.0, 0
+        self.unread: list[tuple[Batch, Tensor, Tensor]] = []
+        self.unread_samples = 0
+
+    def add(self, batch: Batch, loss: Tensor, scores: Tensor) -> None:
+        self.unread.append((batch, loss, scores))
+        self.unread_samples += batch.size
+        self.steps_left -= 1
+        if self.unread_samples >= SAMPLES_PER_READING or self.steps_left == 0:
+            self._read()
+
+    def totals(self) -> dict[str, float]:
+        if self.unread:
+            self._read()
+        means = {"loss": self.loss / self.samples, "train_error": self.mistakes / self.samples}
+        return means | {"samples": self.samples}
+
+    def _read(self) -> None:
+        batches, losses, scores = zip(*self.unread, strict=True)
+        stacked = torch.stack(losses)
+        loss = float(stacked @ stacked.new_tensor([batch.size for batch in batches]))
+        self.report(loss / self.unread_samples)
+        self.mistakes += int(self.team.add_up(self.task.mistakes(batches, scores)))
+        self.loss, self.samples = self.loss + loss, self.samples + self.unread_samples
+        self.unread, self.unread_samples = [], 0

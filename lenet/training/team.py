@@ -68,19 +68,19 @@ class Team:
             dist.all_reduce(tensor, group=self.gpus if tensor.is_cuda else None)
         return tensor
 
-    def anyones(self, text: str) -> str:
+    def first_nonempty(self, text: str) -> str:
         """The first process's text that is not empty, if there is one."""
         if self.size == 1 or not self.add_up(torch.tensor(len(text))):
             return text
-        return next(filter(None, [self.leaders(text, rank) for rank in range(self.size)]))
+        return next(filter(None, [self.broadcast(text, rank) for rank in range(self.size)]))
 
-    def follow(self, model: torch.nn.Module) -> None:
+    def copy_leaders_state(self, model: torch.nn.Module) -> None:
         """Take the leader's weights and buffers."""
         if self.size > 1:
-            model.load_state_dict(self.leaders(storable(model.state_dict(), "the weights")))
+            model.load_state_dict(self.broadcast(storable(model.state_dict(), "the weights")))
 
-    def leaders(self, value: Value, rank: int = 0) -> Value:
-        """The value of the leader, or of the process of that rank."""
+    def broadcast(self, value: Value, rank: int = 0) -> Value:
+        """Every process gets the value of the leader, or of the process of that rank."""
         values = [value]
         if self.size > 1:
             dist.broadcast_object_list(values, rank, device=torch.device("cpu"))
@@ -101,7 +101,7 @@ def assemble(device: str | torch.device | None) -> Team:
     offers: list[Any] = [None] * dist.get_world_size()
     dist.all_gather_object(offers, offer)
     rank = dist.get_rank()
-    if not (obstacle := _against(offers)):
+    if not (obstacle := _obstacle(offers)):
         chosen = torch.device(offer.device)
     elif device is None:
         chosen = torch.device("cpu")
@@ -122,7 +122,7 @@ class Offer(NamedTuple):
     refusal: str
 
 
-def _against(offers: list[Offer]) -> str:
+def _obstacle(offers: list[Offer]) -> str:
     """Why the processes cannot train on these devices together, if they cannot."""
     for rank, offer in enumerate(offers):
         if offer.refusal:

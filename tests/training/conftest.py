@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 import lenet
-from lenet.training.tally import Tally
+from lenet.training.tasks import Tally
 
 
 @pytest.fixture(scope="session")

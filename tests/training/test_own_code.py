@@ -18,7 +18,7 @@ from torch.testing import assert_close
 import lenet
 from lenet import LenetError
 from lenet.models import LeNet5
-from lenet.training.callbacks import HOOKS
+from lenet.training.own import HOOKS
 
 pytestmark = pytest.mark.usefixtures("trusted_kernels")
 

@@ -18,9 +18,11 @@ from lenet.errors import LenetError, one_line
 from lenet.models.wrapper import unwrapped
 from lenet.modules import restoring
 from lenet.training.backends.step import Step
+from lenet.training.batches import Batch
 from lenet.training.rehearsal import chance_in
 from lenet.wording import setting
 
+SAMPLES = 16
 # As shares of a tensor's norm. TF32, which convolutions on a GPU use, rounds to 5e-4. That flips
 # a few of the ReLUs and maxima inside a layer, each of which changes an entry of δ altogether.
 TOLERANCES = {"output": 0.01, "gradient": 0.1}
@@ -28,8 +30,10 @@ TOLERANCES = {"output": 0.01, "gradient": 0.1}
 Visit = Callable[[object, str, str, Tensor], None]  # a key, the layer, the kind, and the tensor
 
 
-def check_device(step: Step, x: Tensor, labels: Tensor) -> list[str]:
-    """Refuses the device that x and the network are on, if it differs. Returns what to say."""
+def check_device(step: Step, batch: Batch) -> list[str]:
+    """Refuses the device that the step runs on, if it differs. Returns what to say."""
+    warps = None if batch.warps is None else batch.warps[:SAMPLES]
+    x, labels = step.inputs(batch.indices[:SAMPLES], warps), batch.labels[:SAMPLES]
     expected: dict[object, Tensor] = {}
     differences: list[str] = []
 

@@ -20,14 +20,26 @@ from lenet.models import Network
 from lenet.models.objective import Objective
 from lenet.training.backends.step import Backend, Step
 
+STAND_INS = {"string": strings.string_loss}  # losses with a kernel that autograd calls
+
+
+def backend_for(net: Network, batch_size: int, has_callbacks: bool) -> Backend:
+    """The kernels, if any layer has one that agrees with it on this CPU."""
+    report = explain(net, net.example())
+    if report.fused and not report.difference:
+        return Kernels(report, batch_size, has_callbacks)
+    plain = Backend()
+    plain.notes = [report.difference] if report.difference else []
+    return plain
+
 
 class Kernels(Backend):
     name = "kernels"
     words = "the compiled kernels"
 
-    def __init__(self, report: Report, batch_size: int, may_be_edited: bool) -> None:
-        """`may_be_edited` says that a callback could change the layers between two steps."""
-        self.report, self.batch_size, self.may_be_edited = report, batch_size, may_be_edited
+    def __init__(self, report: Report, batch_size: int, has_callbacks: bool) -> None:
+        """A callback may change the layers, the batch or the optimiser between two calls."""
+        self.report, self.batch_size, self.has_callbacks = report, batch_size, has_callbacks
 
     def faster(self, step: Step) -> Step:
         inputs, loss = step.inputs, fused_loss(step.loss)
@@ -35,15 +47,15 @@ class Kernels(Backend):
             inputs = partial(compiled_inputs, inputs)
         fused = loss and Fused(step, loss, self)
         ours = hasattr(step.optimizer, "rows")
-        if fused and (fused.direct or self.may_be_edited):
-            fused.sealed = ours and not self.may_be_edited
+        if fused and (fused.direct or self.has_callbacks):
+            fused.sealed = ours and not self.has_callbacks
         else:
             fused = None
         update = (
             CompiledUpdate(step.optimizer, bool(fused and fused.sealed)) if ours else step.update
         )
-        if step.loss.loss == "string" and strings.agrees_with_the_functions():
-            step = replace(step, loss=replace(step.loss, loss=strings.string_loss))
+        if isinstance(name := step.loss.loss, str) and name in STAND_INS:
+            step = replace(step, loss=replace(step.loss, loss=STAND_INS[name]))
         network = accelerate(step.network)
         return replace(step, inputs=inputs, network=network, update=update, fused=fused)
 
@@ -67,17 +79,20 @@ class Fused:
         self.loss, self.backend = loss, backend
         self._plan(backend.report)
 
-    def __call__(self, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor] | None:
-        if self.backend.may_be_edited and self.layout != _layout(self.network):
+    def __call__(self, x: Tensor, labels: Any) -> tuple[Tensor, Tensor] | None:
+        if self.backend.has_callbacks and self.layout != _layout(self.network):
             self._plan(explain(self.network, self.network.example()))
         if not (direct := self.direct) or (len(x) == 1 and direct.plan.batch_norms):
             return None
         if self.sealed:  # the kernels write straight into each `grad`
-            if next(iter(self.gradients)).grad is None:
+            first, its_gradient = next(iter(self.gradients.items()))
+            if first.grad is not its_gradient:
                 for parameter, gradient in self.gradients.items():
                     parameter.grad = gradient
             return direct(x, labels)
 
+        if not self._takes(x, labels):
+            return None
         # The kernels hold addresses, and whoever assigns to `data` changes them.
         if not all(t.is_contiguous() for t in direct.tensors):
             return None
@@ -89,6 +104,12 @@ class Fused:
         for p, gradient in self.gradients.items():  # as autograd leaves them
             p.grad = gradient.clone() if p.grad is None else p.grad.add_(gradient)
         return found
+
+    def _takes(self, x: Tensor, labels: Any) -> bool:
+        """A callback may leave soft labels, or pictures of another size or with a gradient."""
+        is_usual = x.shape[1:] == self.network.retina.shape and not x.requires_grad
+        has_classes = isinstance(labels, Tensor) and labels.dtype == torch.int64
+        return is_usual and has_classes and labels.shape == x.shape[:1]
 
     def _plan(self, report: Report) -> None:
         network, batch = self.network, self.backend.batch_size
@@ -108,7 +129,8 @@ class CompiledUpdate:
 
     def __call__(self) -> None:
         if not (self.sealed and self.table):
-            self.table = Table.of(self.optimizer.rows())
+            is_patched = any(map(callable, vars(self.optimizer).values()))  # on this very object
+            self.table = None if is_patched else Table.of(self.optimizer.rows())
         if self.table:
             self.optimizer.compiled_step(self.table)
         else:

@@ -11,7 +11,7 @@ from lenet.models import Network
 from lenet.models.objective import Objective
 
 
-@dataclass(frozen=True)
+@dataclass
 class Step:
     inputs: Callable[[Tensor, Tensor | None], Tensor]  # indices and warps → x
     network: Network  # x → scores
@@ -19,7 +19,8 @@ class Step:
     optimizer: Any  # ours or torch's
     update: Callable[[], object]  # the optimiser's `step`
     # x and labels → loss and scores, with the gradients left in place; None when it cannot
-    fused: Callable[[Tensor, Tensor], tuple[Tensor, Tensor] | None] | None = None
+    fused: Callable[[Tensor, Any], tuple[Tensor, Tensor] | None] | None = None
+    pictures_move: bool = False  # `inputs` gets new ones for each epoch
 
 
 class Backend:

@@ -1,15 +1,12 @@
 """A run's progress, on stderr."""
 
 import sys
-from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
 from lenet.models.wrapper import name_of
 from lenet.training.rehearsal import warn_of_chance
-
-if TYPE_CHECKING:
-    from lenet.training.run import Run
+from lenet.training.state import RunState
 
 HEADER = "epoch      loss  train error  validation error  samples/s"
 
@@ -18,14 +15,16 @@ class Console:
     def __init__(self, quiet: bool) -> None:
         self.quiet, self.bar, self.header = quiet, tqdm(disable=True), [HEADER]
 
-    def before_training(self, run: "Run") -> None:
+    def before_training(self, run: RunState) -> None:
         parameters, recipe = list(run.network.parameters()), run.recipe
-        frozen = sum(p.numel() for p in parameters if not p.requires_grad)
+        size = f"{sum(p.numel() for p in parameters):,} parameters"
+        if frozen := sum(p.numel() for p in parameters if not p.requires_grad):
+            size += f" ({frozen:,} frozen)"
+        epochs = "1 epoch" if run.epochs == 1 else f"{run.epochs:,} epochs"
         self._say(
-            f"{name_of(run.network)}, {sum(p.numel() for p in parameters):,} parameters"
-            f"{f' ({frozen:,} frozen)' * bool(frozen)}, on {parameters[0].device} "
-            f"with {run.backend.words}",
-            f"Loss {recipe.loss}, {recipe.optimizer} at a rate of {recipe.lr:g}",
+            f"{name_of(run.network)}, {size}, on {parameters[0].device} with {run.backend.words}",
+            f"Loss {recipe.loss}, {recipe.optimizer} at a rate of {recipe.lr:g}, "
+            f"{epochs} in batches of {recipe.batch_size:,}",
             *run.notes,
             *run.backend.notes,
         )
@@ -39,10 +38,12 @@ class Console:
             disable=self.quiet or None,  # None: only on a terminal
         )
 
-    def after_step(self, run: "Run") -> None:
+    def after_step(self, run: RunState) -> None:
         self.bar.update(run.batch.size)
 
-    def after_epoch(self, run: "Run") -> None:
+    def after_epoch(self, run: RunState) -> None:
+        if not run.reports:
+            return
         row = run.history[-1]
         validation = f"{row['validation_error']:.2%}" if "validation_error" in row else "-"
         self._say(

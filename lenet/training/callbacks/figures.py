@@ -27,7 +27,7 @@ WIDEST = 300  # columns of a strip that are drawn
 MOST_CLASSES, MOST_MAPS, MOST_LAYERS, MOST_MISTAKES, MOST_LINES = 100, 16, 12, 18, 6  # drawn
 
 
-def of_data(train: Samples, network: Network) -> Image.Image:
+def of_data(network: Network, train: Samples) -> Image.Image:
     """The first few samples of each class with their labels, before any distortion."""
     if isinstance(train, Lines):
         some = train[:MOST_LINES]
@@ -40,7 +40,7 @@ def of_data(train: Samples, network: Network) -> Image.Image:
     return _thumbnails(train.pictures[chosen], names)
 
 
-def of_answers(scored: Scored, network: Network) -> dict[str, Image.Image]:
+def of_answers(network: Network, scored: Scored) -> dict[str, Image.Image]:
     """Every picture that applies to this network, by tag."""
     if isinstance(scored, Readings):
         x = brighten(scored.lines.pictures[:1].pictures(64).float(), network.retina)

@@ -7,17 +7,14 @@ from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import filelock
 
 from lenet.errors import LenetError
 from lenet.files import write_atomically
 from lenet.models import checkpoint
+from lenet.training.state import RunState
 from lenet.wording import setting
-
-if TYPE_CHECKING:
-    from lenet.training.run import Run
 
 RUNS = Path("runs")
 METRICS, LOCK, LAUNCH = "metrics.json", ".lock", ".launch"
@@ -26,14 +23,15 @@ _runs_begun = count()  # a script may train several
 
 
 class Saver:
-    def before_training(self, run: "Run") -> None:
+    def before_training(self, run: RunState) -> None:
         if not run.history:
             run.save()
 
-    def after_epoch(self, run: "Run") -> None:
-        run.save()
+    def after_epoch(self, run: RunState) -> None:
+        if run.reports:
+            run.save()
 
-    def after_training(self, run: "Run") -> None:
+    def after_training(self, run: RunState) -> None:
         """Resuming a finished run changes nothing."""
         if not (file := Path(run) / METRICS).exists():
             run.save()
@@ -54,8 +52,11 @@ def fresh_folder(recipe_name: str) -> Path:
 
 
 @contextmanager
-def owning(run: "Run", new: bool) -> Iterator[None]:
-    """Keep other runs out of the folder. The system drops the lock even if we are killed."""
+def owning(run: RunState, new: bool, launch: str | None) -> Iterator[None]:
+    """Keep other runs out of the folder. The system drops the lock even if we are killed.
+
+    `launch` marks the folder, if torchrun may restart the run.
+    """
     (folder := Path(run)).mkdir(parents=True, exist_ok=True)
     if new:
         _require_empty(folder)  # before the lock too, to leave no file in a folder that isn't ours
@@ -66,8 +67,8 @@ def owning(run: "Run", new: bool) -> Iterator[None]:
     with lock:
         if new:
             _require_empty(folder)
-        if run.launch:
-            (folder / LAUNCH).write_text(run.launch, "utf-8")
+        if launch:
+            (folder / LAUNCH).write_text(launch, "utf-8")
         try:
             yield
         except Exception:
