@@ -8,14 +8,20 @@ import doctest
 import re
 import sys
 import textwrap
+from itertools import combinations
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
 import pytest
+import torch
 
+import lenet
+from benchmarks import changing_backward
 from tests.manual import PAGES, ROOT, blocks, prose
 
 CUSTOM_LAYER = ROOT / "docs" / "custom-layer.md"
+CHANGING_BACKWARD = ROOT / "docs" / "changing-backward.md"
 
 
 @pytest.fixture(autouse=True)
@@ -69,9 +75,55 @@ def broken_links(page):
     return broken
 
 
-@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if examples(page) and page != CHANGING_BACKWARD],
+    ids=lambda page: page.name,
+)
 def test_the_examples_run(page):
     run_examples(page)
+
+
+@pytest.fixture
+def short_runs(monkeypatch, mnist, no_pictures):
+    """Cuts each `lenet.train` to two steps on the CPU, and lists the runs."""
+    train, runs = lenet.train, []
+    np.savez("few.npz", **arrays(mnist.train[:200], "train"), **arrays(mnist.test[:50], "test"))
+
+    def shortened(**settings):
+        short = {"data": "few.npz", "epochs": 1, "validation": 0, "device": "cpu"}
+        runs.append(train(**settings | short))
+        return runs[-1]
+
+    monkeypatch.setattr(lenet, "train", shortened)
+    return runs
+
+
+def arrays(samples, split):
+    return {f"x_{split}": samples.pictures[:, 0].numpy(), f"y_{split}": samples.labels.numpy()}
+
+
+def test_each_changed_rule_trains_to_other_weights_and_is_undone(short_runs, capsys):
+    run_examples(CHANGING_BACKWARD)
+    watched, *others = (run.model.c1[0].weight for run in short_runs)
+    assert capsys.readouterr().out.count("(128, 6, 28, 28)") == 1  # the δ of a real batch at C1
+    assert len(others) == 4
+    for first, second in combinations(others, 2):
+        assert not torch.allclose(first, second, atol=1e-3)
+    torch.testing.assert_close(lenet.train(plain=True).model.c1[0].weight, watched, atol=0, rtol=0)
+
+
+def test_the_changed_rules_turn_the_gradient_and_fail_gradcheck(short_runs):
+    x = torch.randn(2, 6, 4, 4, dtype=torch.float64, requires_grad=True)
+    layer = lenet.models.LeNet5().s2.double()
+    for name, rule in changing_backward.rules().items():
+        *below_f6, f6 = changing_backward.measure(rule, seed=0).angles[0].tolist()
+        assert min(below_f6) > 10
+        assert (f6 < 0.01) == (name != "Binary activations")  # no feedback weight is above F6
+        with rule():
+            assert not lenet.gradcheck(layer, x)
+    assert lenet.gradcheck(layer, x)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
