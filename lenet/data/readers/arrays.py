@@ -131,7 +131,7 @@ def _part(arrays: Arrays, path: Path, wanted: str | None, is_one_of_several: boo
     part = Part(origin, pictures, None, rows=range(1, len(pictures) + 1))
     if name in stacks and stacks[name].ndim == 2 and _is_matlab(path):
         flat = f"{name}'" if stacks[name] is arrays[name] else name
-        channels, side, _ = pictures[0].shape
+        channels, side = np.asarray(pictures).shape[1:3]
         shape = f"{side}, {side}" if channels == 1 else f"{side}, {side}, {channels}"
         part = part.noting(
             f"{BY_ROWS}: the flat pictures of {origin}. If they are stored column by column, as "
