@@ -47,7 +47,7 @@ def rules() -> dict[str, Rule]:
         exec(code, defined)
     return {
         "Feedback alignment": defined["feedback_alignment"],
-        "Sign-symmetric weights": defined["sign_symmetry"],
+        "Sign symmetry": defined["sign_symmetry"],
         "Binary activations": defined["binary_activations"],
     }
 
@@ -107,14 +107,16 @@ def plot(results: Mapping[str, Sequence[Result]], path: Path) -> None:
         axes.set(title=name, xlabel="Steps", xlim=(0, None), yticks=range(0, 121, 30))
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set(ylabel="Angle to the true gradient (degrees)")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right", frameon=False)
+    curves = panels[0].lines[: len(LAYERS)]
+    figure.legend(handles=curves, loc="outside right center", frameon=False)
     figure.savefig(path, dpi=110)
 
 
 def main() -> None:
     results = {}
     print("| Rule | Test error | By seed |\n|---|--:|--:|")
-    for name, rule in {"Backpropagation": nullcontext, **rules()}.items():
+    every: dict[str, Rule] = {"Backpropagation": nullcontext, **rules()}
+    for name, rule in every.items():
         results[name] = [measure(rule, seed, epochs=EPOCHS, quiet=True) for seed in SEEDS]
         errors = [100 * result.test_error for result in results[name]]
         mean, spread = statistics.mean(errors), statistics.stdev(errors)
