@@ -43,6 +43,7 @@ def export_onnx(model: Module, path: str | os.PathLike[str]) -> float:
         raise LenetError("exporting needs the onnx extra: pip install onnxscript onnxruntime")
     path, model = Path(path), trained(model)
     _check_target(path)
+    described = metadata(model)
     with _refusing(model):
         program = torch.onnx.export(
             exported_program(model),
@@ -56,7 +57,7 @@ def export_onnx(model: Module, path: str | os.PathLike[str]) -> float:
         proto = program.model_proto
     for node in proto.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of this computer
-    for key, value in metadata(model).items():
+    for key, value in described.items():
         proto.metadata_props.add(key=key, value=value)
     content = proto.SerializeToString()
     with _refusing(model):

@@ -48,7 +48,7 @@ def upgrade(
 ) -> None:
     """Changes `saved` in place. The other arguments are those of `opening.unpack`."""
     version = saved["format"]
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]):  # opening must not move the caller's random numbers
         with checkpoint.reporting_damage(path):
             if version == 1:
                 _from_format_1(saved)
@@ -249,10 +249,10 @@ def _count_known(train: Samples, network: Network, source: str, settings: Saved 
     if settings and not settings["non_characters"]:
         return len(train) if fingerprint(pictures, train.labels) == settings["fingerprint"] else 0
     # Format 2 kept the digests of the pictures as they were read too, and those must not count.
-    if network.extent and border(pictures).median() > 127:
-        return 0
+    if network.extent:
+        pictures = pictures[border(pictures).flatten(1).median(1).values < 128]
     if settings:  # the fingerprint covers non-characters that nothing draws any more
-        return len(train) if source == own["source"] else 0
+        return len(pictures) if source == own["source"] else 0
     return int(torch.isin(digests(pictures), own["seen"]).sum())
 
 

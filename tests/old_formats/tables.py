@@ -11,11 +11,20 @@ def write(kind, folder, digits):
     if kind == "floats":  # dark ink, standardised
         np.savez(folder / "floats.npz", x=(200.0 - x[:120]) / 78, y=y[:120])
         return folder / "floats.npz"
+    if kind == "mixed":  # bytes, of which every third picture has light ink
+        is_dark = np.arange(300)[:, None, None] % 3 > 0
+        np.savez(folder / "mixed.npz", x=np.where(is_dark, 255 - x[:300], x[:300]), y=y[:300])
+        return folder / "mixed.npz"
     if kind == "drawings":
         for n in range(60):
             (folder / kind / str(y[n])).mkdir(parents=True, exist_ok=True)
             page = Image.fromarray(255 - np.pad(x[n], [(n % 9, 9), (7, n % 13)]))
             page.save(folder / kind / str(y[n]) / f"{n}.png")
+        return folder / kind
+    if kind == "icons":  # files in MNIST's form, of which 20 repeat others
+        for name, n in enumerate([*range(50), *range(20)]):
+            (folder / kind / str(y[n])).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(x[n]).save(folder / kind / str(y[n]) / f"{name}.png")
         return folder / kind
     if kind == "digits":  # class by class, where today's validation split is another than 0.1.0's
         order = y[:240].argsort(stable=True)

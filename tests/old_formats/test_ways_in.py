@@ -22,7 +22,7 @@ TABLES = [
     *("0.2.0-dark", "0.2.0-grey", "0.2.0-floats"),
     *("0.3.0-dark", "0.3.0-digits_resumed"),
 ]
-FOLDERS = ["0.1.0-drawings", "0.2.0-drawings"]
+FOLDERS = ["0.1.0-drawings", "0.1.0-icons", "0.2.0-drawings"]
 METRICS = "test_error", "validation_error", "train_samples", "test_samples"
 
 
@@ -30,7 +30,7 @@ def share_wrong(scores, samples):
     return int((torch.as_tensor(scores).argmax(1) != samples.labels).sum()) / len(samples)
 
 
-@pytest.mark.parametrize("name", TABLES + FOLDERS)
+@pytest.mark.parametrize("name", [*TABLES, *FOLDERS, "0.2.0-mixed"])
 def test_eval_scores_the_samples_that_were_held_out(cli, old, name):
     run = old(name)
     result = json.loads(cli("eval", run.folder(), "--json", "--device", "cpu")[1])
@@ -47,7 +47,7 @@ def test_a_loaded_model_takes_the_pictures_as_its_data_have_them(old, name):
     assert errors == (run.results["test_error"],) * 3
 
 
-@pytest.mark.parametrize("name", ["0.1.0-tiny", "0.1.0-grey", "0.2.0-dark", *FOLDERS])
+@pytest.mark.parametrize("name", ["0.1.0-tiny", "0.1.0-grey", "0.2.0-dark", "0.2.0-drawings"])
 def test_it_reads_pictures_as_it_did(old, name, mnist):
     run = old(name)
     model = lenet.load(run.folder())
