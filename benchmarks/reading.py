@@ -28,12 +28,12 @@ from lenet import load, read
 from lenet.data.dataset import Samples
 from lenet.data.sources import open_dataset
 from lenet.data.splits import unseen
-from lenet.data.synthetic.lines import side_by_side
 from lenet.models import Network
 from lenet.pictures.marks import bounds
 from lenet.reading import Reading
 from lenet.reading.reader import read_samples
-from lenet.training.samples import seen_by
+from lenet.reading.synthetic.lines import side_by_side
+from lenet.training.setup import seen_by
 
 
 def compose(

@@ -10,8 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
+from torch import Tensor
 from torch.nn import Module
 
 from lenet.data.preprocessing import size_of
@@ -19,8 +21,8 @@ from lenet.data.retina import from_ink, present
 from lenet.data.sources import open_dataset
 from lenet.errors import LenetError
 from lenet.files import write_atomically
-from lenet.models import Network, Swept
-from lenet.models.network import evaluating
+from lenet.models import Network
+from lenet.models.network import by_task, evaluating
 from lenet.models.wrapper import name_of, trained
 from lenet.modules import restoring
 from lenet.user_code import own_line
@@ -28,13 +30,37 @@ from lenet.user_code import own_line
 OPSET = 18
 
 
+class Interface(NamedTuple):
+    """What goes into an exported network, and what comes out."""
+
+    example: Tensor
+    free_axes: dict[int, str]  # of the input, with their names
+    input_shape: str
+    input_in_words: str
+    scores_shape: str
+    scores_in_words: str
+
+
+@by_task
+def interface_of(network: Network) -> Interface:
+    channels, rows, columns = network.retina.shape
+    return Interface(
+        example=network.example(),
+        free_axes={0: "batch"},
+        input_shape=f"(batch, {channels}, {rows}, {columns})",
+        input_in_words=_picture_in_words(network),
+        scores_shape=f"(batch, {len(network.classes)})",
+        scores_in_words="one for each class",
+    )
+
+
 def exported_program(model: Module) -> torch.export.ExportedProgram:
-    """`torch.export`, on the CPU and with a free batch size, and width if it is swept."""
+    """`torch.export`, on the CPU and with a free batch size, and a free width for lines."""
     with restoring(network := trained(model), torch.device("cpu")):
-        x, free = network.cpu().float().eval().example(), {0: torch.export.Dim("batch")}
-        if isinstance(network, Swept):
-            x, free[3] = x.repeat(1, 1, 1, 3), torch.export.Dim.DYNAMIC
-        return torch.export.export(network, (x,), dynamic_shapes=[free])
+        interface = interface_of(network.cpu().float().eval())
+        free = dict.fromkeys(interface.free_axes, torch.export.Dim.DYNAMIC)
+        free[0] = torch.export.Dim("batch")
+        return torch.export.export(network, (interface.example,), dynamic_shapes=[free])
 
 
 def export_onnx(model: Module, path: str | os.PathLike[str]) -> float:
@@ -49,7 +75,7 @@ def export_onnx(model: Module, path: str | os.PathLike[str]) -> float:
             exported_program(model),
             input_names=["input"],
             output_names=["scores"],
-            dynamic_shapes=[{0: "batch", 3: "width"} if isinstance(model, Swept) else {0: "batch"}],
+            dynamic_shapes=[interface_of(model).free_axes],
             opset_version=OPSET,
             verbose=False,
         )
@@ -69,25 +95,18 @@ def export_onnx(model: Module, path: str | os.PathLike[str]) -> float:
 def metadata(model: Network) -> dict[str, str]:
     """What a caller needs besides the graph: values in JSON, and the input and output in words."""
     winner = "smallest" if model.smallest_wins else "largest"
-    blank = " and last the blank, at each position" * isinstance(model, Swept)
+    interface, retina = interface_of(model), model.retina
+    levels = f"map 0 to {_short(retina.value(0))} and 255 to {_short(retina.value(255))}"
     return {
         "network": name_of(model),
         "classes": json.dumps(model.classes),
         "winner": winner,
         "retina": json.dumps(_retina(model)),
         "thresholds": json.dumps(model.thresholds),
-        "input": f"float32 {shapes(model)[0]}. {_input_in_words(model)}",
-        "scores": f"float32 {shapes(model)[1]}, one for each class{blank}. The {winner} wins.",
+        "input": f"float32 {interface.input_shape}. {interface.input_in_words}, then {levels}.",
+        "scores": f"float32 {interface.scores_shape}, {interface.scores_in_words}. "
+        f"The {winner} wins.",
     }
-
-
-def shapes(model: Network) -> tuple[str, str]:
-    """Of the input and of the scores."""
-    (channels, rows, columns), count = model.retina.shape, len(model.classes)
-    if isinstance(model, Swept):
-        scores = f"(batch, width // {model.stride}, {count + 1})"
-        return f"(batch, {channels}, {rows}, width)", scores
-    return f"(batch, {channels}, {rows}, {columns})", f"(batch, {count})"
 
 
 def _retina(model: Network) -> dict[str, object]:
@@ -105,12 +124,9 @@ def _short(value: float) -> float:
     return float(f"{value:.15g}")
 
 
-def _input_in_words(model: Network) -> str:
+def _picture_in_words(model: Network) -> str:
     retina = model.retina
     (channels, rows, columns), (high, wide) = retina.shape, retina.box_size
-    levels = f"map 0 to {_short(retina.value(0))} and 255 to {_short(retina.value(255))}."
-    if isinstance(model, Swept):
-        return f"Take a line as lenet.pictures.strip.strip_of gives it, then {levels}"
     kind, content = "an RGB" if channels == 3 else "a grey", ", with the training data's values"
     if model.extent:
         span, (paper, ink) = round(model.extent * max(high, wide)), retina.levels
@@ -118,7 +134,7 @@ def _input_in_words(model: Network) -> str:
     padding = ", ".join(f"{value:g}" for value in retina.padding)
     return (
         f"Take {kind} picture of {wide}x{high}{content}. "
-        f"Centre it in {columns}x{rows} pixels of {padding}, then {levels}"
+        f"Centre it in {columns}x{rows} pixels of {padding}"
     )
 
 
@@ -144,9 +160,10 @@ def _refusing(model: Network) -> Iterator[None]:
         while cause.__cause__:
             cause = cause.__cause__
         line = own_line(traceback.extract_tb(cause.__traceback__))
+        where = f", at {line}" if line else ""
         first = f"{type(cause).__name__}: {str(cause).strip().partition(chr(10))[0][:200]}"
         raise LenetError(
-            f"{name_of(model)} cannot be exported{f', at {line}' * bool(line)}: {first}; an export "
+            f"{name_of(model)} cannot be exported{where}: {first}; an export "
             "needs a forward of operations that ONNX has, with no branch on a tensor's values"
         ) from error
     finally:

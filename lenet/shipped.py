@@ -18,7 +18,8 @@ PACKAGE = Path(__file__).parent
 DIGESTS = PACKAGE / "shipped.json"
 LAYERS = ("functional/**/*.py", "nn/*.py")  # what a twin or a shortcut stands in for
 STEP = (  # and the rest of what the trainer's back ends stand in for
-    *("models/objective.py", "data/augment.py", "data/retina.py"),
+    *("models/objective.py", "data/augment.py", "data/retina.py", "reading/distortion.py"),
+    *("models/neocognitron.py", "models/hmax.py", "models/organising.py", "models/readout.py"),
     *("training/loop.py", "training/optimizers.py", "training/muon.py"),
 )
 SHORTCUTS = "functional/shortcuts.py"  # fast code itself, so an edit to it runs as it is

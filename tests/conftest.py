@@ -7,7 +7,6 @@ from hypothesis import HealthCheck, settings
 
 from lenet.cli import main
 from lenet.data.sources import open_dataset
-from lenet.models import neocognitron
 from lenet.training.callbacks import dashboard
 
 settings.register_profile(
@@ -25,7 +24,6 @@ os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 gc.set_threshold(100_000)  # each full collection walks all of torch, and by default there are many
 dashboard.SNAPSHOTS = 1  # drawing would take most of a short run
-neocognitron.LESSONS = 1000  # and so would these
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +34,12 @@ def seeded():
 @pytest.fixture(scope="session")
 def mnist():
     return open_dataset("mnist")
+
+
+@pytest.fixture
+def few_lessons(monkeypatch):
+    """They would take most of a short run of the neocognitron."""
+    monkeypatch.setattr("lenet.models.neocognitron.LESSONS", 1000)
 
 
 @pytest.fixture

@@ -35,7 +35,7 @@ def as_csv(path, samples, names):
 
 
 def test_everything_is_reported_and_nothing_is_trained_twice(cli, mnist, tmp_path, monkeypatch):
-    monkeypatch.setattr("lenet.data.line_sets.TEST_LINES", 10)
+    monkeypatch.setattr("lenet.reading.line_sets.TEST_LINES", 10)
     digits = as_csv(tmp_path / "digits.csv", mnist.train[:120], "0123456789")
     letters = as_csv(tmp_path / "letters.csv", mnist.train[:120], "0Oo1lIabcd")
     flags = ["--seeds", 1, "--epochs", 1, "--limit", 80, "--out", tmp_path / "out"]

@@ -15,11 +15,13 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from lenet import opening
-    from lenet.export import export_onnx, shapes
+    from lenet.export import export_onnx, interface_of
 
     model, _ = opening.read(arguments.run, arguments.model)
     difference = export_onnx(model, arguments.onnx)
-    (inputs, scores), winner = shapes(model), "smallest" if model.smallest_wins else "largest"
+    interface = interface_of(model)
+    inputs, scores = interface.input_shape, interface.scores_shape
+    winner = "smallest" if model.smallest_wins else "largest"
     print(
         f"Wrote {arguments.onnx}: input {inputs}, scores {scores}, of which the {winner} wins.\n"
         f"On trial pictures, ONNX Runtime's scores are within {difference:.1e} of PyTorch's."

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from lenet.cli._flags import add_data, add_device, add_model, positive, whole
 from lenet.cli.exercises import add_layers, layers_of
+from lenet.training.recipe import KINDS
 from lenet.training.recipes import RECIPES
-from lenet.training.settings import KINDS
 from lenet.wording import FLAGS, command
 
 OVERRIDES = [name for name in FLAGS if name in KINDS and name not in ("model", "data")]

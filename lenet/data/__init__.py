@@ -1,6 +1,6 @@
 """From a data set's files to a network's input.
 
-dataset        the types of samples and data sets; `strips` has those of lines
+dataset        the types of samples and data sets
 picture_files  a picture in any format → its values, upright and opaque
 readers        files of any format → their samples, untouched
 sources        the value of `--data` → a Dataset; the bundled MNIST needs no reader
@@ -9,5 +9,4 @@ fitting        the training split → the run's record of its one preprocessing,
 preprocessing  any picture → the form of the training pictures, by the run's record
 retina         that form → the network's input
 augment        the same with a random `distortion`
-line_sets      lines of writing: real, composed of characters, or `synthetic`
 """

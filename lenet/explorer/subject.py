@@ -15,7 +15,7 @@ from lenet.models.wrapper import name_of, record_of, take_record
 from lenet.scoring import penalties_of
 from lenet.training.evaluation import evaluation_set
 from lenet.training.recipes import reader
-from lenet.training.resolve import LOSSES, kind_of_output
+from lenet.training.settings import LOSSES, kind_of_output
 
 
 @dataclass(frozen=True)

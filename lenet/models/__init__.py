@@ -1,5 +1,6 @@
 """The networks, one a file."""
 
+from lenet import shipped
 from lenet.models.alexnet import AlexNet, SmallAlexNet
 from lenet.models.boosted import BoostedLeNet4
 from lenet.models.hmax import HMAX
@@ -46,3 +47,5 @@ __all__ = [
     "SweptLeNet5",
     "organise",
 ]
+
+shipped.watch(__name__)

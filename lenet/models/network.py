@@ -1,9 +1,11 @@
 """What all the networks share: named layers in a row, and what their inputs and outputs mean."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import wraps
+from importlib import import_module
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import torch
@@ -18,6 +20,7 @@ from lenet.models.provenance import Provenance
 from lenet.nn import Squash, steps
 
 Classes = Sequence[str] | int  # their names, or how many there are
+Function = TypeVar("Function", bound=Callable[..., Any])
 DIGITS = tuple("0123456789")
 RBF_TEMPERATURE = 16.0  # that distances are divided by, unless a recipe has another
 
@@ -73,6 +76,7 @@ class Network(nn.Sequential):
     """(N, *retina.shape) → (N, classes). The layers run in the order they are assigned."""
 
     retina = Retina()
+    task_module = ""  # of a network that does not classify pictures: see `by_task`
 
     def __init__(self, classes: Classes, **options: Any) -> None:
         super().__init__()
@@ -131,6 +135,22 @@ class Network(nn.Sequential):
     def __getitem__(self, index: Any) -> Any:
         # A slice of a network is no network of that kind, which is what Sequential would build.
         return nn.Sequential(*self)[index]
+
+
+def by_task(function: Function) -> Function:
+    """Marks a function of a network that is written for classifying pictures.
+
+    A network with another task, such as reading lines, names the module that has its own function
+    of the same name. That is imported only then, so the core knows nothing of it.
+    """
+
+    @wraps(function)
+    def chosen(network: Network, *arguments: Any) -> Any:
+        if not network.task_module:
+            return function(network, *arguments)
+        return getattr(import_module(network.task_module), function.__name__)(network, *arguments)
+
+    return chosen  # type: ignore[return-value]
 
 
 @contextmanager

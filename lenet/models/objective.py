@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from lenet import functional as LF
-from lenet import shipped
 from lenet.errors import LenetError
 
 
@@ -92,6 +91,3 @@ def _targets(scores: Tensor, labels: Tensor, others: float) -> Tensor:
     if labels.is_floating_point():
         return others + (1 - others) * labels
     return torch.full_like(scores, others).scatter_(1, labels[:, None], 1.0)
-
-
-shipped.watch(__name__)

@@ -26,6 +26,7 @@ def is_answer(text: str) -> bool:
 
 
 class Swept(Network):
+    task_module = "lenet.reading.task"
     stride = 4  # columns for each position
     stretches: tuple[float, ...] = (1,)  # a line is read at each of these multiples of its width
     smallest_wins = True
@@ -83,5 +84,5 @@ def _rectified(
     convolution = nn.Conv2d(inputs, maps, size, stride, padding)
     init.kaiming_uniform_(convolution.weight, nonlinearity="relu")
     # A batch has lines of one width, so the running statistics have to span many batches.
-    norm = [nn.BatchNorm2d(maps, momentum=0.05)] * (inputs > 1)
+    norm = [nn.BatchNorm2d(maps, momentum=0.05)] if inputs > 1 else []
     return Sequential(convolution, *pooling, *norm, nn.ReLU())

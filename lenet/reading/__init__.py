@@ -9,6 +9,14 @@ reader      which of the two reads
 tables      the same for each row of a table
 results     what the caller gets
 annotation  a picture of all that
+decoding    a strip → its likeliest texts
+
+Training a swept network, and the network that knows what is no character:
+
+task        what the trainer, the dashboard and the export do otherwise for lines
+setup       a run's settings, network and samples
+line_sets   lines to learn from: real, composed of characters, or `synthetic`
+strips      lines as samples, which `distortion` makes into batches
 """
 
 from lenet.reading.reader import read

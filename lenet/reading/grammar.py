@@ -9,7 +9,7 @@ import numpy as np
 import regex
 
 from lenet.errors import LenetError
-from lenet.models.decoding import Text, likeliest, spelled
+from lenet.reading.decoding import Text, likeliest, spelled
 
 FAR_FETCHED = 1e-3  # a text that fits a pattern but is less probable than this is no reading
 MOST_COPIES = 100_000  # of a part of a pattern; compiling writes out each one that must be there

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-from lenet.models.decoding import Text, likeliest, spelled
 from lenet.models.swept import OTHER, SIGNS, Swept, is_answer
 from lenet.pictures.ink import Ink, find_ink
 from lenet.pictures.paper import flat_level, grey_of
 from lenet.pictures.strip import strip_of
 from lenet.reading.crops import Crop, as_ink, as_photographed
+from lenet.reading.decoding import Text, likeliest, spelled, sweeps_of
 from lenet.reading.grammar import Grammar
 from lenet.reading.layout import Region, bands_of, lines_of, with_passed_over
 from lenet.reading.results import (
@@ -26,7 +26,6 @@ from lenet.reading.results import (
     gravest,
     spaced,
 )
-from lenet.scoring import sweeps_of
 
 DIRT = SIGNS + " "  # on a page, a line of only these
 SCRAPS = DIRT + "1" + OTHER  # what the pieces of a frame or an edge look like

@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lenet.data.augment import SPACING, draw_line_warps, draw_warps
+from lenet.data.augment import draw_warps
 from lenet.data.dataset import Samples
 from lenet.data.distortion import Distortion
-from lenet.data.strips import Lines
 from lenet.models import Retina
 from lenet.training.recipe import Recipe
 
@@ -46,25 +45,12 @@ def cut(indices: Tensor, warps: Tensor | None, labels: Tensor, size: int) -> Ite
 
 def every_sample(recipe: Recipe, train: Samples, retina: Retina, epoch: int) -> Iterator[Batch]:
     rng = generator(recipe.seed, epoch)
-    for indices, limits in _chunks(recipe, len(train), CHUNK, epoch, rng):
+    for indices, limits in chunks(recipe, len(train), CHUNK, epoch, rng):
         warps = draw_warps(len(indices), limits, retina, rng) if limits else None
         yield from cut(indices, warps, train.labels, recipe.batch_size)
 
 
-def every_line(recipe: Recipe, train: Lines, epoch: int) -> Iterator[Batch]:
-    """A batch has lines of about one width, so that little of it is padding."""
-    rng, size = generator(recipe.seed, epoch), recipe.batch_size
-    widths = train.pictures.widths.cpu()
-    for indices, limits in _chunks(recipe, len(widths), CHUNK // 4, epoch, rng):
-        batches = indices[(widths[indices] // SPACING).argsort(stable=True)].split(size)
-        full = len(indices) // size  # a smaller batch has to stay last
-        # The batches take their order from `indices`, so it changes only with `recipe.shuffle`.
-        for some in (*(batches[n] for n in indices[:full].argsort().tolist()), *batches[full:]):
-            warps = draw_line_warps(widths[some], limits or Distortion(), rng)
-            yield from cut(some, warps, train.labels, size)
-
-
-def _chunks(
+def chunks(
     recipe: Recipe, samples: int, about: int, epoch: int, rng: torch.Generator
 ) -> Iterator[tuple[Tensor, Distortion | None]]:
     """The indices of some whole batches, and the limits of the distortion at that point."""

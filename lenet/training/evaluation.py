@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from torch import Tensor
@@ -14,18 +15,20 @@ from torch.nn import Module
 from lenet import opening
 from lenet.data.dataset import Dataset, Samples, joined
 from lenet.data.fitting import fit_foreign
-from lenet.data.line_sets import holds_lines, open_lines
 from lenet.data.preprocessing import prepared
 from lenet.data.sources import read_dataset
 from lenet.data.splits import ids_of, unseen, with_classes
 from lenet.errors import LenetError
-from lenet.models import Network, Swept, checkpoint
+from lenet.models import Network, checkpoint
+from lenet.models.network import by_task
 from lenet.models.wrapper import trained, wrapped
 from lenet.training.rehearsal import warn_of_chance
 from lenet.training.run import Run
-from lenet.training.samples import hopeless, origin_of, seen_by, unrecognised
+from lenet.training.setup import seen_by, unrecognised
 from lenet.training.tasks import task_of
 from lenet.wording import setting
+
+HOLDS_LINES = "lenet.reading.line_sets:holds_lines"  # loaded on use
 
 
 @dataclass(frozen=True)
@@ -69,12 +72,12 @@ def evaluate(
 
 def _is_foreign(network: Network) -> bool:
     """Whether it was trained elsewhere, if at all."""
-    return not (network.provenance or network.thresholds or isinstance(network, Swept))
+    return not (network.provenance or network.thresholds or network.task_module)
 
 
 def bundled_for(data: Any, label_column: str | None) -> Path:
     """The bundled weights that can read these data."""
-    is_lines = data is not None and holds_lines(data, label_column)
+    is_lines = data is not None and resolve_name(HOLDS_LINES)(data, label_column)
     return checkpoint.BUNDLED_LINES if is_lines else checkpoint.BUNDLED
 
 
@@ -82,7 +85,7 @@ def error_rate(model: Module, samples: Samples) -> float:
     """On all of these samples, by the plain Functions."""
     network = trained(model)
     is_prepared = samples.ids is not None and samples.files is None
-    if not (is_prepared or _is_foreign(network) or isinstance(network, Swept)):
+    if not (is_prepared or _is_foreign(network) or network.task_module):
         samples = prepared(samples, network)[0]
     return task_of(network).score(samples).error
 
@@ -102,19 +105,17 @@ def evaluation_set(
     is_own = own and isinstance(data, str | os.PathLike) and os.path.realpath(data) == own["source"]
     if own and is_own:
         label_column = label_column or own["label_column"]
-    if not isinstance(network, Swept):
-        dataset = read_dataset(data, label_column)
-        dataset = fit_foreign(network, dataset, classes) if _is_foreign(network) else dataset
-        return _pictures(network, dataset)
-    lines = open_lines(data, label_column, own.get("compose") if own and is_own else None)
-    dataset, seen = lines.dataset, seen_by(network)
-    whole = dataset.held_out and not is_own
-    test = lines.to_test(seen, whole, network.classes)
-    notes = [origin_of(lines), *dataset.notes, *hopeless(test, network)]
-    return _new_to(seen, test, dataset.source, notes + [_whole(dataset)] * whole)
+    return samples_to_test(network, data, label_column, classes, bool(is_own))
 
 
-def _pictures(network: Network, dataset: Dataset) -> EvaluationSet:
+@by_task
+def samples_to_test(
+    network: Network, data: Any, label_column: str | None, classes: Sequence[str] | None, _: bool
+) -> EvaluationSet:
+    """The last argument says that the run's own source is named. Pictures tell that themselves."""
+    dataset = read_dataset(data, label_column)
+    if _is_foreign(network):
+        dataset = fit_foreign(network, dataset, classes)
     own, notes = network.provenance, [*dataset.notes, *unrecognised(network)]
     if own and not len(own["seen"]) and dataset.source == own["source"] and dataset.held_out:
         raise LenetError(
@@ -133,18 +134,18 @@ def _pictures(network: Network, dataset: Dataset) -> EvaluationSet:
         )
     elif dataset.held_out:
         test, changes = prepared(joined(scored.train, scored.test), network)
-        notes.append(_whole(dataset))
+        notes.append(scoring_all(dataset))
     seen = seen_by(network)
     if is_own and own and own.get("counts_repeats"):
         seen = seen[:0]
-    return _new_to(seen, test, dataset.source, notes + changes)
+    return new_to(seen, test, dataset.source, notes + changes)
 
 
-def _whole(dataset: Dataset) -> str:
+def scoring_all(dataset: Dataset) -> str:
     return f"{dataset.source} has no test split: scoring all of it that is new to the model"
 
 
-def _new_to(seen: Tensor, samples: Samples, source: str, notes: list[str]) -> EvaluationSet:
+def new_to(seen: Tensor, samples: Samples, source: str, notes: list[str]) -> EvaluationSet:
     """Those of the samples that a network has not trained on."""
     if not len(new := unseen(samples, seen)):
         raise LenetError(

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -31,6 +31,7 @@ class OwnCode:
     optimizer: Any = None
     scheduler: Any = None
     callbacks: Iterable[Any] | None = None
+    model: Any = field(default=None, init=False)  # if one was given
 
     def __post_init__(self) -> None:
         if self.optimizer is None:
@@ -48,8 +49,9 @@ class OwnCode:
             _check_callback(callback)
         self._at_first = {key: snapshot(thing) for key, thing in self._things().items()}
 
-    def check_model(self, model: Module | str | None) -> None:
+    def take_model(self, model: Module | str | None) -> None:
         """An optimiser of other parameters would train nothing, in silence."""
+        self.model = model
         if self.optimizer is not None:
             moved = {p for group in self.optimizer.param_groups for p in group["params"]}
             if not (isinstance(model, Module) and moved.intersection(model.parameters())):
@@ -58,14 +60,10 @@ class OwnCode:
                     "make it from model.parameters(), and give that model too"
                 )
 
-    def settings(self) -> dict[str, Any]:
-        """The recipe's fields that name this code."""
-        return {SETTINGS[kind]: name for kind, name in self._names().items()}
-
     def require_as_before(self, recipe: Recipe, states: dict[str, Any]) -> None:
         """A resumed run that lacked some of its code would go on as another run."""
-        for kind, field in SETTINGS.items():
-            was, now = getattr(recipe, field), self._names().get(kind)
+        for kind, setting in SETTINGS.items():
+            was, now = getattr(recipe, setting), self.names().get(kind)
             if now != (was if was.startswith(OWN) else None):
                 remedy = (
                     f"give it again as {kind}=" if was.startswith(OWN) else f"leave {kind}= out"
@@ -116,7 +114,8 @@ class OwnCode:
                     "make it as it was made for the run"
                 ) from error
 
-    def _names(self) -> dict[str, str]:
+    def names(self) -> dict[str, str]:
+        """By which the recipe records the loss, the optimiser and the scheduler that were given."""
         given = {kind: getattr(self, kind) for kind in SETTINGS}
         return {kind: OWN + _name(thing) for kind, thing in given.items() if thing is not None}
 

@@ -1,10 +1,19 @@
-"""Every setting of a training run."""
+"""Every setting of a training run, and the values that each may have."""
 
+import difflib
+import json
+import math
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import InitVar, asdict, dataclass, field, fields, replace
 from itertools import takewhile
-from typing import Any, Literal, Self
+from numbers import Integral, Real
+from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
 
 from lenet.data.distortion import Distortion
+from lenet.errors import LenetError
+from lenet.wording import setting
 
 Loss = Literal[
     "rbf_map",
@@ -18,18 +27,23 @@ Loss = Literal[
 ]
 
 
-@dataclass(frozen=True)
+class Choices(NamedTuple):
+    """A setting that the user wrote out is obeyed. The others may follow the network and data."""
+
+    preset: str = ""  # the named recipe that gave the others, if any
+    written: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
 class Recipe:
-    # The settings that the user chose, and the named recipe that gave the rest. This is no setting
-    # itself, and has to stand first: see `__new__`.
-    _origin: InitVar[tuple[frozenset[str], str]] = field(default=(frozenset(), ""), kw_only=True)
+    choices: InitVar[Choices] = field(default=Choices(), kw_only=True)  # no setting; see `__new__`
 
     name: str
     about: str
 
     model: str = "LeNet5"  # one of ours, or FILE.py:Class
     options: dict[str, Any] = field(default_factory=dict)  # for the model's constructor
-    weights: Literal["fan_in", "wide", "he", "paper", "small"] = "fan_in"  # see initialisation.py
+    weights: Literal["fan_in", "wide", "he", "paper", "small"] = "fan_in"  # see setup.py
     init: str | None = None  # a run whose weights to start from instead, or "bundled"
 
     data: str = "mnist"
@@ -59,32 +73,32 @@ class Recipe:
     seed: int = 0
 
     def __new__(cls, *arguments: Any, **settings: Any) -> Self:
-        """Records the settings that were written out, here or in `dataclasses.replace`.
+        """Records which settings were written out, here or in `dataclasses.replace`.
 
-        `replace` passes its caller's settings first, and then the others, from `_origin` on.
+        `replace` passes on what its caller wrote, and then copies the rest, from `choices` on.
         """
-        chosen, preset = settings.get("_origin", (frozenset(), ""))
-        chosen |= {setting.name for setting in fields(cls)[: len(arguments)]}
-        chosen |= set(takewhile(lambda name: name != "_origin", settings))
+        before = settings.get("choices", Choices())
+        by_place = [field.name for field in fields(cls)[: len(arguments)]]
+        by_name = takewhile(lambda name: name != "choices", settings)
         recipe = super().__new__(cls)
-        vars(recipe)["_origin"] = chosen, preset
+        vars(recipe)["choices"] = Choices(before.preset, before.written.union(by_place, by_name))
         return recipe
+
+    def __eq__(self, other: object) -> bool:
+        """Equal recipes give the same run, so the choices count too."""
+        return isinstance(other, Recipe) and vars(self) == vars(other)
 
     @property
     def chosen(self) -> frozenset[str]:
-        return vars(self)["_origin"][0]
+        return vars(self)["choices"].written
 
     @property
     def preset(self) -> str:
-        return vars(self)["_origin"][1]
+        return vars(self)["choices"].preset
 
     def adjusted(self, **settings: Any) -> Self:
         """With these settings, which do not count as the user's choice."""
-        return replace(self, _origin=(self.chosen, self.preset), **settings)
-
-    def unless_chosen(self, **settings: Any) -> Self:
-        """With those of these settings that the user has left open."""
-        return self.adjusted(**{n: v for n, v in settings.items() if n not in self.chosen})
+        return replace(self, choices=vars(self)["choices"], **settings)
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -93,3 +107,78 @@ class Recipe:
     def from_dict(settings: dict[str, Any]) -> "Recipe":
         limits = settings["distortion"]
         return Recipe(**{**settings, "distortion": limits and Distortion(**limits)})
+
+
+KINDS: dict[str, Any] = {field.name: field.type for field in fields(Recipe)}
+LIMITS = [field.name for field in fields(Distortion)]
+
+POSITIVE = "a positive number", lambda value: 0 < value < math.inf
+COUNT = "a whole number from 1", lambda value: value > 0
+RANGES: dict[str, tuple[str, Callable[[Any], object]]] = {
+    "name": ("a word that can name a folder", re.compile(r"\w[\w .+=,()-]*").fullmatch),
+    "validation": ("a share from 0 to 0.5", lambda value: 0 <= value <= 0.5),
+    **dict.fromkeys(("fade", "mirror"), ("a share from 0 to 1", lambda value: 0 <= value <= 1)),
+    "momentum": ("a number from 0 to less than 1", lambda value: 0 <= value < 1),
+    "seed": ("a whole number from 0", lambda value: 0 <= value < 2**63),
+    **dict.fromkeys(("lr", "temperature", "rubbish"), POSITIVE),
+    **dict.fromkeys(("limit", "lines", "batch_size", "epochs"), COUNT),
+}
+NOT_NEGATIVE = "a number from 0", lambda value: 0 <= value < math.inf  # every other number
+
+
+def changed(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
+    """A name such as `options.pooling` or `distortion.shift` changes one entry of its field."""
+    for key, value in settings.items():
+        name, dot, entry = key.partition(".")
+        one_of(KINDS, name, "setting")
+        if dot and name in ("options", "distortion"):
+            value = {**(recipe.as_dict()[name] or {}), entry: value}
+        elif dot:
+            raise LenetError(f"{name} has no entries; write {setting(name)}")
+        recipe = replace(recipe, **{name: _checked(name, value)})
+    return recipe
+
+
+def checked(recipe: Recipe) -> Recipe:
+    return recipe.adjusted(**{name: _checked(name, getattr(recipe, name)) for name in KINDS})
+
+
+def _checked(name: str, value: Any) -> Any:
+    """The value as a plain Python one, which a checkpoint can hold."""
+    kind = KINDS[name]
+    if value is None and type(None) in get_args(kind):
+        return None
+    for choices in (kind, *get_args(kind)):
+        if get_origin(choices) is Literal:
+            return one_of(get_args(choices), value, name)
+    if name == "distortion" and isinstance(value, Distortion | dict):
+        limits = asdict(value) if isinstance(value, Distortion) else value
+        return Distortion(
+            **{one_of(LIMITS, key, name): _plain(key, v, float) for key, v in limits.items()}
+        )
+    return _plain(
+        name, value, get_origin(kind) if name == "options" else (*get_args(kind), kind)[0]
+    )
+
+
+def _plain(name: str, value: Any, kind: type) -> Any:
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    is_number = kind in (int, float)
+    words = {bool: "True or False", str: "text", dict: "a dict", Distortion: "a Distortion or None"}
+    wanted, test = RANGES.get(name, NOT_NEGATIVE if is_number else (words[kind], lambda _: True))
+    abstract: dict[type, type] = {int: Integral, float: Real}
+    fits = isinstance(value, abstract.get(kind, kind))
+    if not fits or (is_number and isinstance(value, bool)) or not test(value):
+        raise LenetError(f"{name} is {value!r}; give {wanted}")
+    try:
+        return json.loads(json.dumps(value)) if kind is dict else kind(value)
+    except TypeError:
+        raise LenetError(f"{name} is {value!r}; a checkpoint holds only numbers and text") from None
+
+
+def one_of(choices: Collection[str], value: Any, what: str) -> str:
+    if isinstance(value, str) and value in choices:
+        return value
+    close = difflib.get_close_matches(str(value), choices, n=1)
+    remedy = f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"
+    raise LenetError(f"there is no {what} {value!r}; {remedy}")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from lenet.data.distortion import Distortion
-from lenet.training.recipe import Recipe
+from lenet.training.recipe import Choices, Recipe
 
 PAPER = Distortion(shift=1, scale=0.06, squeeze=0.06, shear=0.12)
 MILD = Distortion(shift=1.5, scale=0.1, squeeze=0.05, shear=0.1, rotate=8, elastic=2)
@@ -164,7 +164,7 @@ reader = Recipe(
     weight_decay=0.02,
     epochs=80,
 )
-# With other data than its own, resolve.py shortens it.
+# With other data than its own, reading/setup.py shortens it.
 lines = Recipe(
     "lines",
     "a swept network that reads whole lines: the bundled line weights",
@@ -219,4 +219,4 @@ RECIPES = {
     )
 }
 for _recipe in RECIPES.values():  # none of these settings is a user's choice
-    vars(_recipe)["_origin"] = frozenset(), _recipe.name
+    vars(_recipe)["choices"] = Choices(_recipe.name)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from lenet.errors import LenetError
@@ -15,6 +14,7 @@ from lenet.models.objective import Objective
 from lenet.models.wrapper import name_of
 from lenet.modules import restoring
 from lenet.scoring import scores_of
+from lenet.training.own import OwnCode
 from lenet.user_code import own_line
 
 
@@ -28,8 +28,11 @@ def try_forward(network: Network) -> None:
 
 
 @torch.enable_grad()
-def try_loss_on_distances(network: Network, loss: Callable[[Tensor, Tensor], Tensor]) -> None:
+def try_loss_on_distances(network: Network, own: OwnCode) -> None:
     """A loss for logits would teach RBF units to give the right class the worst score."""
+    loss = own.loss
+    if loss is None or any(hasattr(callback, "before_forward") for callback in own.callbacks or ()):
+        return  # the loss may need labels of the callback's making
     scores = network.example(0).new_ones(2, len(network.classes)).requires_grad_()
     labels = torch.arange(2, device=scores.device)
     with restoring(loss if isinstance(loss, torch.nn.Module) else network, scores.device):

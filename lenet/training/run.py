@@ -28,10 +28,9 @@ from lenet.training.callbacks.metrics import FinalTest
 from lenet.training.loop import fit
 from lenet.training.optimizers import LevenbergMarquardt
 from lenet.training.own import OwnCode
-from lenet.training.recipe import Recipe
-from lenet.training.samples import RunData
+from lenet.training.recipe import Recipe, changed
 from lenet.training.schedules import Schedule
-from lenet.training.settings import changed, named, refuse_changes
+from lenet.training.settings import named, refuse_changes
 from lenet.training.state import KEPT, RunState
 from lenet.training.team import Team, assemble
 from lenet.wording import setting
@@ -127,7 +126,8 @@ class Run(RunState):
     ) -> "Run":
         """`dataset` and `model` stand in for the recipe's."""
         own = own or OwnCode()
-        recipe, network, data = setup.begin(recipe, model, dataset, own, team.device)
+        own.take_model(model)
+        recipe, network, data = setup.begin(recipe, dataset, own, team.device)
         team = _settle(team, network, data, own, plain)
         folder = None if out is None else Path(out).expanduser()
         return Run(recipe, network, data, team, own, folder, plain)
@@ -155,7 +155,7 @@ class Run(RunState):
         recipe = Recipe.from_dict(training["recipe"])
         refuse_changes(recipe, training["plain"], path.parent, asked or {})
         own.require_as_before(recipe, training["states"])
-        own.check_model(model)
+        own.take_model(model)
         with restoring(model, CPU) if isinstance(model, Module) else nullcontext():
             network = checkpoint.rebuild(path, saved, model)
             found = setup.reopen(network, recipe, data, training["fingerprint"], path.parent)
@@ -247,7 +247,7 @@ class Resumption:
             run.scheduler = self.stack.enter_context(closing(schedule))
 
 
-def _settle(team: Team, network: Network, data: RunData, own: OwnCode, plain: bool) -> Team:
+def _settle(team: Team, network: Network, data: setup.RunData, own: OwnCode, plain: bool) -> Team:
     """Where nobody has named a device, a network that the CPU kernels cover trains on the CPU."""
     if team.may_use_cpu and team.device.type != "cpu" and not plain and kernels_cover(network):
         team = replace(team, device=CPU)

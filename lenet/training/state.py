@@ -25,8 +25,8 @@ from lenet.training.muon import Muon
 from lenet.training.optimizers import SGD, AdamW, LevenbergMarquardt
 from lenet.training.own import HOOKS, OwnCode
 from lenet.training.recipe import Recipe
-from lenet.training.samples import RunData
-from lenet.training.tasks import Scored, Tally, task_of
+from lenet.training.setup import RunData
+from lenet.training.tasks import Guesses, Tally, task_of
 from lenet.training.team import Team
 from lenet.wording import setting
 
@@ -59,7 +59,7 @@ class RunState:
     x: Tensor = field(init=False)  # the batch as the network gets it
     labels: Any = field(init=False)  # and its labels as the loss gets them
     loss: Tensor = field(default_factory=lambda: torch.tensor(math.nan))
-    scored: Scored = field(init=False)  # the answers in the last validation
+    scored: Guesses = field(init=False)  # the answers in the last validation
     row: dict[str, float] = field(default_factory=dict)  # of the history, for this epoch
 
     def __post_init__(self) -> None:
@@ -203,7 +203,7 @@ class RunState:
         with torch.no_grad(), evaluating(self.network):
             return self._choice.step.network(self.inputs(self.batch.indices, self.batch.warps))
 
-    def score(self, samples: Samples) -> Scored:
+    def score(self, samples: Samples) -> Guesses:
         return self.task.score(samples, self._choice and self._choice.forward)
 
     # The epochs

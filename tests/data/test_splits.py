@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from lenet.data.dataset import Dataset, Samples
 from lenet.data.splits import split
-from lenet.training.samples import summary
+from lenet.training.setup import summary
 
 
 def numbered(labels):

@@ -3,9 +3,9 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from lenet.data.line_sets import TEST, made_up
-from lenet.data.synthetic.lines import any_line
 from lenet.models import LeNet5, LineReader, SweptLeNet5, checkpoint
+from lenet.reading.line_sets import TEST, made_up
+from lenet.reading.synthetic.lines import any_line
 from tests.functional.parity import nodes
 
 both = pytest.mark.parametrize("network", [LineReader, SweptLeNet5])

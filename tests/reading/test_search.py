@@ -12,8 +12,8 @@ from PIL import Image
 import lenet
 from lenet.errors import LenetError
 from lenet.functional import forward_penalty
-from lenet.models.decoding import likeliest
 from lenet.models.swept import LINE_CLASSES, Swept
+from lenet.reading.decoding import likeliest
 from lenet.reading.grammar import Grammar
 from tests.reading.pages import CONDITIONS, writing
 

@@ -6,9 +6,9 @@ import torch
 
 import lenet
 from lenet import opening
-from lenet.data.synthetic.non_characters import synthesise
 from lenet.functional import NO_CHARACTER
 from lenet.reading.reader import read_samples
+from lenet.reading.synthetic.non_characters import synthesise
 from lenet.scoring import calibrate
 from tests.reading.pages import writing
 

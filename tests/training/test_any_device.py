@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from lenet.training.samples import RunData
 
 from lenet.data.splits import Splits
-from lenet.data.strips import Lines
 from lenet.errors import LenetError
 from lenet.models import NETWORKS
 from lenet.models.organising import organising_layers
+from lenet.reading.strips import Lines
 from lenet.training import trial
 from lenet.training.backends.step import Backend
 from lenet.training.batches import Batch
@@ -19,7 +20,6 @@ from lenet.training.loop import take_step
 from lenet.training.own import OwnCode
 from lenet.training.recipes import RECIPES, default
 from lenet.training.run import Run
-from lenet.training.samples import RunData
 from lenet.training.team import Team, choose_device
 
 META = torch.device("meta")

@@ -10,16 +10,15 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import lenet
 from lenet import LenetError, nn
-from lenet.data.line_sets import Synthetic
-from lenet.data.strips import Lines, Strips
 from lenet.models import LINE_CLASSES, Retina, Swept, checkpoint
-from lenet.models.decoding import spelled
 from lenet.pictures.strip import strip_of
-from lenet.scoring import CAUTIOUS, confidence_to_accept, read_strips
-from lenet.training.batches import every_line
-from lenet.training.resolve import COLUMNS, tuned
+from lenet.reading.decoding import read_strips, spelled
+from lenet.reading.distortion import every_line
+from lenet.reading.line_sets import Synthetic
+from lenet.reading.setup import COLUMNS, suited_to_lines
+from lenet.reading.strips import Lines, Strips
+from lenet.reading.task import CAUTIOUS, confidence_to_accept, misspelt
 from lenet.training.run import Run
-from lenet.training.tasks import misspelt
 from lenet.training.team import Team
 
 CPU = Team(torch.device("cpu"))
@@ -68,7 +67,7 @@ def start(data, **settings):
 
 
 def test_a_run_learns_whole_strings_and_sets_its_threshold(learn, monkeypatch):
-    counting = "lenet.training.tasks.confidence_to_accept"
+    counting = "lenet.reading.task.confidence_to_accept"
     monkeypatch.setattr(counting, lambda confidence, _: len(confidence) / 1000)
     run = learn(pairs(200), epochs=6, lr=0.05, distortion=None, optimizer="adamw")
     first, *_, last = run.history
@@ -185,13 +184,12 @@ def test_tuning_takes_about_as_long_whatever_the_set(size, width):
     lines = Synthetic()
     lines.dataset = replace(lines.dataset, source="mine")
     lines.width, lines.available = width, lambda share: size * (1 - share)
-    recipe = tuned(replace(LINES, init="bundled"), lines)
+    recipe = replace(LINES, **suited_to_lines(replace(LINES, init="bundled"), lines))
     columns = recipe.epochs * min(recipe.lines, lines.available(recipe.validation)) * width
     assert columns == pytest.approx(COLUMNS, rel=0.2)
     assert 0 < recipe.validation * size < 1001
-    assert tuned(replace(LINES, epochs=77), lines).epochs == 77
-    assert tuned(LINES, Synthetic()) == LINES
-    assert tuned(lenet.RECIPES["swept"], lines) == lenet.RECIPES["swept"]
+    assert suited_to_lines(LINES, Synthetic()) == {}
+    assert suited_to_lines(lenet.RECIPES["swept"], lines) == {}
 
 
 def test_eval_takes_the_bundled_weights_or_a_run(cli, tmp_path, mnist):

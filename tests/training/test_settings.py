@@ -84,7 +84,7 @@ def test_the_settings_that_leave_the_weights_alone(train, small_idx):
 
 
 def test_the_number_of_lines_is_obeyed_up_to_the_limit(few, monkeypatch):
-    monkeypatch.setattr("lenet.data.line_sets.TEST_LINES", 5)
+    monkeypatch.setattr("lenet.reading.line_sets.TEST_LINES", 5)
     for limit, count in ((None, 30), (20, 20)):
         recipe = replace(lenet.RECIPES["lines"], lines=30, limit=limit, validation=0.1)
         splits = Run.start(recipe, Team(torch.device("cpu")), dataset=few).splits
@@ -92,7 +92,7 @@ def test_the_number_of_lines_is_obeyed_up_to_the_limit(few, monkeypatch):
 
 
 def test_compose_overrules_the_judgement_and_is_remembered(train, few, monkeypatch):
-    monkeypatch.setattr("lenet.data.line_sets.TEST_LINES", 5)
+    monkeypatch.setattr("lenet.reading.line_sets.TEST_LINES", 5)
     np.savez("a.npz", x=few.train.pictures[:50, 0], y=few.train.labels[:50])
     for compose, count in ((None, 5), (False, 10)):
         run = train(data="a.npz", recipe="swept", compose=compose, limit=8, plain=True)

@@ -1,6 +1,7 @@
 """The dashboard's pictures. Pillow draws them all in less time than matplotlib takes over one.
 
 Each has the size of a card of TensorBoard, which would make a larger one illegible by scaling it.
+`make_grid` could neither fit tiles to that size nor caption them, and importing it takes a second.
 """
 
 from collections.abc import Sequence
@@ -12,26 +13,22 @@ from torch import Tensor
 
 from lenet import nn
 from lenet.data.dataset import Samples
-from lenet.data.retina import boxed, brighten, present, visible
-from lenet.data.strips import HEIGHT, Lines, Strips
+from lenet.data.retina import boxed, present, visible
 from lenet.functional import NO_CHARACTER
 from lenet.models import Network, Retina
 from lenet.models.codes import COLUMNS, ROWS
-from lenet.models.decoding import spelled
+from lenet.models.network import by_task
 from lenet.models.tracing import trace
 from lenet.models.wrapper import Wrapper
-from lenet.training.tasks import Guesses, Readings, Scored
+from lenet.training.tasks import Guesses
 
 WIDTH, TALL, GAP, FONT, LINE, THUMBNAIL = 320, 212, 3, 11, 13, 64  # pixels
-WIDEST = 300  # columns of a strip that are drawn
-MOST_CLASSES, MOST_MAPS, MOST_LAYERS, MOST_MISTAKES, MOST_LINES = 100, 16, 12, 18, 6  # drawn
+MOST_CLASSES, MOST_MAPS, MOST_LAYERS, MOST_MISTAKES = 100, 16, 12, 18  # drawn
 
 
+@by_task
 def of_data(network: Network, train: Samples) -> Image.Image:
     """The first few samples of each class with their labels, before any distortion."""
-    if isinstance(train, Lines):
-        some = train[:MOST_LINES]
-        return _strips(some.pictures, [spelled(text, network.classes) for text in some.texts()])
     labels = train.labels.cpu()
     classes = labels.unique()[:MOST_CLASSES]
     each = max(1, min(5, 40 // len(classes)))
@@ -40,22 +37,20 @@ def of_data(network: Network, train: Samples) -> Image.Image:
     return _thumbnails(train.pictures[chosen], names)
 
 
-def of_answers(network: Network, scored: Scored) -> dict[str, Image.Image]:
+@by_task
+def of_answers(network: Network, scored: Guesses) -> dict[str, Image.Image]:
     """Every picture that applies to this network, by tag."""
-    if isinstance(scored, Readings):
-        x = brighten(scored.lines.pictures[:1].pictures(64).float(), network.retina)
-        return {"results/worst_mistakes": _misread(scored, network)} | _layers(network, x)
     samples, labels, classes = scored.samples, scored.samples.labels.cpu(), network.classes
     pictures = {"results/worst_mistakes": _mistaken(scored, classes)}
     if len(classes) <= MOST_CLASSES:
         pictures["results/confusion"] = confusion(labels, scored.penalties.argmin(1), classes)
     shown = labels.unique().tolist()[:20]
     firsts = samples.pictures[[int((labels == c).byte().argmax()) for c in shown]]
-    return pictures | _layers(network, present(firsts, network.retina), shown)
+    return pictures | of_layers(network, present(firsts, network.retina), shown)
 
 
 @torch.no_grad()
-def _layers(network: Network, x: Tensor, shown: Sequence[int] = ()) -> dict[str, Image.Image]:
+def of_layers(network: Network, x: Tensor, shown: Sequence[int] = ()) -> dict[str, Image.Image]:
     """`shown` has the classes of the inputs."""
     (calls, _), count = trace(network, x.to(network.example(0))), len(x)
     pictures: dict[str, Image.Image] = {}
@@ -86,30 +81,12 @@ def _mistaken(scored: Guesses, classes: Sequence[str]) -> Image.Image:
     deficit = scored.penalties.gather(1, labels[:, None])[:, 0] - best
     worst = deficit.argsort(descending=True)[: min(MOST_MISTAKES, int((deficit > 0).sum()))]
     pairs = zip(labels[worst].tolist(), guesses[worst].tolist(), strict=True)
-    captions = [_verdict(classes[truth], classes[guess]) for truth, guess in pairs]
+    captions = [verdict(classes[truth], classes[guess]) for truth, guess in pairs]
     return _thumbnails(scored.samples.pictures[worst], captions)
 
 
-def _misread(scored: Readings, network: Network) -> Image.Image:
-    """The wrong readings that the network was surest of."""
-    surest = scored.confidence.argsort(descending=True)
-    worst = surest[scored.wrong[surest]][:MOST_LINES]
-    pairs = ((scored.truths[n], scored.texts[n]) for n in worst.tolist())
-    captions = [
-        _verdict(spelled(truth, network.classes), spelled(text, network.classes))
-        for truth, text in pairs
-    ]
-    return _strips(scored.lines.pictures[worst], captions)
-
-
-def _verdict(truth: str, guess: str) -> str:
+def verdict(truth: str, guess: str) -> str:
     return f"truth {truth}\nguess {guess or 'nothing'}"
-
-
-def _strips(lines: Strips, captions: Sequence[str]) -> Image.Image:
-    width = min(max([3 * HEIGHT, *lines.widths.tolist()]), WIDEST)
-    tiles = lines.pictures(width).cpu().expand(-1, 3, -1, -1).permute(0, 2, 3, 1)
-    return sheet(tiles, captions)
 
 
 def _thumbnails(pictures: Tensor, captions: Sequence[str]) -> Image.Image:

@@ -1,4 +1,4 @@
-"""From a swept network's outputs to the likeliest texts: the one decoder of training and reading.
+"""From a swept network's strips to the likeliest texts: the one decoder of training and reading.
 
 The line's graph is never composed with a grammar. As in the paper's section VIII, a beam search
 makes the nodes as it reaches them: each is the beginning of a text, and the grammar is asked
@@ -10,6 +10,15 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lenet.data.retina import brighten
+from lenet.models.network import evaluating
+from lenet.models.swept import Swept
+from lenet.reading.strips import HEIGHT, Strips
+from lenet.scoring import PIXELS_AT_ONCE
 
 BEAM = 12  # beginnings kept at each position, so none with a probability above 1/12 is lost
 FEWEST = 3  # that are kept however unlikely, so that even a plain text has runners-up
@@ -22,6 +31,32 @@ class Text(NamedTuple):
     spelling: Spelling
     probability: float
     places: tuple[float, ...]  # of the characters along the line, from 0 to 1
+
+
+@torch.no_grad()
+def sweeps_of(network: Swept, strips: Tensor) -> list[tuple[np.ndarray, ...]]:
+    """uint8 (N, 1, 32, width) → each strip's probabilities at each of the network's stretches."""
+    x = strips.to(network.example(0))
+    widths = [round(stretch * x.shape[3]) for stretch in network.stretches]
+    # As one batch, with paper after the narrower views: on one line, a pass is mostly overhead.
+    views = [F.interpolate(x, (HEIGHT, width), mode="bilinear") for width in widths]
+    batch = torch.cat([F.pad(view, (0, max(widths) - view.shape[3])) for view in views])
+    with evaluating(network):
+        found = (-network(brighten(batch, network.retina)).cpu().double()).softmax(2)
+    parts = zip(found.split(len(x)), widths, strict=True)
+    sweeps = [part[:, : width // network.stride].numpy() for part, width in parts]
+    return list(zip(*sweeps, strict=True))
+
+
+def read_strips(network: Swept, strips: Strips) -> list[Text]:
+    """Only strips of one width share a batch, so that none is padded for another's sake."""
+    widths, texts = strips.widths.cpu(), dict[int, Text]()
+    for width in widths.unique().tolist():
+        alike = (widths == width).nonzero()[:, 0]
+        for batch in alike.split(PIXELS_AT_ONCE // (HEIGHT * width * len(network.stretches)) or 1):
+            sweeps = sweeps_of(network, strips[batch].pictures(width))
+            texts.update(zip(batch.tolist(), (likeliest(own)[0] for own in sweeps), strict=True))
+    return [texts[n] for n in range(len(strips))]
 
 
 def likeliest(

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from PIL import Image, ImageFilter
 from scipy import ndimage
 
-from lenet.data.synthetic.page import INK, UNIT
+from lenet.reading.synthetic.page import INK, UNIT
 
 FIELD = 192, 2048  # larger than any picture
 

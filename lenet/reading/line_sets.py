@@ -27,10 +27,10 @@ from lenet.data.readers.part import Part
 from lenet.data.retina import as_ink
 from lenet.data.sources import read_dataset
 from lenet.data.splits import ids_of, split, split_lines, unseen
-from lenet.data.strips import Line, Lines
 from lenet.errors import LenetError
 from lenet.models import LINE_CLASSES, Retina, Swept
 from lenet.models.swept import OTHER
+from lenet.reading.strips import Line, Lines
 from lenet.wording import setting
 
 SYNTHETIC = "synthetic-lines"
@@ -96,7 +96,7 @@ class LineSet(ABC):
         """
         if not share or OTHER not in classes or OTHER in self.classes:
             return train
-        from lenet.data.synthetic.lines import lettered  # SciPy is slow to import
+        from lenet.reading.synthetic.lines import lettered  # SciPy is slow to import
 
         texts = ([classes[c] for c in text] for text in train.texts())
         own = zip((strip.T for strip in train.pictures), texts, strict=True)
@@ -119,7 +119,7 @@ class Synthetic(LineSet):
         return self._made(TEST_LINES, TEST, classes)
 
     def _made(self, count: int, part: int, classes: Sequence[str]) -> Lines:
-        from lenet.data.synthetic.lines import any_line  # SciPy is slow to import
+        from lenet.reading.synthetic.lines import any_line  # SciPy is slow to import
 
         return Lines.of(made_up(any_line, count, part), classes)
 
@@ -165,7 +165,7 @@ class Composed(LineSet):
         return self._made(new, TEST_LINES, TEST, classes)
 
     def _made(self, samples: Samples, count: int, part: int, classes: Sequence[str]) -> Lines:
-        from lenet.data.synthetic.lines import composed  # SciPy is slow to import
+        from lenet.reading.synthetic.lines import composed  # SciPy is slow to import
 
         pictures, labels = samples.pictures.cpu().numpy(), samples.labels.cpu().numpy()
 

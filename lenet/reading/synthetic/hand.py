@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from lenet.data.synthetic import forms, glyphs, pen
-from lenet.data.synthetic.pen import pick
-from lenet.data.synthetic.texts import BLOT, SCRIBBLE
+from lenet.reading.synthetic import forms, glyphs, pen
+from lenet.reading.synthetic.pen import pick
+from lenet.reading.synthetic.texts import BLOT, SCRIBBLE
 
 LEVELS = 16  # at which two neighbours' outlines are compared
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from lenet.data.augment import LineInputs, draw_line_warps, padded_width
 from lenet.data.distortion import Distortion
-from lenet.data.strips import Lines
 from lenet.models import LineReader
+from lenet.reading.distortion import LineInputs, draw_line_warps, padded_width
+from lenet.reading.strips import Lines
 
 
 def noise(widths, texts=None):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from lenet.data.line_sets import made_up
-from lenet.data.synthetic import forms, glyphs
-from lenet.data.synthetic.hand import Hand, Machine
-from lenet.data.synthetic.lines import any_line, composed, lettered
-from lenet.data.synthetic.texts import BY_HAND, IN_PRINT, any_text, label_of
 from lenet.models import LINE_CLASSES
+from lenet.reading.line_sets import made_up
+from lenet.reading.synthetic import forms, glyphs
+from lenet.reading.synthetic.hand import Hand, Machine
+from lenet.reading.synthetic.lines import any_line, composed, lettered
+from lenet.reading.synthetic.texts import BY_HAND, IN_PRINT, any_text, label_of
 
 
 def test_the_seed_decides_the_lines():

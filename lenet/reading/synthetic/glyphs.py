@@ -13,9 +13,9 @@ from PIL import Image, ImageDraw, ImageFont
 from skimage.morphology import skeletonize
 
 from lenet.data.sources import open_dataset
-from lenet.data.synthetic import forms, pen
 from lenet.pictures.marks import cropped
 from lenet.pictures.paper import resized
+from lenet.reading.synthetic import forms, pen
 
 # Those that come with matplotlib; None is Pillow's own. Only the complete ones have every symbol.
 SANS = ("DejaVuSans", "DejaVuSans-Oblique", "DejaVuSansMono")

@@ -6,6 +6,7 @@ the network cannot tell the two apart by those artefacts.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,15 +14,23 @@ from numpy.random import Generator
 
 from lenet.data.dataset import Samples
 from lenet.data.measures import ink_extent
-from lenet.data.retina import boxed
-from lenet.data.synthetic import forms, glyphs, pen
-from lenet.data.synthetic.lines import side_by_side
-from lenet.data.synthetic.page import UNIT
+from lenet.data.retina import as_ink, boxed, from_ink
 from lenet.functional import NO_CHARACTER
-from lenet.models import Retina
+from lenet.models import Network, Retina
 from lenet.pictures.marks import cropped
 from lenet.pictures.normalise import SIDE, normalised
 from lenet.pictures.paper import resized
+from lenet.reading.synthetic import forms, glyphs, pen
+from lenet.reading.synthetic.lines import side_by_side
+from lenet.reading.synthetic.page import UNIT
+
+
+def with_non_characters(train: Samples, network: Network, count: int, seed: int) -> Samples:
+    """Followed by `count` non-characters, and as many characters that are made alike."""
+    real = replace(train, pictures=as_ink(train.pictures, network.retina))
+    made = synthesise(real, network.classes, count, seed)
+    pictures = torch.cat([train.pictures, from_ink(made.pictures, network.retina)])
+    return Samples(pictures, torch.cat([train.labels, made.labels]))
 
 
 def synthesise(real: Samples, classes: Sequence[str], count: int, seed: int) -> Samples:

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image
 
-from lenet.data.synthetic import glyphs
-from lenet.data.synthetic.camera import photographed
-from lenet.data.synthetic.forms import SIGNS
-from lenet.data.synthetic.hand import Hand, Machine
-from lenet.data.synthetic.page import Page
-from lenet.data.synthetic.pen import pick
-from lenet.data.synthetic.texts import any_text, label_of
 from lenet.models.swept import OTHER
+from lenet.reading.synthetic import glyphs
+from lenet.reading.synthetic.camera import photographed
+from lenet.reading.synthetic.forms import SIGNS
+from lenet.reading.synthetic.hand import Hand, Machine
+from lenet.reading.synthetic.page import Page
+from lenet.reading.synthetic.pen import pick
+from lenet.reading.synthetic.texts import any_text, label_of
 
 SIDE = 28  # rows that a character's picture is scaled to
 DROP = 4  # rows by which it may lie lower than another

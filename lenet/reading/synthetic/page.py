@@ -4,8 +4,8 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw
 
-from lenet.data.synthetic.hand import Writing
-from lenet.data.synthetic.pen import inked, pick
+from lenet.reading.synthetic.hand import Writing
+from lenet.reading.synthetic.pen import inked, pick
 
 UNIT = 40  # pixels in a digit's height
 INK = 128  # the level of the writing, which leaves room for darker things

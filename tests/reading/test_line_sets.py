@@ -9,8 +9,8 @@ from PIL import Image
 
 from lenet import LenetError
 from lenet.data.dataset import Samples, digests
-from lenet.data.line_sets import Composed, Synthetic, holds_lines, open_lines
 from lenet.models import LINE_CLASSES
+from lenet.reading.line_sets import Composed, Synthetic, holds_lines, open_lines
 
 NOTHING = torch.empty(0, dtype=torch.int64)
 SIGNS = "0123456789.,-e+"
@@ -97,7 +97,7 @@ def test_a_missing_label_is_named_by_its_row(tmp_path, written):
 
 
 def test_composed_lines_take_their_characters_from_their_own_split(mnist, monkeypatch):
-    monkeypatch.setattr("lenet.data.line_sets.TEST_LINES", 10)
+    monkeypatch.setattr("lenet.reading.line_sets.TEST_LINES", 10)
     train, validation, test = (
         Samples(mnist.train.pictures[n::3][:9], torch.full((9,), n)) for n in range(3)
     )
@@ -119,8 +119,8 @@ def test_lines_with_letters_are_added_for_a_network_that_would_forget_them(writt
 
 
 def test_synthetic_lines_never_repeat_between_blocks_or_splits(monkeypatch):
-    monkeypatch.setattr("lenet.data.line_sets.TEST_LINES", 5)
-    monkeypatch.setattr("lenet.data.line_sets.BLOCK", 2)
+    monkeypatch.setattr("lenet.reading.line_sets.TEST_LINES", 5)
+    monkeypatch.setattr("lenet.reading.line_sets.BLOCK", 2)
 
     def strips():
         lines, classes = Synthetic(), LINE_CLASSES

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from lenet.data.synthetic import forms
+from lenet.reading.synthetic import forms
 
 DENSITY = 60  # points along a stroke as long as a digit is high
 

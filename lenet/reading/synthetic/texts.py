@@ -6,8 +6,8 @@ from string import ascii_lowercase, ascii_uppercase
 
 from numpy.random import Generator
 
-from lenet.data.synthetic.pen import pick
 from lenet.models.swept import LINE_CLASSES, OTHER
+from lenet.reading.synthetic.pen import pick
 
 SCRIBBLE, BLOT = "\1", "\2"
 
