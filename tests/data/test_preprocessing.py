@@ -534,7 +534,7 @@ def test_lines_with_a_random_transform_are_drawn_anew(ink):
 
     recipe = replace(lenet.RECIPES["lines"], validation=0)
     run = Run.start(recipe, Team(torch.device("cpu")), dataset=Lines(NOISES["torch"]))
-    first, again = run.splits.train, run.data.redraw.draw(1)
+    first, again = run.splits.train, run.data.redraw(1)
     assert first.texts() == again.texts()
     assert not torch.equal(first.pictures.widths, again.pictures.widths)
 
