@@ -1,4 +1,4 @@
-"""Handling any Module: finding the model behind a twin, and running one without changing it."""
+"""Handling any Module: looking into it, and running it without changing it."""
 
 import copy
 from collections.abc import Iterator
@@ -63,3 +63,26 @@ def tensors_in(nest: object) -> Iterator[Tensor]:
     elif isinstance(nest, tuple | list | dict):
         for part in nest.values() if isinstance(nest, dict) else nest:
             yield from tensors_in(part)
+
+
+def is_chain(module: nn.Module) -> bool:
+    """Whether the module is a Sequential that only passes its input from child to child."""
+    kind = module.__class__
+    return (
+        isinstance(module, nn.Sequential)
+        and kind.forward is nn.Sequential.forward
+        and kind.__call__ is nn.Module.__call__
+        and "forward" not in module.__dict__
+    )
+
+
+def steps(module: nn.Module) -> list[nn.Module]:
+    """The modules that a nest of Sequentials runs, in order."""
+    if not is_chain(module):
+        return [module]
+    assert isinstance(module, nn.Sequential)
+    return [step for child in module for step in steps(child)]
+
+
+def has_state(thing: Any) -> bool:
+    return hasattr(thing, "state_dict") and not isinstance(thing, type)

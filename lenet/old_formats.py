@@ -27,8 +27,7 @@ from lenet.data.sources import read_dataset
 from lenet.data.splits import fingerprint, ids_of, known_by, shuffled, split, with_classes
 from lenet.errors import LenetError, printable
 from lenet.models import NETWORKS, Network, Retina, checkpoint
-from lenet.models.blueprint import blueprint_of, build
-from lenet.models.construction import construct
+from lenet.models.blueprint import blueprint_of, build, construct
 from lenet.models.wrapper import Wrapper, record_of, take_record, wrapped
 
 WHITES = (1, 16, 255, 100)  # the values that those versions took for white

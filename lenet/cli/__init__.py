@@ -24,7 +24,9 @@ class Parser(argparse.ArgumentParser):
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = Parser(prog="lenet", description="LeNet, with every backward pass written by hand.")
     subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name in COMMANDS:
+    # A command that is named is the only one imported: training needs no reader and no course.
+    argv = sys.argv[1:] if argv is None else argv
+    for name in [argv[0]] if argv and argv[0] in COMMANDS else COMMANDS:
         command = import_module(f"lenet.cli.{name}")
         subparser = subcommands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.declare(subparser)

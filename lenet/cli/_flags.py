@@ -3,6 +3,8 @@
 import argparse
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 
 def whole(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
@@ -60,3 +62,16 @@ def add_run(parser: argparse.ArgumentParser, name: str = "run") -> None:
     text = "a folder that lenet train wrote (default: the bundled weights)"
     parser.add_argument(name, metavar="RUN", help=text, **optional)  # type: ignore[arg-type]
     add_model(parser)
+
+
+def add_layers(parser: argparse.ArgumentParser) -> None:
+    text = "run the Functions in this folder of exercises, in place of lenet's"
+    parser.add_argument("--layers", type=Path, metavar="DIR", help=text)
+
+
+def layers_of(arguments: argparse.Namespace) -> AbstractContextManager[None]:
+    if not arguments.layers:
+        return nullcontext()
+    from lenet import exercises
+
+    return exercises.using(arguments.layers)

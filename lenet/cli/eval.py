@@ -18,8 +18,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from lenet import opening
+    from lenet.models.tracing import warn_of_chance
     from lenet.training.evaluation import bundled_for, evaluation_set
-    from lenet.training.rehearsal import warn_of_chance
     from lenet.training.tasks import task_of
     from lenet.training.team import choose_device
 

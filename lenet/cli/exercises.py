@@ -2,9 +2,7 @@
 
 import argparse
 import time
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
 
 from lenet.errors import LenetError
 from lenet.wording import command
@@ -58,14 +56,3 @@ def add_choice(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--steps", metavar="LIST", help="a part of the course: 1-4,7, or none")
     text = "a step made from your own Function, which needs a static example(); may be repeated"
     parser.add_argument("--add", action="append", metavar="FILE.py:Class", help=text)
-
-
-def add_layers(parser: argparse.ArgumentParser) -> None:
-    text = "run the Functions in this folder of exercises, in place of lenet's"
-    parser.add_argument("--layers", type=Path, metavar="DIR", help=text)
-
-
-def layers_of(arguments: argparse.Namespace) -> AbstractContextManager[Any]:
-    from lenet import exercises
-
-    return exercises.using(arguments.layers) if arguments.layers else nullcontext()

@@ -8,8 +8,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from lenet.cli._flags import add_data, add_run, whole
-from lenet.cli.exercises import add_layers, layers_of
+from lenet.cli._flags import add_data, add_layers, add_run, layers_of, whole
 from lenet.errors import LenetError
 
 if TYPE_CHECKING:

@@ -7,8 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from lenet.cli._flags import add_data, add_device, add_model, positive, whole
-from lenet.cli.exercises import add_layers, layers_of
+from lenet.cli._flags import add_data, add_device, add_layers, add_model, layers_of, positive, whole
 from lenet.training.recipe import KINDS
 from lenet.training.recipes import RECIPES
 from lenet.wording import FLAGS, command
@@ -53,7 +52,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         help="any field of the recipe, such as weight_decay=0.1 or options.pooling=max; repeatable",
     )
     add_device(parser)
-    add("--plain", action="store_true", help="leave out the compiled kernels")
+    add("--plain", action="store_true", help="leave out the compiled kernels and CUDA graphs")
     add_layers(parser)
     add("--out", type=Path, metavar="DIR", help="the run's folder (default: a new one under runs/)")
     add("--resume", type=Path, metavar="DIR", help="go on with an interrupted run")

@@ -1,6 +1,6 @@
 """Apart from `augment`, so that a recipe can be made without importing torch."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,3 @@ class Distortion:
     rotate: float = 0.0  # degrees
     elastic: float = 0.0  # pixels, at each control point of a smooth warp
     mirror: float = 0.0  # no limit, but the share of the pictures whose left and right are swapped
-
-    def times(self, factor: float) -> "Distortion":
-        return Distortion(*(factor * limit for limit in astuple(self)))

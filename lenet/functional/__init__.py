@@ -17,8 +17,11 @@ of its forward pass, through differentiable operations, so second derivatives co
 Read in this order: linear, sigmoid, squash, convolution, sparse_convolution, subsample, rbf.
 """
 
+import inspect
+
+import torch
+
 from lenet import shipped
-from lenet.functional._signatures import store_signatures
 from lenet.functional.add import add
 from lenet.functional.avg_pool import avg_pool2d
 from lenet.functional.batch_norm import batch_norm
@@ -76,5 +79,10 @@ __all__ = [
     "tanh",
 ]
 
-store_signatures()
+# `Function.apply` works out the signature of `forward` on every call, which takes as long as a
+# small layer does. A signature that is stored on the function is used as it is.
+for _function in torch.autograd.Function.__subclasses__():
+    if _function.__module__.startswith(__name__):
+        _function.forward.__signature__ = inspect.signature(_function.forward)  # type: ignore[attr-defined]
+
 shipped.watch(__name__)

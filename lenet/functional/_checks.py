@@ -1,6 +1,7 @@
 """Argument checks whose messages name the layer and the tensors that disagree."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -89,3 +90,25 @@ def pooling_windows(
     if 2 * padding[0] > size[0] or 2 * padding[1] > size[1]:
         raise ValueError(f"{layer}: padding must be at most half of {size}, not {padding}")
     return size, size if stride is None else pair(layer, "stride", stride, 1), padding
+
+
+# The casts happen before `apply`, as `torch.amp.custom_fwd` does not work with `setup_context`.
+def low_precision(x: Tensor, *others: Tensor | None) -> tuple[Any, ...]:
+    """Under autocast, the tensors in its fast dtype: for products."""
+    return _cast(x, others, low=True)
+
+
+def full_precision(x: Tensor, *others: Tensor | None) -> tuple[Any, ...]:
+    """Under autocast, the tensors in float32: for distances and losses."""
+    return _cast(x, others, low=False)
+
+
+def _cast(x: Tensor, others: tuple[Tensor | None, ...], low: bool) -> tuple[Any, ...]:
+    device = x.device.type
+    if device == "meta" or not torch.is_autocast_enabled(device):
+        return x, *others
+    dtype = torch.get_autocast_dtype(device) if low else torch.float32
+    return tuple(
+        t.to(dtype) if t is not None and t.is_floating_point() and t.dtype != torch.float64 else t
+        for t in (x, *others)
+    )

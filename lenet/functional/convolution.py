@@ -18,13 +18,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lenet.functional import shortcuts
-from lenet.functional._autocast import low_precision
 from lenet.functional._checks import (
     Pair,
     check_bias,
     check_dtypes,
     check_shapes,
     convolution_padding,
+    low_precision,
     pair,
 )
 from lenet.functional.pad import Pad2d

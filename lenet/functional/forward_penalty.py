@@ -22,7 +22,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lenet.functional._autocast import full_precision
+from lenet.functional._checks import full_precision
 from lenet.functional._texts import PADDING, checked_texts
 
 

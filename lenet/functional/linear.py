@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lenet.functional._autocast import low_precision
-from lenet.functional._checks import check_bias, check_dtypes, check_shapes
+from lenet.functional._checks import check_bias, check_dtypes, check_shapes, low_precision
 
 
 class Linear(torch.autograd.Function):

@@ -13,8 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lenet.functional._autocast import full_precision
-from lenet.functional._checks import check_dtypes, check_shapes
+from lenet.functional._checks import check_dtypes, check_shapes, full_precision
 
 
 class LocalResponseNorm(torch.autograd.Function):

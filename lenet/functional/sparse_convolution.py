@@ -17,8 +17,7 @@ from torch import Tensor
 
 from lenet.functional import convolution as conv
 from lenet.functional import shortcuts
-from lenet.functional._autocast import low_precision
-from lenet.functional._checks import Pair, check_bias, check_dtypes, check_shapes
+from lenet.functional._checks import Pair, check_bias, check_dtypes, check_shapes, low_precision
 
 
 class SparseConv2d(torch.autograd.Function):

@@ -9,9 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lenet.functional._autocast import low_precision
 from lenet.functional._blocks import block_sum, spread
-from lenet.functional._checks import check_blocks, check_dtypes, check_shapes
+from lenet.functional._checks import check_blocks, check_dtypes, check_shapes, low_precision
 
 BLOCK = (2, 2)
 

@@ -15,8 +15,7 @@ from torch import Tensor, nn
 
 from lenet.kernels import obstacles
 from lenet.kernels.observer import Observer
-from lenet.modules import StandIn, original
-from lenet.nn.sequence import is_chain
+from lenet.modules import StandIn, is_chain, original
 
 Model = TypeVar("Model", bound=nn.Module)
 

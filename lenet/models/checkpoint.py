@@ -23,8 +23,15 @@ from torch.nn import Module
 
 from lenet.errors import LenetError, one_line, printable
 from lenet.files import write_atomically
-from lenet.models.blueprint import OWN, NeedsCode, blueprint_of, build, difference, without_numpy
-from lenet.models.construction import construct
+from lenet.models.blueprint import (
+    OWN,
+    NeedsCode,
+    blueprint_of,
+    build,
+    construct,
+    difference,
+    without_numpy,
+)
 from lenet.models.network import Network
 from lenet.models.objective import Objective
 from lenet.models.provenance import Provenance

@@ -1,7 +1,10 @@
-"""Following the tensors of any network through its forward pass, which runs as it is written."""
+"""Watching any network's forward pass as it is written: its tensors, and its random draws."""
 
+import sys
 import threading
+import traceback
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -13,8 +16,9 @@ from torch.nn import Module
 from torch.overrides import TorchFunctionMode
 
 from lenet.models.network import Network, evaluating
-from lenet.models.wrapper import unwrapped
+from lenet.models.wrapper import name_of, unwrapped
 from lenet.modules import tensors_in
+from lenet.user_code import own_line
 
 TRACING = threading.Lock()  # the hooks would see another thread's pass too
 RESHAPES = ("flatten", "reshape", "contiguous")  # these copy where no view will do
@@ -138,3 +142,34 @@ def _is_view(y: Tensor, given: list[tuple[Tensor, int]]) -> bool:
         and (y.numel(), y._version) == (x.numel(), version)
         for x, version in given
     )
+
+
+def chance_in(network: Network) -> str:
+    """What draws random numbers in eval mode, as F.dropout does unless it is told not to."""
+    with torch.no_grad(), _Draws(network.example(0).device) as draws:
+        network.trial()
+    return draws.first
+
+
+def warn_of_chance(network: Network) -> None:
+    if culprit := chance_in(network):
+        print(
+            f"Warning: {culprit} is random in eval mode too, so {name_of(network)}'s answers "
+            "are partly chance. For dropout, pass training=self.training",
+            file=sys.stderr,
+        )
+
+
+class _Draws(TorchFunctionMode):
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        module = torch if device.type == "cpu" else torch.get_device_module(device)
+        self.state, self.first = module.get_rng_state, ""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], _: object, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        before, result = self.state(), function(*args, **(kwargs or {}))
+        if not (self.first or torch.equal(before, self.state())):
+            self.first = f"{function.__name__} in {own_line(traceback.extract_stack())}"
+        return result

@@ -7,6 +7,7 @@ do not implement (dilation, groups, ceil_mode and the like) is refused.
 from torch.nn import Flatten  # a reshape has no arithmetic to differentiate
 
 from lenet import shipped
+from lenet.modules import steps
 from lenet.nn.activations import ReLU, Sigmoid, Squash, Tanh
 from lenet.nn.batch_norm import BatchNorm1d, BatchNorm2d
 from lenet.nn.convolution import Conv2d, Pad2d, UnitBias
@@ -23,7 +24,6 @@ from lenet.nn.losses import (
     SquaredError,
 )
 from lenet.nn.pooling import AvgPool2d, MaxPool2d, RepeatMaps, Subsample
-from lenet.nn.sequence import steps
 from lenet.nn.sparse_convolution import SparseConv2d, connection_table
 from lenet.nn.sweep import Positions, SweptRBF
 

@@ -2,6 +2,7 @@
 
 import inspect
 
+import torch
 from torch import Tensor, nn
 
 
@@ -32,3 +33,8 @@ class Layer(nn.Module):
                     f"{name}: {argument}={value!r} is not implemented; "
                     f"leave it out, or use torch.nn.{name}"
                 )
+
+
+def uniform(shape: tuple[int, ...], fan_in: int | Tensor) -> nn.Parameter:
+    """Uniform in ±1/√fan_in, which keeps weighted sums in the steep part of an activation."""
+    return nn.Parameter(torch.empty(shape).uniform_(-1, 1) / fan_in**0.5)

@@ -5,8 +5,7 @@ from torch import Tensor, nn
 
 from lenet import functional as LF
 from lenet.functional._checks import Pair, convolution_padding, pair
-from lenet.nn._init import uniform
-from lenet.nn._layer import Layer
+from lenet.nn._layer import Layer, uniform
 
 
 class Conv2d(Layer):

@@ -1,8 +1,7 @@
 from torch import Tensor, nn
 
 from lenet import functional as LF
-from lenet.nn._init import uniform
-from lenet.nn._layer import Layer
+from lenet.nn._layer import Layer, uniform
 
 
 class Linear(Layer):

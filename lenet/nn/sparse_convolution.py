@@ -6,8 +6,7 @@ from torch import Tensor
 from lenet import functional as LF
 from lenet.functional._checks import Pair, check_shapes, convolution_padding, pair
 from lenet.functional.sparse_convolution import check_count, kernel_numbers
-from lenet.nn._init import uniform
-from lenet.nn._layer import Layer
+from lenet.nn._layer import Layer, uniform
 
 
 class SparseConv2d(Layer):

@@ -14,11 +14,7 @@ from torch.nn import Module
 from torch.utils._pytree import tree_map_only
 
 from lenet.models.checkpoint import PLAIN
-from lenet.modules import tensors_in
-
-
-def has_state(thing: Any) -> bool:
-    return hasattr(thing, "state_dict") and not isinstance(thing, type)
+from lenet.modules import has_state, tensors_in
 
 
 def snapshot(thing: Any) -> dict[str, bytes]:

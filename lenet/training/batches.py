@@ -2,6 +2,7 @@
 and every process of a team draw the same."""
 
 from collections.abc import Iterator
+from dataclasses import astuple
 from itertools import repeat
 from typing import NamedTuple
 
@@ -58,7 +59,10 @@ def chunks(
     order = torch.randperm(samples, generator=rng if recipe.shuffle else generator(recipe.seed, 0))
     for start in range(0, samples, size):
         strength = distortion_strength(recipe, (epoch + start / samples) / recipe.epochs)
-        yield order[start : start + size], recipe.distortion and recipe.distortion.times(strength)
+        limits = recipe.distortion and Distortion(
+            *(strength * n for n in astuple(recipe.distortion))
+        )
+        yield order[start : start + size], limits
 
 
 def distortion_strength(recipe: Recipe, progress: float) -> float:

@@ -21,8 +21,8 @@ from lenet.data.splits import ids_of, unseen, with_classes
 from lenet.errors import LenetError
 from lenet.models import Network, checkpoint
 from lenet.models.network import by_task
+from lenet.models.tracing import warn_of_chance
 from lenet.models.wrapper import trained, wrapped
-from lenet.training.rehearsal import warn_of_chance
 from lenet.training.run import Run
 from lenet.training.setup import seen_by, unrecognised
 from lenet.training.tasks import task_of

@@ -14,8 +14,8 @@ from lenet.errors import LenetError, one_line
 from lenet.models import Network
 from lenet.models.blueprint import OWN
 from lenet.models.checkpoint import storable
-from lenet.modules import tensors_in
-from lenet.training.attributes import change_back, changes_of, has_state, snapshot
+from lenet.modules import has_state, tensors_in
+from lenet.training.attributes import change_back, changes_of, snapshot
 from lenet.training.recipe import Recipe
 
 HOOKS = (

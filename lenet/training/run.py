@@ -26,10 +26,9 @@ from lenet.training.callbacks.console import Console
 from lenet.training.callbacks.dashboard import Dashboard
 from lenet.training.callbacks.metrics import FinalTest
 from lenet.training.loop import fit
-from lenet.training.optimizers import LevenbergMarquardt
+from lenet.training.optimizers import LevenbergMarquardt, Schedule
 from lenet.training.own import OwnCode
 from lenet.training.recipe import Recipe, changed
-from lenet.training.schedules import Schedule
 from lenet.training.settings import named, refuse_changes
 from lenet.training.state import KEPT, RunState
 from lenet.training.team import Team, assemble

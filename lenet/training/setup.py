@@ -23,7 +23,7 @@ from lenet.data.splits import Splits, fingerprint, ids_of, known_by, split, unse
 from lenet.errors import LenetError, printable
 from lenet.generators import keeping_generators, seed_generators
 from lenet.models import DIGITS, NETWORKS, Network, checkpoint
-from lenet.models.construction import construct
+from lenet.models.blueprint import construct
 from lenet.models.network import by_task
 from lenet.models.organising import Organising
 from lenet.models.provenance import Provenance

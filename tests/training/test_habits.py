@@ -11,7 +11,7 @@ from torch.testing import assert_close
 import lenet
 from lenet import LenetError
 from lenet.models import LeNet5, Retina
-from lenet.models.construction import construct
+from lenet.models.blueprint import construct
 
 pytestmark = pytest.mark.usefixtures("trusted_kernels")
 

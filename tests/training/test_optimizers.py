@@ -10,9 +10,8 @@ from lenet.models import LeNet5
 from lenet.training.backends.kernels import CompiledUpdate
 from lenet.training.batches import Batch
 from lenet.training.curvature import curvature
-from lenet.training.optimizers import SGD, AdamW, LevenbergMarquardt
+from lenet.training.optimizers import SGD, AdamW, LevenbergMarquardt, learning_rate
 from lenet.training.recipes import default, paper
-from lenet.training.schedules import learning_rate
 
 
 @pytest.mark.parametrize(

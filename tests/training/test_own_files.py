@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 import lenet
 from lenet import LenetError
-from lenet.models.construction import construct
+from lenet.models.blueprint import construct
 
 pytestmark = pytest.mark.usefixtures("trusted_kernels")
 

@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lenet.functional._autocast import full_precision
-from lenet.functional._checks import check_dtypes
+from lenet.functional._checks import check_dtypes, full_precision
 
 
 class L2Penalty(torch.autograd.Function):

@@ -14,8 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lenet.functional._autocast import full_precision
-from lenet.functional._checks import check_labels
+from lenet.functional._checks import check_labels, full_precision
 from lenet.functional.losses._labels import at_label, one_hot
 
 NO_CHARACTER = -1  # the label of the rubbish class

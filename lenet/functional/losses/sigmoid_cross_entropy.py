@@ -11,8 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lenet.functional._autocast import full_precision
-from lenet.functional._checks import check_targets
+from lenet.functional._checks import check_targets, full_precision
 
 
 class SigmoidCrossEntropy(torch.autograd.Function):

@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lenet.functional._autocast import full_precision
-from lenet.functional._checks import check_labels
+from lenet.functional._checks import check_labels, full_precision
 from lenet.functional.losses._labels import at_label, one_hot
 
 

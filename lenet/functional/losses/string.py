@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lenet.functional._autocast import full_precision
+from lenet.functional._checks import full_precision
 from lenet.functional._texts import checked_texts
 from lenet.functional.add import Add
 from lenet.functional.forward_penalty import ForwardPenalty, logadd

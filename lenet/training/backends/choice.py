@@ -27,8 +27,11 @@ class Choice:
         self.definition, self.network, self.own = definition, network, own
         self.batch_size, self.plain = batch_size, plain
         self.step, self.is_edited = replace(definition), False
-        self.ready: dict[bool, tuple[Backend, Step, Module]] = {}  # without an edit, and with one
         self.announced: set[str] = set()
+        self.as_written = Backend(), definition, network
+        self.fastest: tuple[Backend, Step, Module] | None = None  # made when it may first run
+        if plain and not IMPOSED:
+            self.fastest = self.as_written
 
     def review(self, announce: bool) -> None:
         """Call this before the first step, and whenever code of the user's has run."""
@@ -38,30 +41,27 @@ class Choice:
             line = shipped.announcement(edit)
             if announce:
                 tqdm.write(line, file=sys.stderr)
-        if self.ready and self.is_edited == bool(edit):
-            return
+        if not (edit or self.fastest):
+            backend = self._fastest()
+            self.fastest = backend, backend.faster(self.definition), backend.forward(self.network)
         self.is_edited = bool(edit)
-        if self.is_edited not in self.ready:
-            backend = Backend() if edit else self._fastest()
-            parts = backend.faster(self.definition)
-            self.ready[self.is_edited] = backend, parts, backend.forward(self.network)
-        self.backend, parts, self.forward = self.ready[self.is_edited]
+        self.backend, parts, self.forward = self.as_written if edit else self.fastest  # type: ignore[misc]
         vars(self.step).update(vars(parts))
 
     def _fastest(self) -> Backend:
-        """Each is imported only here: a plain run has no use for Numba."""
+        """Each is imported only here: a plain run needs none of them."""
         net = self.definition.network
         device = net.example(0).device
         if IMPOSED:
             return IMPOSED[-1]
-        if device.type == "cpu" and not self.plain:
+        if device.type == "cpu":
             from lenet import kernels
 
             if kernels.available():
                 from lenet.training.backends.kernels import backend_for
 
                 return backend_for(net, self.batch_size, has_callbacks=bool(self.own.callbacks))
-        if device.type == "cuda" and not self.plain:
+        if device.type == "cuda":
             from lenet.training.backends.graphs import Graphs, can_record
 
             if can_record(self.definition, self.own):

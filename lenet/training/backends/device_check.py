@@ -15,11 +15,11 @@ from torch import Tensor
 from torch.nn import Module
 
 from lenet.errors import LenetError, one_line
+from lenet.models.tracing import chance_in
 from lenet.models.wrapper import unwrapped
 from lenet.modules import restoring
 from lenet.training.backends.step import Step
 from lenet.training.batches import Batch
-from lenet.training.rehearsal import chance_in
 from lenet.wording import setting
 
 SAMPLES = 16

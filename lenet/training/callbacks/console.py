@@ -4,8 +4,8 @@ import sys
 
 from tqdm import tqdm
 
+from lenet.models.tracing import warn_of_chance
 from lenet.models.wrapper import name_of
-from lenet.training.rehearsal import warn_of_chance
 from lenet.training.state import RunState
 
 HEADER = "epoch      loss  train error  validation error  samples/s"
