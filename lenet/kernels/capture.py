@@ -83,4 +83,4 @@ def _backend(module: torch.fx.GraphModule, inputs: Any) -> Callable[..., Any]:
     if any("activation_checkpoint" in str(node.target) for node in module.graph.nodes):
         # The code then runs as it is. In a graph, a normalisation inside would fail on backward.
         raise NotImplementedError("activation checkpointing")
-    return graph.backend(module, inputs)
+    return graph.fuse_graph(module)

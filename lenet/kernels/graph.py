@@ -4,6 +4,7 @@ Calls that follow each other, and that stand for layers the planner knows, are r
 of a `LayerGroup`. Nothing is planned here: a group is run like a Sequential's layers.
 """
 
+import copy
 import operator
 import re
 from collections.abc import Callable, Sequence
@@ -19,7 +20,7 @@ from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 
 from lenet import functional as LF
-from lenet import nn
+from lenet import nn, shipped
 from lenet.kernels import obstacles
 from lenet.kernels.observer import Observer
 from lenet.kernels.planning.layer import GraphLayer, Label, Mean, Sum
@@ -95,6 +96,11 @@ def backend(module: GraphModule, _: Sequence[Any], **__: Any) -> Callable[..., A
     """`torch.compile(model, backend="lenet")`. A `mode` or `options` is Inductor's, and ignored."""
     if not obstacles.available():
         return module.forward
+    plain, fused = GraphModule(module, copy.deepcopy(module.graph)), fuse_graph(module)
+    return lambda *inputs: (fused if shipped.intact() else plain.forward)(*inputs)
+
+
+def fuse_graph(module: GraphModule) -> Callable[..., Any]:
     graph, observer, group = module.graph, Observer(None), dict[Node, dict[str, Any]]()
     _take_sizes_from_inputs(graph)
     for node in list(graph.nodes):

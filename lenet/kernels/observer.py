@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import nn
 
+from lenet import shipped
 from lenet.kernels.planning.layer import GraphLayer, Label, Layer
 
 
@@ -17,6 +18,10 @@ class Observer:
         self.segments: dict[object, Any] = {}
         self.said: set[str] = set()
 
+    def find_edit(self) -> str:
+        """Why no kernel may stand in for a layer now, or ""."""
+        return "" if shipped.intact() else shipped.edited()
+
     def fused(self, layers: Sequence[Layer], smallest_batch: int) -> None:
         """These layers have just run as kernels."""
 
@@ -27,17 +32,14 @@ class Observer:
         """A Module's own `forward` is about to run as it is."""
 
     def differs(self, layers: Sequence[Layer], what: str) -> None:
-        """One of these layers does not compute what its kernel does."""
-        self.say(self.describe(layers, what))
+        """The kernels do not compute what these layers do."""
+        first, last = (self.name(layer)[0] for layer in (layers[0], layers[-1]))
+        self.say(f"From {first} to {last}, the kernels differ in {what}, so the plain layers run.")
 
     def say(self, line: str) -> None:
         if line not in self.said:
             self.said.add(line)
             print(line, file=sys.stderr)
-
-    def describe(self, layers: Sequence[Layer], what: str) -> str:
-        names = " or ".join("{} ({})".format(*self.name(layer)) for layer in layers)
-        return f"{names} differs from its compiled kernel in {what}, so the plain layers run."
 
     def name(self, layer: Layer | Label) -> tuple[str, str]:
         """Its path in the model, and its class."""

@@ -67,9 +67,9 @@ def in_module(module: nn.Module) -> str:
 
 @cache
 def is_original(kind: type, forward: object) -> bool:
-    """Whether `forward` was written in the body of the class that has it, if torch's or ours."""
+    """False if a class of torch's has been given this `forward`. `shipped` answers for ours."""
     owner = next(base for base in kind.__mro__ if "forward" in vars(base))
-    if owner is nn.Module or not owner.__module__.startswith(("torch.nn.", "lenet.")):
+    if owner is nn.Module or not owner.__module__.startswith("torch.nn."):
         return True
     home = getattr(forward, "__globals__", {}).get("__name__"), getattr(forward, "__qualname__", "")
     return home == (owner.__module__, f"{owner.__qualname__}.forward")

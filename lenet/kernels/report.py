@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
+from lenet import shipped
 from lenet.kernels import obstacles
 from lenet.kernels.observer import Observer
 from lenet.kernels.planning.layer import Label, Layer
@@ -35,7 +36,7 @@ class Row(NamedTuple):
 @dataclass(frozen=True, repr=False)
 class Report:
     layers: list[Row]  # in the order in which they ran
-    difference: str | None  # how the kernels and the layers differ, if they do
+    difference: str | None  # an edit to the definitions, or how the kernels differ from the layers
 
     @property
     def fused(self) -> bool:
@@ -124,5 +125,10 @@ class Recorder(Observer):
     def uncaptured(self, reason: str) -> None:
         self.reason = reason
 
-    def differs(self, layers: Sequence[Layer], what: str) -> None:
-        self.difference = self.difference or self.describe(layers, what)
+    def find_edit(self) -> str:
+        edit = shipped.edited()
+        self.difference = self.difference or edit or None
+        return edit
+
+    def say(self, line: str) -> None:
+        self.difference = self.difference or line

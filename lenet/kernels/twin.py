@@ -5,7 +5,6 @@ itself. Any other is captured by torch, which takes a second or two to import.
 """
 
 import copy
-from collections.abc import Iterable
 from functools import cache, wraps
 from types import FunctionType, new_class
 from typing import Any, TypeVar
@@ -21,7 +20,7 @@ Model = TypeVar("Model", bound=nn.Module)
 
 
 def accelerate(model: Model) -> Model:
-    """A twin of `model` that runs compiled kernels wherever they fit and agree with the layers.
+    """A twin of `model` that runs compiled kernels wherever they fit.
 
     The two have one state: whatever is done to either is done to both, but calling `model` still
     runs the plain layers. What gets fused is runs of layers in whatever `forward` computes.
@@ -60,9 +59,13 @@ class Forward:
 
     def __call__(self, model: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         forward: Any = type(model).forward
-        if forward is nn.Sequential.forward and obstacles.is_original(nn.Sequential, forward):
+        reason = obstacles.in_process()
+        if not reason and model is self.observer.model:  # the twins of its layers need not ask
+            reason = self.observer.find_edit()
+        walks = forward is nn.Sequential.forward and obstacles.is_original(nn.Sequential, forward)
+        if walks and not reason:
             return self._walk(model, *args, **kwargs)
-        if reason := obstacles.in_process() or self._obstacle(model, [*args, *kwargs.values()]):
+        if reason := reason or self._obstacle(model, [*args, *kwargs.values()]):
             self.observer.uncaptured(reason)
             return forward(model, *args, **kwargs)
         if self.captured is None or not self.captured.is_current():
@@ -98,10 +101,10 @@ class Forward:
         return self.twins[layer]
 
 
-def _unnest(chain: Iterable[nn.Module]) -> list[nn.Module]:
+def _unnest(chain: Any) -> list[nn.Module]:
     """Like `nn.steps`, but a Sequential with a hook stays whole, since it has to be called."""
     layers = []
-    for child in chain:
+    for child in chain._modules.values():
         if isinstance(child, nn.Sequential) and is_chain(child) and not obstacles.in_module(child):
             layers += _unnest(child)
         else:

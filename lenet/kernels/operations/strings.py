@@ -14,7 +14,6 @@ from torch.autograd.function import once_differentiable
 
 from lenet import functional as LF
 from lenet.functional._texts import PADDING
-from lenet.kernels.comparison import agree
 from lenet.kernels.native.launch import launch, threads_for
 from lenet.kernels.native.memory import (
     Pointer,
@@ -48,16 +47,6 @@ def string_loss(y: Tensor, texts: Tensor) -> Tensor:
         if bool((known | (texts == PADDING)).all()):
             return StringLoss.apply(y, texts)
     return LF.string_loss(y, texts)
-
-
-def agrees_with_the_functions() -> bool:
-    """On texts that are empty, that repeat a class, and that are too long."""
-    texts = torch.tensor([[-1, -1, -1, -1], [0, 2, 2, -1], [1, 0, 1, 2], [1, 1, 1, 1]])
-    y = 9 * torch.randn(4, 6, 4, generator=torch.Generator().manual_seed(0), dtype=torch.float32)
-    with torch.enable_grad():
-        losses = [loss(y.requires_grad_(), texts) for loss in (string_loss, LF.string_loss)]
-    dy = [torch.autograd.grad(loss, y)[0] for loss in losses]
-    return agree(losses[0], losses[1], 3e-5) and agree(dy[0], dy[1], 1e-4)
 
 
 class StringLoss(torch.autograd.Function):

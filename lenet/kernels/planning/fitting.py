@@ -39,7 +39,7 @@ def fit(layer: Any, shape: Shape) -> Fit:
 
 def settings(layer: Any) -> tuple[object, ...]:
     """All that `fit` depends on, besides the shapes of tensors, which each job checks."""
-    if kind_of(layer) not in _FITS:
+    if kind_of(layer) not in _HAVE_SETTINGS:
         return ()
     options, buffers, parameters = vars(layer), layer._buffers, layer._parameters
     table, p = buffers.get("table"), options.get("p")
@@ -305,3 +305,4 @@ _FITS: dict[type, Callable[[Any, Shape], Fit]] = {
     stock.Flatten: _flatten,
     stock.Identity: lambda _, shape: ([], shape),
 }
+_HAVE_SETTINGS = _FITS.keys() - {nn.Squash, nn.Tanh, nn.Sigmoid, nn.ReLU, stock.Tanh, stock.Sigmoid}

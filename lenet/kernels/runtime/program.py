@@ -159,7 +159,8 @@ class Program:
         self.last_reader = {v: s for s, stage in enumerate(stages) for v in stage.reads}
         self.last_reader[len(stages)] = len(stages)
         kept = {stage.reads[0] for stage in stages if stage.kind in _READ_X + _NORMS}
-        kept |= {s + 1 for s, stage in enumerate(stages) if stage.activation} | {len(stages)}
+        kept |= {s + 1 for s, stage in enumerate(stages) if stage.activation}
+        kept |= {0, len(stages)}  # x comes first, where function.py looks for it
         barriers = [s for s, stage in enumerate(stages) if stage.kind == kinds.BATCH_NORM]
 
         def slots(region: Region) -> dict[int, Place]:

@@ -11,7 +11,7 @@ from lenet.kernels.observer import Observer
 from lenet.kernels.planning.fitting import settings
 from lenet.kernels.planning.layer import GraphLayer, Layer, inputs, reach, reads
 from lenet.kernels.planning.plan import SLOWER, make_plan, why_not
-from lenet.kernels.runtime.check import Difference, find_difference
+from lenet.kernels.runtime.check import find_difference
 from lenet.kernels.runtime.function import Fused
 from lenet.kernels.runtime.program import Mismatch
 
@@ -33,10 +33,10 @@ def run_layers(
     """
     start = len(values)
 
-    def append(y: Any) -> None:
+    def append(*outputs: Any) -> None:
         if len(values) > start and reach(layers[len(values) - start - 1]) == 1:
             values[-1] = None
-        values.append(y)
+        values.extend(outputs)
 
     while rest := layers[len(values) - start :]:
         x, length = values[-reads(rest[0])[0]], 1
@@ -48,14 +48,12 @@ def run_layers(
                 segment = observer.segments[key] = Segment(rest, x.shape[1:])
             length = segment.length
             result = segment.fuse(rest[:length], x, observer)
-        for layer in rest[:length]:
-            if isinstance(result, str):
+        if isinstance(result, str):
+            for layer in rest[:length]:
                 observer.unfused(layer, result)
                 append(callable_for(layer)(*inputs(layer, values)))
-            else:
-                append(None)
-        if not isinstance(result, str):
-            values[-1] = result
+        else:
+            append(*[None] * (length - 1), result)
 
 
 class Segment:
@@ -66,7 +64,7 @@ class Segment:
         self.length = self.plan.length if self.plan else 1
         self.state = _state(layers[: self.length + 1])  # the next layer may come to fit
         self.reason = "" if self.plan else why_not(layers, shape)
-        self.differences: dict[tuple[bool, ...] | None, Difference | None] = {}
+        self.differences: dict[tuple[bool, ...], str] = {}  # by the gradients that are wanted
 
     def is_current(self, layers: Sequence[Layer]) -> bool:
         return self.state == _state(layers[: self.length + 1])
@@ -81,20 +79,19 @@ class Segment:
         tensors = self.plan.tensors_of(layers)
         if not _PLAIN_TENSORS.issuperset(map(type, tensors)):
             return "a weight here is not a plain tensor"
-        wanted = None
+        wanted: tuple[bool, ...] = ()
         if torch.is_grad_enabled() and not torch.is_inference_mode_enabled():
-            trained = tuple([t.requires_grad for t in tensors])
-            wanted = trained if x.requires_grad or any(trained) else None
-        if wanted not in self.differences:
-            self.differences[wanted] = find_difference(self.plan, layers, x.dtype, wanted)
-        if difference := self.differences[wanted]:
-            observer.differs(layers[difference.layers], difference.what)
-            return "the kernels and the layers differ"
+            wanted = tuple([t.requires_grad for t in (x, *tensors)])
         try:
-            if wanted is None:
-                y = Fused.forward(None, self.plan, layers, x, *tensors)
-            else:
+            if wanted not in self.differences:
+                self.differences[wanted] = find_difference(self.plan, layers, x.dtype, wanted)
+            if difference := self.differences[wanted]:
+                observer.differs(layers, difference)
+                return "the kernels and the layers differ"
+            if any(wanted):
                 y = _apply(self.plan, layers, x, *tensors)
+            else:
+                y = Fused.forward(None, self.plan, layers, x, *tensors)
         except Mismatch:
             if [t.shape for t in tensors] != self.plan.shapes:
                 self.state = []  # plan afresh next time
@@ -104,9 +101,6 @@ class Segment:
 
 
 def _state(layers: Sequence[Layer]) -> list[object]:
-    return [
-        settings(m)
-        if type(m) is GraphLayer
-        else (m, type(m), obstacles.in_module(m) or settings(m))
-        for m in layers
-    ]
+    if type(layers[0]) is GraphLayer:  # these are made afresh for each call
+        return [settings(layer) for layer in layers]
+    return [(layer, type(layer), obstacles.in_module(layer) or settings(layer)) for layer in layers]
