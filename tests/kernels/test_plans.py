@@ -138,7 +138,7 @@ def test_a_long_run_is_cut_before_a_block_grows_too_large():
     plan = make_plan(layers, (16, 64, 64))
     assert 1 < plan.length < len(layers)
     regions = program_for(plan, Purpose(torch.float32, forward=True)).regions
-    assert sum(per_block + per_thread for _, per_block, per_thread, _ in regions) < 4 * LANES << 22
+    assert sum(region.bytes_for(blocks=1, threads=1) for region in regions) < 4 * LANES << 22
 
 
 @pytest.mark.parametrize("fault", ["output", "input", "between stages", "weight"])

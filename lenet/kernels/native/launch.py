@@ -17,8 +17,7 @@ from numba.core.registry import cpu_target
 
 from lenet import clock
 from lenet.kernels.native.cache import Entry
-from lenet.kernels.native.memory import Pointer, Record, call, integers, next_ticket, record_reader
-from lenet.kernels.native.stage import Stage
+from lenet.kernels.native.memory import Pointer, call, integers, next_ticket
 
 _NUMBERS = {torch.float32: numba.float32, torch.float64: numba.float64}
 DTYPES = tuple(_NUMBERS)
@@ -28,18 +27,9 @@ class Launch(ctypes.Structure):
     _fields_ = integers("tickets", "threads", "task", "arguments")
 
 
-launch_at = record_reader(Launch)
-
-
-def launch(
-    task: Callable[..., None], dtype: torch.dtype, arguments: ctypes.Structure, threads: int
-) -> None:
-    """Call `task(real, thread)` on threads 0 to `threads` − 1, and wait for them all.
-
-    `real` points to the arguments. It is typed as a pointer to `dtype`, which is how a task learns
-    its precision.
-    """
-    code, address = compiled(task, dtype), ctypes.addressof(arguments)
+def launch(task: Callable[..., None], arguments: ctypes.Structure, threads: int) -> None:
+    """Call `task(arguments, thread)` on threads 0 to `threads` − 1, and wait for them all."""
+    code, address = compiled(task, torch.float32), ctypes.addressof(arguments)
     if threads == 1:
         code.call(address, 0)
     elif parallel := _torch_openmp():
@@ -52,8 +42,8 @@ def launch(
         list(_pool(torch.get_num_threads()).map(code.call, [address] * threads, range(threads)))
 
 
-def _run_if_needed(real: Pointer) -> None:
-    record, thread = launch_at(real, 0), next_ticket(real)
+def _run_if_needed(record: Launch) -> None:
+    thread = next_ticket(record)
     if thread < record.threads:
         call(record.task, record.arguments, thread, 0, 0, 0, 0, 0, 0)
 
@@ -90,7 +80,7 @@ class Compiled:
 
 @cache
 def compiled(kernel: Callable[..., None], dtype: torch.dtype) -> Compiled:
-    """As a C function. Its annotations give the types: a Stage, pointers to `dtype`, integers."""
+    """As a C function. Its annotations give the types: records, pointers to `dtype`, integers."""
     source = getattr(kernel, "py_func", kernel)
     with global_compiler_lock, clock.paused():
         entry = Entry(f"{source.__module__}.{source.__name__}-{_NUMBERS[dtype]}")
@@ -98,10 +88,9 @@ def compiled(kernel: Callable[..., None], dtype: torch.dtype) -> Compiled:
             code, symbol = pickle.loads(stored)
             return Compiled(cpu_target.target_context.codegen().unserialize_library(code), symbol)
         _announce()
-        stage, pointer = numba.from_dtype(np.dtype(Stage)), numba.types.CPointer(_NUMBERS[dtype])
-        types = {Record: stage, Pointer: pointer, int: numba.int64}
-        parameters = inspect.signature(source).parameters.values()
-        signature = numba.void(*(types[parameter.annotation] for parameter in parameters))
+        kinds = [p.annotation for p in inspect.signature(source).parameters.values()]
+        known = {Pointer: numba.types.CPointer(_NUMBERS[dtype]), int: numba.int64}
+        signature = numba.void(*(known.get(k) or numba.from_dtype(np.dtype(k)) for k in kinds))
         fastmath = getattr(kernel, "targetoptions", {}).get("fastmath", False)
         options = {"error_model": "numpy", "_nrt": False, "fastmath": fastmath}
         function = numba.cfunc(signature, **options)(source)

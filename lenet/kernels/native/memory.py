@@ -6,13 +6,11 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import numba
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 Pointer = Annotated[Any, "pointer"]  # in Numba, `p[i]` reads a number, and `p[i] = v` writes one
-Record = Annotated[Any, "record"]  # a ctypes.Structure as Numba sees it
 
 # Kernels are called only by compiled code and allocate nothing. Leaving out the wrappers and the
 # reference counting halves the time that they take to compile.
@@ -52,19 +50,18 @@ def offset(pointer: Any, count: Any) -> Any:
 def pointer_to(place: Any, like: Any) -> Any:
     """An address or a pointer, as a pointer of the type of `like` or to the number type `like`."""
     result = like if isinstance(like, types.CPointer) else types.CPointer(like.instance_type)
-    return result, lambda builder, context, p, _: _cast(builder, p, context.get_value_type(result))
+
+    def emit(builder: Any, context: Any, p: Any, _: Any) -> Any:
+        cast = builder.bitcast if p.type.is_pointer else builder.inttoptr
+        return cast(p, context.get_value_type(result))
+
+    return result, emit
 
 
-@operation
-def integers_at(address: Any) -> Any:
+@inline
+def integers_at(address: int) -> Pointer:
     """An address, as a pointer to a list of indices or of other addresses."""
-    result = types.CPointer(types.int64)
-    return result, lambda builder, context, p: _cast(builder, p, context.get_value_type(result))
-
-
-def _cast(builder: Any, place: Any, pointer_type: Any) -> Any:
-    cast = builder.bitcast if place.type.is_pointer else builder.inttoptr
-    return cast(place, pointer_type)
+    return pointer_to(address, numba.int64)
 
 
 @operation
@@ -89,19 +86,6 @@ def call(address: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h
         return context.get_dummy_value()
 
     return types.none, emit
-
-
-def record_reader(structure: type[ctypes.Structure]) -> Any:
-    """An operation `(place, i)` that gives the i-th structure at a pointer or an address."""
-    record = numba.from_dtype(np.dtype(structure))
-
-    def read(place: Any, index: Any) -> Any:
-        def emit(builder: Any, context: Any, p: Any, i: Any) -> Any:
-            return builder.gep(_cast(builder, p, context.get_value_type(record)), [i])
-
-        return record, emit
-
-    return operation(read)
 
 
 def integers(*names: str) -> list[tuple[str, Any]]:

@@ -1,8 +1,12 @@
 """A stage: one layer with the activation after it, as the kernels see it."""
 
 import ctypes
+from typing import Any
 
-from lenet.kernels.native.memory import integers, record_reader
+import numba
+import numpy as np
+
+from lenet.kernels.native.memory import integers, operation
 
 CONVOLUTION, WINOGRAD, AVERAGE, MAXIMUM, PAD, REPEAT, DROPOUT, DENSE, RBF = range(9)
 BATCH_NORM, FIXED_NORM, SUM, LEAKY_RELU, ELU, SILU, GELU = range(9, 16)
@@ -34,4 +38,11 @@ class Group(ctypes.Structure):
     )
 
 
-group_at = record_reader(Group)
+@operation
+def group_at(address: Any, index: Any) -> Any:
+    record = numba.from_dtype(np.dtype(Group))
+
+    def emit(builder: Any, context: Any, p: Any, i: Any) -> Any:
+        return builder.gep(builder.inttoptr(p, context.get_value_type(record)), [i])
+
+    return record, emit

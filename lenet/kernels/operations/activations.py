@@ -18,8 +18,8 @@ from lenet.kernels.native.lanes import (
     load,
     store,
 )
-from lenet.kernels.native.memory import Pointer, Record, kernel
-from lenet.kernels.native.stage import IDENTITY, RELU, SIGMOID, SQUASH
+from lenet.kernels.native.memory import Pointer, kernel
+from lenet.kernels.native.stage import IDENTITY, RELU, SIGMOID, SQUASH, Stage
 
 # tanh x ≈ x P(x²) / Q(x²): a minimax fit on |x| ≤ 8.5, good to float32 rounding.
 P = (1.0, 0.134158597, 0.00353707883, 2.12993889e-05, 1.43330303e-08)
@@ -134,7 +134,7 @@ def activate_backward(activation: int, δ: Pointer, output: Pointer, size: int) 
 
 
 @kernel
-def leaky_relu(stage: Record, x: Pointer, y: Pointer, slopes: Pointer) -> None:
+def leaky_relu(stage: Stage, x: Pointer, y: Pointer, slopes: Pointer) -> None:
     leak = stage.value
     for j in range(stage.size):
         slope = if_above(load(x, j, 1), 0.0, 1.0, leak)
@@ -143,7 +143,7 @@ def leaky_relu(stage: Record, x: Pointer, y: Pointer, slopes: Pointer) -> None:
 
 
 @kernel
-def elu(stage: Record, x: Pointer, y: Pointer, slopes: Pointer) -> None:
+def elu(stage: Stage, x: Pointer, y: Pointer, slopes: Pointer) -> None:
     α = stage.value
     for j in range(stage.size):
         z = load(x, j, 1)
@@ -153,7 +153,7 @@ def elu(stage: Record, x: Pointer, y: Pointer, slopes: Pointer) -> None:
 
 
 @kernel
-def silu(stage: Record, x: Pointer, y: Pointer, slopes: Pointer) -> None:
+def silu(stage: Stage, x: Pointer, y: Pointer, slopes: Pointer) -> None:
     for j in range(stage.size):
         z = load(x, j, 1)
         σ = 1.0 / (1.0 + decay(z))
@@ -162,7 +162,7 @@ def silu(stage: Record, x: Pointer, y: Pointer, slopes: Pointer) -> None:
 
 
 @kernel
-def gelu(stage: Record, x: Pointer, y: Pointer, slopes: Pointer) -> None:
+def gelu(stage: Stage, x: Pointer, y: Pointer, slopes: Pointer) -> None:
     normal_cdf(x, slopes, stage.size)
     for j in range(stage.size):
         z, Φ = load(x, j, 1), load(slopes, j, 1)

@@ -6,8 +6,8 @@ over the stage's groups, so absent kernels cost nothing.
 """
 
 from lenet.kernels.native.lanes import LANES, ahead, lane_total, load, store, zeros
-from lenet.kernels.native.memory import Pointer, Record, integers_at, kernel, offset
-from lenet.kernels.native.stage import group_at
+from lenet.kernels.native.memory import Pointer, integers_at, kernel, offset
+from lenet.kernels.native.stage import Stage, group_at
 from lenet.kernels.native.tiles import (
     HEIGHT,
     TILE,
@@ -29,7 +29,7 @@ BAND = 80 * WIDTH  # windows, taken together: few enough for the cache, however 
 
 
 @kernel
-def convolve(stage: Record, x: Pointer, w: Pointer, b: Pointer, z: Pointer) -> None:
+def convolve(stage: Stage, x: Pointer, w: Pointer, b: Pointer, z: Pointer) -> None:
     """z = b + x ⊗ w, in tiles of output maps by windows. The first group has every output map."""
     taps, corners = integers_at(stage.taps), integers_at(stage.corners)
     area = stage.out_rows * stage.out_columns
@@ -57,7 +57,7 @@ def convolve(stage: Record, x: Pointer, w: Pointer, b: Pointer, z: Pointer) -> N
 
 
 @kernel
-def input_gradient(stage: Record, δ: Pointer, w: Pointer, dx: Pointer, panel: Pointer) -> None:
+def input_gradient(stage: Stage, δ: Pointer, w: Pointer, dx: Pointer, panel: Pointer) -> None:
     """dX = wᵀ δ in tiles of taps by windows, each added to the entries of x that it stands for.
 
     This is pad(δ) ⊗ rot180(w) without the products that meet padding or the zeros of a stride.
@@ -84,7 +84,7 @@ def input_gradient(stage: Record, δ: Pointer, w: Pointer, dx: Pointer, panel: P
 
 
 @kernel
-def kernel_gradient(stage: Record, δ: Pointer, x: Pointer, dw: Pointer) -> None:
+def kernel_gradient(stage: Stage, δ: Pointer, x: Pointer, dw: Pointer) -> None:
     """dw = δ Xᵀ, in tiles of output maps by taps, a band of windows at a time."""
     taps, corners = integers_at(stage.taps), integers_at(stage.corners)
     area = stage.out_rows * stage.out_columns
@@ -110,7 +110,7 @@ def kernel_gradient(stage: Record, δ: Pointer, x: Pointer, dw: Pointer) -> None
 
 
 @kernel
-def bias_gradient(stage: Record, δ: Pointer, db: Pointer) -> None:
+def bias_gradient(stage: Stage, δ: Pointer, db: Pointer) -> None:
     """db = Σ δ, for any stage that has a bias for each map."""
     area = stage.out_rows * stage.out_columns
     for o in range(stage.out_maps):

@@ -2,7 +2,8 @@
 layout, a row for each sample, and the kernels', a lane for each sample."""
 
 from lenet.kernels.native.lanes import LANES, ahead, load, load_transposed, store, store_rows, zeros
-from lenet.kernels.native.memory import Pointer, Record, kernel, offset
+from lenet.kernels.native.memory import Pointer, kernel, offset
+from lenet.kernels.native.stage import Stage
 
 
 @kernel
@@ -41,7 +42,7 @@ def to_rows(vectors: Pointer, samples: int, size: int, rows: Pointer, width: int
 
 
 @kernel
-def pad(stage: Record, x: Pointer, y: Pointer) -> None:
+def pad(stage: Stage, x: Pointer, y: Pointer) -> None:
     rows, columns, area = stage.rows, stage.columns, stage.out_rows * stage.out_columns
     border = zeros(x, 1) + stage.value
     for m in range(stage.maps):
@@ -54,7 +55,7 @@ def pad(stage: Record, x: Pointer, y: Pointer) -> None:
 
 
 @kernel
-def pad_backward(stage: Record, δ: Pointer, dx: Pointer) -> None:
+def pad_backward(stage: Stage, δ: Pointer, dx: Pointer) -> None:
     rows, columns, area = stage.rows, stage.columns, stage.out_rows * stage.out_columns
     for m in range(stage.maps):
         for row in range(rows):
@@ -64,7 +65,7 @@ def pad_backward(stage: Record, δ: Pointer, dx: Pointer) -> None:
 
 
 @kernel
-def repeat(stage: Record, x: Pointer, y: Pointer) -> None:
+def repeat(stage: Stage, x: Pointer, y: Pointer) -> None:
     area, copies = stage.rows * stage.columns, stage.out_maps // stage.maps
     for o in range(stage.out_maps):
         for j in range(area):
@@ -72,7 +73,7 @@ def repeat(stage: Record, x: Pointer, y: Pointer) -> None:
 
 
 @kernel
-def repeat_backward(stage: Record, δ: Pointer, dx: Pointer) -> None:
+def repeat_backward(stage: Stage, δ: Pointer, dx: Pointer) -> None:
     area, copies = stage.rows * stage.columns, stage.out_maps // stage.maps
     for m in range(stage.maps):
         for j in range(area):

@@ -1,7 +1,8 @@
 """Fully connected layers and RBF units."""
 
 from lenet.kernels.native.lanes import LANES, lane_total, load, store, zeros
-from lenet.kernels.native.memory import Pointer, Record, kernel, offset
+from lenet.kernels.native.memory import Pointer, kernel, offset
+from lenet.kernels.native.stage import Stage
 from lenet.kernels.native.tiles import (
     HEIGHT,
     TILE,
@@ -21,7 +22,7 @@ SAMPLES = 128  # that those sums take at a time: each may lie in a page of its o
 
 
 @kernel
-def linear(stage: Record, x: Pointer, w: Pointer, b: Pointer, z: Pointer) -> None:
+def linear(stage: Stage, x: Pointer, w: Pointer, b: Pointer, z: Pointer) -> None:
     """z = x wᵀ + b."""
     inputs, outputs = stage.size, stage.out_size
     for start in range(0, outputs, TILE):
@@ -34,7 +35,7 @@ def linear(stage: Record, x: Pointer, w: Pointer, b: Pointer, z: Pointer) -> Non
 
 
 @kernel
-def linear_input_gradient(stage: Record, δ: Pointer, w: Pointer, dx: Pointer) -> None:
+def linear_input_gradient(stage: Stage, δ: Pointer, w: Pointer, dx: Pointer) -> None:
     """dx = δ w."""
     inputs, outputs = stage.size, stage.out_size
     for first in range(0, outputs, ROWS):
@@ -48,7 +49,7 @@ def linear_input_gradient(stage: Record, δ: Pointer, w: Pointer, dx: Pointer) -
 
 @kernel
 def linear_weight_gradient(
-    stage: Record,
+    stage: Stage,
     δ: Pointer,
     x: Pointer,
     width: int,
@@ -85,7 +86,7 @@ def linear_weight_gradient(
 
 
 @kernel
-def rbf(stage: Record, x: Pointer, w: Pointer, y: Pointer) -> None:
+def rbf(stage: Stage, x: Pointer, w: Pointer, y: Pointer) -> None:
     """yᵢ = Σⱼ (xⱼ − wᵢⱼ)²."""
     features = stage.size
     for i in range(stage.out_size):
@@ -98,7 +99,7 @@ def rbf(stage: Record, x: Pointer, w: Pointer, y: Pointer) -> None:
 
 @kernel
 def rbf_backward(
-    stage: Record, δ: Pointer, x: Pointer, w: Pointer, dx: Pointer, dw: Pointer, needs_dw: int
+    stage: Stage, δ: Pointer, x: Pointer, w: Pointer, dx: Pointer, dw: Pointer, needs_dw: int
 ) -> None:
     features = stage.size
     for j in range(features):

@@ -4,20 +4,13 @@ import ctypes
 from math import exp, inf, log
 
 from lenet.kernels.native.lanes import LANES, store, zeros
-from lenet.kernels.native.memory import (
-    Pointer,
-    integers,
-    integers_at,
-    kernel,
-    offset,
-    record_reader,
-)
+from lenet.kernels.native.memory import Pointer, integers, integers_at, kernel, offset
 
 CROSS_ENTROPY, OWN_SCORE, SQUARED_ERROR = range(3)
 
 
 class Settings(ctypes.Structure):
-    """The first arguments of `loss_and_gradient`, and a flag that `losses` may raise."""
+    """Which loss `loss_and_gradient` computes, and a flag that `losses` may raise."""
 
     _fields_ = (
         *integers("kind"),
@@ -26,12 +19,9 @@ class Settings(ctypes.Structure):
     )
 
 
-settings_at = record_reader(Settings)
-
-
 @kernel
 def losses(
-    settings: int,
+    loss: Settings,
     y: Pointer,
     classes: int,
     labels: int,
@@ -41,7 +31,6 @@ def losses(
     out: Pointer,
 ) -> None:
     """The losses of a block's samples, and δ for the mean loss of the batch."""
-    loss = settings_at(settings, 0)
     for c in range(classes):
         store(δ, c, zeros(δ, 1))
     for lane in range(min(left, LANES)):
@@ -50,21 +39,12 @@ def losses(
             loss.bad_label = True
             continue
         y_lane, δ_lane, share = offset(y, lane), offset(δ, lane), 1 / samples
-        out[lane] = loss_and_gradient(
-            loss.kind, loss.scale, loss.j, y_lane, classes, label, δ_lane, share
-        )
+        out[lane] = loss_and_gradient(loss, y_lane, classes, label, δ_lane, share)
 
 
 @kernel
 def loss_and_gradient(
-    kind: int,
-    scale: float,
-    j: float,
-    y: Pointer,
-    classes: int,
-    label: int,
-    δ: Pointer,
-    share: float,
+    settings: Settings, y: Pointer, classes: int, label: int, δ: Pointer, share: float
 ) -> float:
     """The loss of the scores in one lane of y. Writes `share` of its gradient to that lane of δ.
 
@@ -72,6 +52,7 @@ def loss_and_gradient(
     OWN_SCORE        scale · y_correct
     SQUARED_ERROR    against +1 for the correct class and −1 for the others
     """
+    kind, scale, j = settings.kind, settings.scale, settings.j
     if kind == SQUARED_ERROR:
         loss = 0.0
         for c in range(classes):

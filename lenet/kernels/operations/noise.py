@@ -11,18 +11,15 @@ import torch
 from numba import int32, int64, uint32
 from torch import Tensor
 
-from lenet.kernels.native.launch import launch
-from lenet.kernels.native.memory import Pointer, inline, integers, offset, pointer_to, record_reader
+from lenet.kernels.native.launch import compiled
+from lenet.kernels.native.memory import Pointer, inline, integers, offset, pointer_to
 
 WORDS, LAG = 624, 397  # of the Twister
 CHUNK = 1024  # entries at a time
 
 
 class NoiseArguments(ctypes.Structure):
-    _fields_ = (*integers("state", "scratch", "out", "size"), ("p", ctypes.c_double))
-
-
-arguments_at = record_reader(NoiseArguments)
+    _fields_ = (*integers("state", "scratch", "size"), ("p", ctypes.c_double))
 
 
 def bernoulli(out: Tensor, p: float) -> Tensor:
@@ -42,10 +39,8 @@ def _matches_torch(dtype: torch.dtype) -> bool:
 
 def _draw(out: Tensor, p: float, generator: torch.Generator) -> Tensor:
     state, scratch = generator.get_state(), (ctypes.c_uint32 * (WORDS + 2 * CHUNK))()
-    args = NoiseArguments(
-        state.data_ptr(), ctypes.addressof(scratch), out.data_ptr(), out.numel(), p
-    )
-    launch(draw_task, out.dtype, args, threads=1)
+    args = NoiseArguments(state.data_ptr(), ctypes.addressof(scratch), out.numel(), p)
+    compiled(draw_task, out.dtype).call(ctypes.addressof(args), out.data_ptr())
     generator.set_state(state)
     return out
 
@@ -64,9 +59,8 @@ def _tempered(y: int) -> int:
     return y ^ (y >> 18)
 
 
-def draw_task(real: Pointer) -> None:
+def draw_task(args: NoiseArguments, out: Pointer) -> None:
     """torch stores a seed, the words left and a flag in 32 bits each, a position, and the words."""
-    args = arguments_at(real, 0)
     stored, left = pointer_to(args.state, int64), offset(pointer_to(args.state, int32), 2)
     words, threshold = pointer_to(args.scratch, uint32), args.p * 2.0**53
     drawn, position = offset(words, WORDS), WORDS + 1 - left[0]
@@ -85,9 +79,9 @@ def draw_task(real: Pointer) -> None:
             for i in range(taken):
                 drawn[filled + i] = _tempered(words[position + i])
             position, filled = position + taken, filled + taken
-        out = offset(pointer_to(args.out, real), start)
+        chunk = offset(out, start)
         for i in range(count):  # 53 bits make a number below 1
-            out[i] = int32(drawn[2 * i] & 0x1FFFFF) * 2.0**32 + drawn[2 * i + 1] < threshold
+            chunk[i] = int32(drawn[2 * i] & 0x1FFFFF) * 2.0**32 + drawn[2 * i + 1] < threshold
     stored[2], left[0] = position, WORDS + 1 - position
     for i in range(WORDS):
         stored[3 + i] = words[i]

@@ -17,7 +17,8 @@ from lenet.kernels.native.lanes import (
     store,
     zeros,
 )
-from lenet.kernels.native.memory import Pointer, Record, inline, kernel, offset
+from lenet.kernels.native.memory import Pointer, inline, kernel, offset
+from lenet.kernels.native.stage import Stage
 
 MEMO = 4
 
@@ -29,7 +30,7 @@ def _of_samples(left: int, like: Pointer, values: Vectors) -> Vectors:
 
 
 @kernel
-def sample_moments(stage: Record, x: Pointer, left: int, memo: Pointer) -> None:
+def sample_moments(stage: Stage, x: Pointer, left: int, memo: Pointer) -> None:
     area = stage.columns
     for m in range(stage.maps):
         x_map, total, squares = ahead(x, m * area), zeros(x, 1), zeros(x, 1)
@@ -44,7 +45,7 @@ def sample_moments(stage: Record, x: Pointer, left: int, memo: Pointer) -> None:
 
 
 @kernel
-def batch_moments(stage: Record, memos: Pointer, step: int, samples: int, moments: Pointer) -> None:
+def batch_moments(stage: Stage, memos: Pointer, step: int, samples: int, moments: Pointer) -> None:
     """Give every block the batch's μ and 1/σ. `moments` gets μ and the unbiased variance."""
     area, blocks = stage.columns, (samples + LANES - 1) // LANES
     for m in range(stage.maps):
@@ -65,7 +66,7 @@ def batch_moments(stage: Record, memos: Pointer, step: int, samples: int, moment
 
 
 @kernel
-def running_moments(stage: Record, mean: Pointer, variance: Pointer, memo: Pointer) -> None:
+def running_moments(stage: Stage, mean: Pointer, variance: Pointer, memo: Pointer) -> None:
     """Outside training, the running statistics stand in, and no gradient passes through them."""
     for m in range(stage.maps):
         store(memo, MEMO * m, zeros(memo, 1) + mean[m])
@@ -74,7 +75,7 @@ def running_moments(stage: Record, mean: Pointer, variance: Pointer, memo: Point
 
 
 @kernel
-def normalise(stage: Record, x: Pointer, w: Pointer, b: Pointer, memo: Pointer, y: Pointer) -> None:
+def normalise(stage: Stage, x: Pointer, w: Pointer, b: Pointer, memo: Pointer, y: Pointer) -> None:
     area = stage.columns
     for m in range(stage.maps):
         μ, shift = load(memo, MEMO * m, 1), b[m] if stage.has_b else 0.0
@@ -85,7 +86,7 @@ def normalise(stage: Record, x: Pointer, w: Pointer, b: Pointer, memo: Pointer, 
 
 @kernel
 def parameter_gradients(
-    stage: Record, δ: Pointer, x: Pointer, memo: Pointer, dw: Pointer, db: Pointer
+    stage: Stage, δ: Pointer, x: Pointer, memo: Pointer, dw: Pointer, db: Pointer
 ) -> None:
     area = stage.columns
     for m in range(stage.maps):
@@ -98,7 +99,7 @@ def parameter_gradients(
 
 @kernel
 def batch_means(
-    stage: Record, dw: Pointer, db: Pointer, apart: int, samples: int, memos: Pointer, step: int
+    stage: Stage, dw: Pointer, db: Pointer, apart: int, samples: int, memos: Pointer, step: int
 ) -> None:
     """The two means are db and dw over the count. The blocks' shares of those lie `apart`."""
     count, blocks = samples * stage.columns, (samples + LANES - 1) // LANES
@@ -113,7 +114,7 @@ def batch_means(
 
 @kernel
 def input_gradient(
-    stage: Record, δ: Pointer, x: Pointer, w: Pointer, memo: Pointer, left: int, dx: Pointer
+    stage: Stage, δ: Pointer, x: Pointer, w: Pointer, memo: Pointer, left: int, dx: Pointer
 ) -> None:
     area = stage.columns
     for m in range(stage.maps):

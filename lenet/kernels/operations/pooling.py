@@ -9,14 +9,14 @@ from lenet.kernels.native.lanes import (
     load,
     zeros,
 )
-from lenet.kernels.native.memory import Pointer, Record, integers_at, kernel, offset
-from lenet.kernels.native.stage import MAXIMUM
+from lenet.kernels.native.memory import Pointer, integers_at, kernel, offset
+from lenet.kernels.native.stage import MAXIMUM, Stage
 from lenet.kernels.native.tiles import WIDTH, gather, look_up, scatter, span, times
 from lenet.kernels.operations.copying import clear
 
 
 @kernel
-def pool(stage: Record, x: Pointer, c: Pointer, b: Pointer, z: Pointer, memo: Pointer) -> None:
+def pool(stage: Stage, x: Pointer, c: Pointer, b: Pointer, z: Pointer, memo: Pointer) -> None:
     """The maximum of each window, or c · sum + b, where c defaults to the mean's and b to 0.
 
     As in torch, the first entry wins a tie, and NaN wins.
@@ -49,7 +49,7 @@ def pool(stage: Record, x: Pointer, c: Pointer, b: Pointer, z: Pointer, memo: Po
 
 @kernel
 def pool_backward(
-    stage: Record, δ: Pointer, c: Pointer, memo: Pointer, dx: Pointer, dc: Pointer
+    stage: Stage, δ: Pointer, c: Pointer, memo: Pointer, dx: Pointer, dc: Pointer
 ) -> None:
     """All of δ to the winner, or c δ to every entry; and dc = Σ δ · sum."""
     taps, corners = integers_at(stage.taps), integers_at(stage.corners)

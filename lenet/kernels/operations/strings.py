@@ -8,7 +8,7 @@ from math import exp, inf, log
 from typing import Any
 
 import torch
-from numba import float64
+from numba import float32, float64
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
@@ -17,7 +17,6 @@ from lenet.functional._texts import PADDING
 from lenet.kernels.native.launch import launch, threads_for
 from lenet.kernels.native.memory import (
     Pointer,
-    Record,
     inline,
     integers,
     integers_at,
@@ -25,7 +24,6 @@ from lenet.kernels.native.memory import (
     next_ticket,
     offset,
     pointer_to,
-    record_reader,
 )
 
 
@@ -34,9 +32,6 @@ class LossArguments(ctypes.Structure):
         *("tickets", "lines", "positions", "classes", "longest", "scratch_size"),
         *("y", "texts", "losses", "dy", "scratch"),
     )
-
-
-arguments_at = record_reader(LossArguments)
 
 
 def string_loss(y: Tensor, texts: Tensor) -> Tensor:
@@ -58,7 +53,7 @@ class StringLoss(torch.autograd.Function):
         losses, dy = y.new_empty(lines), torch.empty_like(y)
         scratch = y.new_empty(threads, size, dtype=torch.float64)
         addresses = (t.data_ptr() for t in (y, texts, losses, dy, scratch))
-        launch(loss_task, y.dtype, LossArguments(0, *y.shape, longest, size, *addresses), threads)
+        launch(loss_task, LossArguments(0, *y.shape, longest, size, *addresses), threads)
         ctx.save_for_backward(dy)
         return losses.mean()
 
@@ -69,17 +64,17 @@ class StringLoss(torch.autograd.Function):
         return dy * (δ / len(dy)), None
 
 
-def loss_task(real: Pointer, thread: int) -> None:
-    args = arguments_at(real, 0)
+def loss_task(args: LossArguments, thread: int) -> None:
     scratch = offset(pointer_to(args.scratch, float64), thread * args.scratch_size)
+    y, dy = pointer_to(args.y, float32), pointer_to(args.dy, float32)
+    losses = pointer_to(args.losses, float32)
     while True:
-        n = next_ticket(real)
+        n = next_ticket(args)
         if n >= args.lines:
             break
         start = n * args.positions * args.classes
         text = offset(integers_at(args.texts), n * args.longest)
-        y, dy = offset(pointer_to(args.y, real), start), offset(pointer_to(args.dy, real), start)
-        pointer_to(args.losses, real)[n] = _line(args, y, text, dy, scratch)
+        losses[n] = _line(args, offset(y, start), text, offset(dy, start), scratch)
 
 
 @inline
@@ -88,7 +83,7 @@ def _class_of(state: int, text: Pointer, blank: int) -> int:
 
 
 @kernel
-def _line(args: Record, y: Pointer, text: Pointer, dy: Pointer, scratch: Pointer) -> float:
+def _line(args: LossArguments, y: Pointer, text: Pointer, dy: Pointer, scratch: Pointer) -> float:
     """The loss of one line. f has two states before the first, which no path reaches."""
     classes, blank, states = args.classes, args.classes - 1, 1
     while states < 2 * args.longest and text[states // 2] != PADDING:

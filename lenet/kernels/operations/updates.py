@@ -10,14 +10,7 @@ from numba import float32
 from torch import Tensor
 
 from lenet.kernels.native.launch import launch
-from lenet.kernels.native.memory import (
-    Pointer,
-    integers,
-    integers_at,
-    kernel,
-    pointer_to,
-    record_reader,
-)
+from lenet.kernels.native.memory import integers, integers_at, kernel, pointer_to
 
 SMALLEST_NORMAL = torch.finfo(torch.float32).tiny
 
@@ -27,9 +20,6 @@ class UpdateArguments(ctypes.Structure):
         *integers("table", "rows", "width"),  # a row has a size, and then its tensors' addresses
         *((name, ctypes.c_float) for name in ("keep", "rate", "ε", "β1", "β2", "gain1", "gain2")),
     ]
-
-
-arguments_at = record_reader(UpdateArguments)
 
 
 class Table:
@@ -54,32 +44,27 @@ class Table:
 
     def adamw(self, keep: float, rate: float, ε: float, β1: float, β2: float) -> None:
         args = UpdateArguments(*self.where, keep, rate, ε, β1, β2, 1 - β1, 1 - β2)
-        launch(update_task, torch.float32, args, threads=1)
+        launch(update_task, args, threads=1)
 
     def descend(self, keep: float, rate: float) -> None:
-        launch(update_task, torch.float32, UpdateArguments(*self.where, keep, rate), threads=1)
-
-
-def update_task(real: Pointer) -> None:
-    _update(real)
+        launch(update_task, UpdateArguments(*self.where, keep, rate), threads=1)
 
 
 @kernel
-def _update(real: Pointer) -> None:
-    args = arguments_at(real, 0)
+def update_task(args: UpdateArguments) -> None:
     table = integers_at(args.table)
     keep, rate, ε = args.keep, args.rate, args.ε
     β1, β2, gain1, gain2 = args.β1, args.β2, args.gain1, args.gain2
     for row in range(0, args.width * args.rows, args.width):
-        θ, g = pointer_to(table[row + 1], real), pointer_to(table[row + 2], real)
+        θ, g = pointer_to(table[row + 1], float32), pointer_to(table[row + 2], float32)
         if args.width == 4:
-            gain = pointer_to(table[row + 3], real)
+            gain = pointer_to(table[row + 3], float32)
             for j in range(table[row] if keep != 1 else 0):  # apart, to round as torch's ops do
                 θ[j] *= keep
             for j in range(table[row]):
                 θ[j] -= g[j] * (gain[j] * rate)
         else:
-            m, v = pointer_to(table[row + 3], real), pointer_to(table[row + 4], real)
+            m, v = pointer_to(table[row + 3], float32), pointer_to(table[row + 4], float32)
             for j in range(table[row]):
                 mean = _flushed(β1 * m[j] + gain1 * g[j])
                 square = _flushed(β2 * v[j] + gain2 * g[j] * g[j])

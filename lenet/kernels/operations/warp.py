@@ -9,16 +9,7 @@ from torch import Tensor
 
 from lenet.kernels.native.lanes import LANES, load, store, zeros
 from lenet.kernels.native.launch import launch, threads_for
-from lenet.kernels.native.memory import (
-    Pointer,
-    Record,
-    integers,
-    kernel,
-    next_ticket,
-    offset,
-    pointer_to,
-    record_reader,
-)
+from lenet.kernels.native.memory import Pointer, integers, kernel, next_ticket, offset, pointer_to
 
 PIECE = 16  # the samples that a thread claims at a time
 
@@ -31,9 +22,6 @@ class WarpArguments(ctypes.Structure):
         ("base", ctypes.c_float),
         ("gain", ctypes.c_float),
     ]
-
-
-arguments_at = record_reader(WarpArguments)
 
 
 def warp(
@@ -67,30 +55,29 @@ def warp(
     values = padding.data_ptr(), len(padding), base, gain
     args = WarpArguments(0, *sizes, False, *addresses, scratch_size, *values)
     task = bytes_task if kind == torch.uint8 else floats_task
-    launch(task, torch.float32, args, threads)
+    launch(task, args, threads)
     if args.out_of_range:
         raise IndexError(f"warp: an index is outside the {count} pictures")
     return out
 
 
-def bytes_task(real: Pointer, thread: int) -> None:
-    _distort(real, thread, pointer_to(arguments_at(real, 0).pictures, uint8), _gather_bytes)
+def bytes_task(args: WarpArguments, thread: int) -> None:
+    _distort(args, thread, pointer_to(args.pictures, uint8), _gather_bytes)
 
 
-def floats_task(real: Pointer, thread: int) -> None:
-    _distort(real, thread, pointer_to(arguments_at(real, 0).pictures, real), _gather_floats)
+def floats_task(args: WarpArguments, thread: int) -> None:
+    _distort(args, thread, pointer_to(args.pictures, float32), _gather_floats)
 
 
 @kernel
-def _distort(real: Pointer, thread: int, pictures: Pointer, gather: Any) -> None:
-    args = arguments_at(real, 0)
+def _distort(args: WarpArguments, thread: int, pictures: Pointer, gather: Any) -> None:
     area, knots, side = args.plane**2, args.knots, args.side
-    across = offset(pointer_to(args.scratch, real), thread * args.scratch_size)
+    across = offset(pointer_to(args.scratch, float32), thread * args.scratch_size)
     down, corners = offset(across, area), offset(across, 2 * area)
     partial = offset(across, 3 * area)
     framed, frame = pointer_to(offset(partial, knots * LANES), pictures), float32(0)
     while True:
-        first = next_ticket(real) * PIECE
+        first = next_ticket(args) * PIECE
         if first >= args.samples:
             break
         for n in range(first, min(first + PIECE, args.samples)):
@@ -98,16 +85,16 @@ def _distort(real: Pointer, thread: int, pictures: Pointer, gather: Any) -> None
             if not 0 <= index < args.count:
                 args.out_of_range = True
                 continue
-            padding = pointer_to(args.padding, real)[index % args.channels]
+            padding = pointer_to(args.padding, float32)[index % args.channels]
             if padding != frame:
                 frame = padding
                 for j in range((side + 3) ** 2):
                     framed[j] = padding
             _frame(offset(pictures, index * side**2), side, framed)
-            points = offset(pointer_to(args.warps, real), n * 2 * knots**2)
+            points = offset(pointer_to(args.warps, float32), n * 2 * knots**2)
             _spline(args, points, partial, across)
             _spline(args, offset(points, knots**2), partial, down)
-            out = offset(pointer_to(args.out, real), n * area)
+            out = offset(pointer_to(args.out, float32), n * area)
             _locate(args, across, down, pointer_to(corners, uint32))
             gather(args, framed, across, down, pointer_to(corners, uint32), out)
 
@@ -120,7 +107,7 @@ def _frame(picture: Pointer, side: int, framed: Pointer) -> None:
 
 
 @kernel
-def _spline(args: Record, points: Pointer, partial: Pointer, field: Pointer) -> None:
+def _spline(args: WarpArguments, points: Pointer, partial: Pointer, field: Pointer) -> None:
     """field = basisᵀ · points · basis, with neighbouring columns in the lanes."""
     basis, plane, knots = pointer_to(args.basis, points), args.plane, args.knots
     for start in range(0, plane, LANES):
@@ -138,7 +125,7 @@ def _spline(args: Record, points: Pointer, partial: Pointer, field: Pointer) -> 
 
 
 @kernel
-def _locate(args: Record, across: Pointer, down: Pointer, corners: Pointer) -> None:
+def _locate(args: WarpArguments, across: Pointer, down: Pointer, corners: Pointer) -> None:
     """Each place → the pixel above and left of it, and how far beyond that it lies."""
     area, pitch, edge = args.plane**2, int32(args.side + 3), float32(args.side + 1)
     zero, one = float32(0), float32(1)
@@ -153,7 +140,12 @@ def _locate(args: Record, across: Pointer, down: Pointer, corners: Pointer) -> N
 
 @kernel
 def _gather_bytes(
-    args: Record, framed: Pointer, across: Pointer, down: Pointer, corners: Pointer, out: Pointer
+    args: WarpArguments,
+    framed: Pointer,
+    across: Pointer,
+    down: Pointer,
+    corners: Pointer,
+    out: Pointer,
 ) -> None:
     """Bilinear sampling in two loops, so that the second is vectorised."""
     area, pitch, base, gain = args.plane**2, int32(args.side + 3), args.base, args.gain
@@ -170,7 +162,12 @@ def _gather_bytes(
 
 @kernel
 def _gather_floats(
-    args: Record, framed: Pointer, across: Pointer, down: Pointer, corners: Pointer, out: Pointer
+    args: WarpArguments,
+    framed: Pointer,
+    across: Pointer,
+    down: Pointer,
+    corners: Pointer,
+    out: Pointer,
 ) -> None:
     pitch, base, gain = args.side + 3, args.base, args.gain
     for j in range(args.plane**2):

@@ -13,7 +13,8 @@ On a flat patch only one point of V is not zero, so outputs that tie for a maxim
 """
 
 from lenet.kernels.native.lanes import LANES, Vectors, ahead, load, store, zeros
-from lenet.kernels.native.memory import Pointer, Record, inline, kernel, offset
+from lenet.kernels.native.memory import Pointer, inline, kernel, offset
+from lenet.kernels.native.stage import Stage
 from lenet.kernels.native.tiles import (
     HEIGHT,
     TILE,
@@ -50,7 +51,7 @@ def _plane(maps: int, band: int) -> int:
 
 
 @inline
-def _corner(stage: Record, patch: int) -> tuple[int, int]:
+def _corner(stage: Stage, patch: int) -> tuple[int, int]:
     """On an odd side, the last patch overlaps its neighbour."""
     row, column = divmod(patch, (stage.out_columns + 1) // 2)
     return min(2 * row, stage.out_rows - 2), min(2 * column, stage.out_columns - 2)
@@ -85,7 +86,7 @@ def _set_column(
 
 
 @kernel
-def _transform_patches(stage: Record, x: Pointer, first: int, count: int, v: Pointer) -> None:
+def _transform_patches(stage: Stage, x: Pointer, first: int, count: int, v: Pointer) -> None:
     plane, columns = _plane(stage.maps, count), stage.columns
     for p in range(count):
         row, column = _corner(stage, first + p)
@@ -117,7 +118,7 @@ def _multiply(
 
 
 @kernel
-def convolve(stage: Record, x: Pointer, u: Pointer, b: Pointer, z: Pointer, v: Pointer) -> None:
+def convolve(stage: Stage, x: Pointer, u: Pointer, b: Pointer, z: Pointer, v: Pointer) -> None:
     maps, outputs, columns = stage.maps, stage.out_maps, stage.out_columns
     patches = (stage.out_rows + 1) // 2 * ((columns + 1) // 2)
     for first in range(0, patches, FORWARD_BAND):
@@ -160,7 +161,7 @@ def _lower(c: tuple[Vectors, ...]) -> Vectors:
 
 @kernel
 def gradients(
-    stage: Record,
+    stage: Stage,
     δ: Pointer,
     x: Pointer,
     u: Pointer,
@@ -194,7 +195,7 @@ def gradients(
 
 
 @kernel
-def _transform_δ(stage: Record, δ: Pointer, first: int, count: int, dm: Pointer) -> None:
+def _transform_δ(stage: Stage, δ: Pointer, first: int, count: int, dm: Pointer) -> None:
     plane, columns, zero = _plane(stage.out_maps, count), stage.out_columns, zeros(δ, 1)
     for p in range(count):
         row, column = _corner(stage, first + p)
@@ -233,7 +234,7 @@ def _spread(c: tuple[Vectors, ...]) -> tuple[Vectors, ...]:
 
 
 @kernel
-def _add_patches(stage: Record, dv: Pointer, first: int, count: int, dx: Pointer) -> None:
+def _add_patches(stage: Stage, dv: Pointer, first: int, count: int, dx: Pointer) -> None:
     plane, columns = _plane(stage.maps, count), stage.columns
     for p in range(count):
         row, column = _corner(stage, first + p)
@@ -250,7 +251,7 @@ def _add_patches(stage: Record, dv: Pointer, first: int, count: int, dx: Pointer
 
 
 @kernel
-def transform_kernels(stage: Record, w: Pointer, first: int, u: Pointer) -> None:
+def transform_kernels(stage: Stage, w: Pointer, first: int, u: Pointer) -> None:
     """U = G w Gᵀ, for MAPS output maps."""
     pairs = stage.out_maps * stage.maps
     for pair in range(first * stage.maps, min((first + MAPS) * stage.maps, pairs)):
@@ -274,7 +275,7 @@ def _widened(a: float, b: float, c: float) -> tuple[float, ...]:
 
 @kernel
 def kernel_gradient(
-    stage: Record, du: Pointer, step: int, samples: int, first: int, dw: Pointer, sums: Pointer
+    stage: Stage, du: Pointer, step: int, samples: int, first: int, dw: Pointer, sums: Pointer
 ) -> None:
     """dw = Gᵀ dU G, for MAPS output maps, from the blocks' shares of dU."""
     pairs, start = stage.out_maps * stage.maps, first * stage.maps

@@ -20,7 +20,7 @@ from lenet.nn import steps
 
 
 class Loss(NamedTuple):
-    """The first arguments of `losses.loss_and_gradient`."""
+    """As `losses.loss_and_gradient` describes it."""
 
     kind: int
     scale: float = 1.0
@@ -57,16 +57,11 @@ class Direct:
 
     def __call__(self, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Writes the gradients of the batch's mean loss; returns that loss, and the scores."""
-        if not (x.is_cpu and labels.is_cpu and labels.dtype == torch.int64):
-            raise ValueError("Direct: expected an input and int64 labels on the CPU")
-        if labels.shape != x.shape[:1]:
-            raise ValueError(f"Direct: {len(x)} inputs, but labels {tuple(labels.shape)}")
         samples = x.shape[0]
         losses, y = x.new_empty(samples), x.new_empty(samples, *self.plan.out_shape)
         buffers = {X: x.contiguous(), Y: y, LABELS: labels.contiguous(), LOSSES: losses}
         job = self.jobs.get((x.shape, x.dtype)) or self._prepare(buffers)
-        for base, tensor in buffers.items():  # of the sizes that the job has checked
-            job.bases[base] = tensor.data_ptr()
+        job.set_rows(buffers)
         self.loss.bad_label = False
         job.run_forward(self.layers)
         if self.loss.bad_label:

@@ -54,17 +54,21 @@ class Job:
             self.moments = [self._empty(2, stage.shape[0]) for stage in plan.batch_norms]
             for base, tensor in enumerate(self.noises + self.moments, self.program.first_extra):
                 self.bases[base] = tensor.data_ptr()
-        for base, size in self.program.row_sizes.items():
-            dtype = torch.int64 if base == LABELS else self.dtype
-            self._attach(base, buffers[base], buffers[base].numel() == samples * size, dtype)
+        self.set_rows(buffers)
 
         self.memory: dict[int, Workspace] = {}
-        for base, per_block, per_thread, size in self.program.regions:
-            size += self.blocks * per_block + self.threads * per_thread
+        for region in self.program.regions:
+            base, size = region.base, region.bytes_for(self.blocks, self.threads)
             if base in buffers:  # the maps that a forward pass left
                 self._attach(base, buffers[base], buffers[base].numel() == size, torch.uint8)
             else:
                 self.bases[base] = self.memory.setdefault(base, Workspace(size)).address
+
+    def set_rows(self, buffers: Mapping[int, Tensor]) -> None:
+        """The tensors that have a row for each sample."""
+        for base, size in self.program.row_sizes.items():
+            dtype = torch.int64 if base == LABELS else self.dtype
+            self._attach(base, buffers[base], buffers[base].numel() == self.samples * size, dtype)
 
     def _attach(
         self, base: int, tensor: Tensor, is_right_size: bool, dtype: torch.dtype | None = None

@@ -30,7 +30,7 @@ from lenet.kernels.operations.copying import to_lanes, to_rows
 from lenet.kernels.operations.losses import losses
 from lenet.kernels.planning.draft import Draft
 from lenet.kernels.planning.plan import Plan
-from lenet.kernels.runtime.schedule import Place, Schedule, Strides
+from lenet.kernels.runtime.schedule import Place, Region, Schedule
 
 # The bases that a job supplies. The plan's tensors follow, then their gradients, then a tensor for
 # each dropout's noise and for each batch normalisation's moments.
@@ -39,7 +39,6 @@ MAPS, SCRATCH, CARRIED, SHARES, TABLE, FILTERS, TENSORS = range(9, 16)
 
 BATCH = Place(SAMPLES)
 LEFT = Place(SAMPLES, per_block=-LANES)  # the samples of this block and of all after it
-LINE = 16  # float32 numbers in a line of the cache
 PIECE = 1 << 13  # entries of a gradient that one thread sums
 
 _READ_X = (kinds.CONVOLUTION, kinds.WINOGRAD, kinds.DENSE, kinds.RBF)  # in the backward pass
@@ -69,24 +68,6 @@ def program_for(plan: Plan, purpose: Purpose) -> "Program":
     if purpose not in plan.programs:
         plan.programs[purpose] = Program(plan, purpose)
     return plan.programs[purpose]
-
-
-class Region:
-    """Working memory, of which each sample, block or thread may own a part. Sizes count numbers."""
-
-    def __init__(self, base: int, itemsize: int, owner: str = "") -> None:
-        self.base, self.itemsize, self.owner, self.size = base, itemsize, owner, 0
-
-    def reserve(self, size: int) -> Place:
-        start, self.size = self.size, self.size + -(-size // LINE) * LINE
-        return Place(self.base, start * self.itemsize)
-
-    def strides(self) -> Strides:
-        size = self.size * self.itemsize
-        if self.owner == "sample":  # an odd number of lines, or a column crowds a few cache sets
-            return Strides(LANES * (self.size | LINE) * self.itemsize, 0, self.size | LINE)
-        per_block = size if self.owner == "block" else 0
-        return Strides(per_block, size if self.owner == "thread" else 0, self.size)
 
 
 class Program:
@@ -133,12 +114,8 @@ class Program:
             self._backward_pass(purpose.wanted[0], purpose.wanted[1:])
 
         regions = self.maps, self.scratch, self.carried, self.shares, self.table, self.filters
-        self.regions = [
-            (r.base, *r.strides()[:2], 0 if r.owner else r.size * self.itemsize)
-            for r in regions
-            if r.size
-        ]
-        self.phases = self.schedule.assemble({r.base: r.strides() for r in regions}, purpose.dtype)
+        self.regions = [region for region in regions if region.size]
+        self.phases = self.schedule.assemble({r.base: r for r in regions}, purpose.dtype)
 
     def _region(self, base: int, owner: str) -> Region:
         return Region(base, self.itemsize, owner)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import torch
 
+from lenet.kernels.native.lanes import LANES
 from lenet.kernels.native.launch import compiled, launch
 from lenet.kernels.native.memory import (
     Pointer,
@@ -17,9 +18,9 @@ from lenet.kernels.native.memory import (
     integers_at,
     next_ticket,
     offset,
-    record_reader,
 )
 
+LINE = 16  # float32 numbers in a line of the cache
 OPERANDS = 8  # as many as `call` passes
 ENTRY = 1 + 4 * OPERANDS  # integers: the kernel's address, and four for each operand
 
@@ -45,10 +46,28 @@ class Pitch(NamedTuple):
     base: int
 
 
-class Strides(NamedTuple):
-    per_block: int  # in bytes
-    per_thread: int
-    pitch: int  # in numbers
+class Region:
+    """Working memory, of which each sample, block or thread may own a part. Sizes count numbers."""
+
+    def __init__(self, base: int, itemsize: int, owner: str = "") -> None:
+        self.base, self.itemsize, self.owner, self.size = base, itemsize, owner, 0
+
+    def reserve(self, size: int) -> Place:
+        start, self.size = self.size, self.size + -(-size // LINE) * LINE
+        return Place(self.base, start * self.itemsize)
+
+    @property
+    def pitch(self) -> int:
+        """A sample's part is an odd number of lines, or a column would crowd a few cache sets."""
+        return self.size | LINE if self.owner == "sample" else self.size
+
+    def bytes_for(self, blocks: int, threads: int) -> int:
+        parts = {"sample": LANES * blocks, "block": blocks, "thread": threads, "": 1}[self.owner]
+        return parts * self.pitch * self.itemsize
+
+    def strides(self) -> tuple[int, int]:
+        """The bytes from one block's part to the next's, and from one thread's to the next's."""
+        return (self.bytes_for(1, 0), self.bytes_for(0, 1)) if self.owner else (0, 0)
 
 
 Operand = Place | Pitch | int
@@ -74,14 +93,14 @@ class Schedule:
         """A call with the places of the first block, when all blocks have come this far."""
         self.calls.append((False, kernel, operands))
 
-    def assemble(self, strides: Mapping[int, Strides], dtype: torch.dtype) -> list[Phase]:
-        """`strides` are those of the bases that are working memory."""
-
+    def assemble(self, regions: Mapping[int, Region], dtype: torch.dtype) -> list[Phase]:
         def encoded(operand: Operand) -> tuple[int, ...]:
+            """A base, an offset, and the strides for each block and for each thread."""
             if isinstance(operand, Place):
-                return *operand[:2], *strides.get(operand.base, (operand.per_block, 0))[:2]
+                region = regions.get(operand.base)
+                return (*operand[:2], *region.strides()) if region else (*operand, 0)
             if isinstance(operand, Pitch):
-                return 0, strides[operand.base].pitch, 0, 0
+                return 0, regions[operand.base].pitch, 0, 0
             return 0, operand, 0, 0
 
         phases = []
@@ -99,15 +118,12 @@ class PhaseArguments(ctypes.Structure):
     _fields_ = integers("tickets", "for_each_block", "count", "table", "pieces", "bases")
 
 
-arguments_at = record_reader(PhaseArguments)
-
-
 def run(phases: list[Phase], bases: array, blocks: int, threads: int) -> None:
     for for_each_block, count, table in phases:
         pieces = blocks if for_each_block else count
         addresses = table.buffer_info()[0], pieces, bases.buffer_info()[0]
         work = PhaseArguments(0, for_each_block, count, *addresses)
-        launch(schedule_task, torch.float32, work, min(threads, pieces))
+        launch(schedule_task, work, min(threads, pieces))
 
 
 @inline
@@ -115,12 +131,11 @@ def _operand(code: Pointer, bases: Pointer, block: int, thread: int) -> int:
     return bases[code[0]] + code[1] + block * code[2] + thread * code[3]
 
 
-def schedule_task(real: Pointer, thread: int) -> None:
+def schedule_task(work: PhaseArguments, thread: int) -> None:
     """Threads claim pieces of the work as they become free."""
-    work = arguments_at(real, 0)
     table, bases = integers_at(work.table), integers_at(work.bases)
     while True:
-        piece = next_ticket(real)
+        piece = next_ticket(work)
         if piece >= work.pieces:
             break
         block, first, end = (piece, 0, work.count) if work.for_each_block else (0, piece, piece + 1)
