@@ -22,11 +22,11 @@ from tests.functional.parity import CLASSIFIERS, pictures_for
 from tests.kernels.drawn import check_network, fused
 
 
-def passes(model, x, forward=None):
+def passes(model, x, forward=None, size=1):
     """The output and every gradient, under a fixed random δ."""
     x = x.clone().requires_grad_()
     y = forward(model, x) if forward else model(x)
-    δ = torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).to(y)
+    δ = size * torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).to(y)
     return [y, *torch.autograd.grad(y, [x, *model.parameters()], δ)]
 
 
@@ -166,6 +166,17 @@ def test_odd_layouts_frozen_layers_and_overlapping_graphs():
         network(torch.randn(20, 1, 32, 32))  # must not take the memory of the graph above
         found.append(torch.autograd.grad(total, trained))
     torch.testing.assert_close(*found, rtol=1e-3, atol=2e-2)
+
+
+@pytest.mark.parametrize("network", [LeNet5, ModernLeNet])
+def test_neither_side_clips_large_inputs_weights_or_gradients(network):
+    model = network().double()
+    for weight in model.parameters():
+        weight.data.normal_(std=weight[0].numel() ** -0.5).view(-1)[0] += 8
+    sizes = torch.tensor([0.25, 4, 32]).view(3, 1, 1, 1)
+    x = (sizes * torch.randn(3, 1, 32, 32)).double()
+    for ours, plain in zip(passes(model, x, fused, 1e4), passes(model, x, None, 1e4), strict=True):
+        assert (ours - plain).norm() <= 1e-9 * plain.norm()
 
 
 def test_the_sigmoids_tail_is_exact_enough_for_a_logarithm():

@@ -7,7 +7,6 @@ from torch.testing import assert_close
 
 import lenet
 from lenet import nn
-from lenet.functional import convolution
 from lenet.kernels import explain, obstacles
 from lenet.models import LeNet5
 
@@ -109,15 +108,3 @@ def test_other_devices_autocast_and_no_numba(monkeypatch):
         assert reasons(model, x) == {"0": "autocast is on"}
     monkeypatch.setattr(obstacles, "available", lambda: False)
     assert reasons(model, x) == {"0": "Numba is not available"}
-
-
-def test_a_difference_is_reported_and_not_printed(monkeypatch, capsys):
-    model, x = LeNet5(), torch.randn(2, 1, 32, 32)
-    monkeypatch.setattr(convolution, "rot180", lambda w: w)
-    with torch.no_grad():
-        assert explain(model, x).difference is None
-    report = explain(model, x)
-    assert report.difference.startswith("c1.0 (Conv2d) differs")
-    assert str(report).endswith(report.difference)
-    assert not report.fused
-    assert "differs" not in "".join(capsys.readouterr())

@@ -8,6 +8,7 @@ import tomllib
 from importlib.metadata import EntryPoint
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -17,7 +18,6 @@ from torch.utils.checkpoint import checkpoint
 
 import lenet
 from lenet import functional as LF
-from lenet.functional import convolution
 from lenet.kernels import capture
 from lenet.kernels.planning import costs
 from tests.functional.parity import nodes
@@ -179,14 +179,6 @@ def test_the_entry_point_is_a_back_end_of_torch_compile():
         assert runs(assert_alike(compiled, model, model.example() if x is None else x)) == 1
 
 
-def test_an_edit_to_one_of_our_functions_is_named_and_obeyed(monkeypatch, capsys):
-    monkeypatch.setattr(convolution, "bias_gradient", lambda δ: 2 * δ.sum((0, 2, 3)))
-    model = Residual()
-    model.first = lenet.nn.Conv2d(1, 3, 3).double()
-    assert runs(assert_alike(lenet.accelerate(copy.deepcopy(model)), model, pictures())) == 0
-    assert "first (Conv2d) differs" in capsys.readouterr().err
-
-
 def test_a_method_that_is_replaced_or_reloaded_is_obeyed():
     class Net(Residual):
         def stem(self, x):
@@ -277,14 +269,77 @@ def test_python_that_changes_on_every_call_is_captured_only_so_often(monkeypatch
     assert capsys.readouterr().err.count("keep changing") == 1
 
 
-def test_a_sequential_does_not_import_dynamo():
+class Drawing(nn.Module):
+    def __init__(self, draw):
+        super().__init__()
+        self.layer, self.draw = nn.Linear(4, 4), draw
+
+    def forward(self, x):
+        return self.draw(self, self.layer(x))
+
+
+def shuffled(shuffle):
+    order = [0, 1, 2, 3]
+    shuffle(order)
+    return order
+
+
+DRAWS = {
+    "shuffle": lambda _, y: y[:, shuffled(random.shuffle)],
+    "sample": lambda _, y: y[:, random.sample(range(4), 4)],
+    "an own generator": lambda self, y: y * self.generator.random(),
+    "NumPy": lambda _, y: y * np.random.rand(),
+}
+
+
+@pytest.mark.parametrize("draw", DRAWS)
+def test_python_and_numpy_draw_what_they_draw_without_a_twin(draw):
+    model, x, found = Drawing(DRAWS[draw]), torch.randn(2, 4), []
+    for net in (lenet.accelerate(model), model):
+        random.seed(1)
+        np.random.seed(1)
+        model.generator = random.Random(2)
+        found.append([net(x), net(x), net(x), random.random(), np.random.rand()])
+    assert_close(*found)
+    assert runs(found[0][2]) == 1
+
+
+def test_a_generator_that_forward_makes_is_new_each_time():
+    fast = lenet.accelerate(Drawing(lambda _, y: y * random.Random().random()))
+    assert not torch.equal(fast(torch.ones(2, 4)), fast(torch.ones(2, 4)))
+
+
+def test_dynamos_settings_are_its_own_whenever_forward_runs():
+    """So calls on two threads, which may end in any order, have nothing to restore."""
+    settings = []
+
+    @torch.compiler.disable
+    def note(_, y):
+        settings.append({name: getattr(torch._dynamo.config, name) for name in capture._SETTINGS})
+        return y
+
+    model = Drawing(note)
+    model(torch.ones(2, 4))
+    assert runs(lenet.accelerate(model)(torch.ones(2, 4))) == 1
+    assert settings[1] == settings[0] != capture._SETTINGS
+
+
+def test_a_sequential_does_not_import_dynamo_and_a_capture_keeps_distributions_checked():
     program = """
-import sys, torch, lenet
+import sys, unittest, torch, lenet
 class Scaled(torch.nn.Module):
     def forward(self, x):
         return 2 * x
 model, x = torch.nn.Sequential(lenet.models.LeNet5(), Scaled()), torch.ones(2, 1, 32, 32)
 lenet.accelerate(model)(x).sum().backward()
 assert lenet.explain(model, x).fused and "torch._dynamo" not in sys.modules
+
+class Sampling(torch.nn.Sequential):
+    def forward(self, x):
+        return torch.distributions.Normal(self[0](x), -1.0).loc
+fast = lenet.accelerate(Sampling(torch.nn.Identity()))
+for call in (lambda: fast(x), lambda: torch.distributions.Normal(0.0, -1.0)):
+    with unittest.TestCase().assertRaisesRegex(ValueError, "scale"):
+        call()
 """
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)

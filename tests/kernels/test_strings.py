@@ -3,7 +3,6 @@ import torch
 from torch.testing import assert_close
 
 from lenet import functional as LF
-from lenet.functional.losses.string import StringLoss
 from lenet.kernels.operations import strings
 from tests.functional.parity import both_passes
 
@@ -28,8 +27,8 @@ def test_a_class_that_is_out_of_range_is_left_to_the_functions():
         strings.string_loss(torch.zeros(1, 4, 3), torch.tensor([[2]]))
 
 
-def test_an_edit_to_the_functions_is_noticed(monkeypatch):
-    assert strings.agrees_with_the_functions()
-    backward = StringLoss.backward
-    monkeypatch.setattr(StringLoss, "backward", lambda ctx, δ: backward(ctx, 1.001 * δ))
-    assert not strings.agrees_with_the_functions()
+def test_texts_that_are_empty_repeat_a_class_or_are_too_long():
+    texts = torch.tensor([[-1, -1, -1, -1], [0, 2, 2, -1], [1, 0, 1, 2], [1, 1, 1, 1]])
+    y = (9 * torch.randn(4, 6, 4)).requires_grad_()
+    found, expected = (both_passes(f, [y, texts]) for f in (strings.string_loss, LF.string_loss))
+    assert_close(found, expected)

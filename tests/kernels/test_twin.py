@@ -1,7 +1,7 @@
 import copy
-import gc
 import inspect
 import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,6 +17,7 @@ import lenet
 from lenet import kernels, nn
 from lenet.kernels import obstacles
 from lenet.kernels.native import launch
+from lenet.kernels.runtime import job
 from lenet.kernels.runtime.function import Fused
 from lenet.kernels.runtime.workspace import Workspace
 from lenet.models import LeNet5
@@ -112,25 +113,22 @@ def test_layers_edited_in_place_and_global_hooks_are_honoured():
     assert seen[:2] == list(model)
 
 
-def test_a_loss_kept_after_backward_does_not_keep_the_maps():
-    def held():
-        return sum(type(thing) is Workspace for thing in gc.get_objects())
-
-    fast = lenet.accelerate(LeNet5())
-    gc.collect()
-    before = held()
-    loss = fast(torch.randn(4, 1, 32, 32)).sum()
-    assert held() == before + 1
+def test_a_loss_kept_after_backward_does_not_keep_the_maps(monkeypatch):
+    held = weakref.WeakSet()
+    monkeypatch.setattr(job, "Workspace", lambda size: held.add(new := Workspace(size)) or new)
+    loss = lenet.accelerate(LeNet5())(torch.randn(4, 1, 32, 32)).sum()
+    assert len(held) == 1
     loss.backward()
-    assert held() == before
+    assert not held
 
 
-def test_without_numba_the_plain_layers_train(cli, tmp_path, monkeypatch):
+def test_without_numba_the_plain_layers_train(cli, tmp_path, monkeypatch, no_pictures):
     monkeypatch.setattr(obstacles, "import_module", lambda name: __import__("no_such_" + name))
     monkeypatch.setattr(launch, "compiled", lambda *_: pytest.fail("a kernel ran"))
     kernels.available.cache_clear()
+    flags = "--epochs", 1, "--device", "cpu", "--out", tmp_path
     try:
-        assert cli("train", "--limit", 64, "--epochs", 1, "--out", tmp_path)[0] == 0
+        assert cli("train", "--limit", 64, *flags)[0] == 0
     finally:
         kernels.available.cache_clear()
 
@@ -201,7 +199,7 @@ def test_an_edit_through_either_is_seen_by_both(edit, through, capsys):
     ]
     assert all(type(m) is m.__class__ for m in model.modules())  # none is a twin
     assert list(fast.state_dict()) == list(reference.state_dict())
-    assert "differs" not in capsys.readouterr().err
+    assert "differ" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("kind", [Net, Residual, Sequential, nn.Squash])
@@ -281,6 +279,18 @@ def test_a_vectorised_jacobian():
         return jacobian(scores, (x, torch.ones(16)), vectorize=True)
 
     assert_close(of(lenet.accelerate(model)), of(model), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("vmap", [torch.vmap, torch._vmap_internals._vmap])
+def test_many_gradients_at_once_keep_the_dropout_of_the_forward_pass(vmap):
+    model, x = Sequential(nn.Linear(16, 16), nn.Dropout()), torch.randn(2, 16, requires_grad=True)
+    y, δs = lenet.accelerate(model)(x), torch.randn(3, 2, 16)
+    assert "Fused" in y.grad_fn.name()
+
+    def dx(δ):
+        return torch.autograd.grad(y, x, δ, retain_graph=True)[0]
+
+    assert_close(vmap(dx)(δs), torch.stack([dx(δ) for δ in δs]))
 
 
 def test_activation_checkpointing_around_the_first_call():
