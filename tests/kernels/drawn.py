@@ -11,7 +11,7 @@ from torch import nn as stock
 
 from lenet import nn
 from lenet.kernels.planning.plan import make_plan
-from lenet.kernels.runtime import workspace
+from lenet.kernels.runtime import job
 from lenet.kernels.runtime.function import Fused
 
 
@@ -143,8 +143,8 @@ def check_network(seed, dtype):
         buffer.copy_(content)
     torch.manual_seed(seed)
     with (
-        patch.object(workspace, "LARGEST_KEPT", -1),
-        patch.object(workspace, "allocate", lambda size: empty(size, torch.uint8)),
+        patch.object(job, "LARGEST_KEPT", -1),
+        patch.object(job, "allocate", lambda size: empty(size, torch.uint8)),
         patch.object(torch, "empty", lambda size, dtype, device: empty(size, dtype)),
         patch.object(torch, "empty_like", lambda t: empty(t.shape, t.dtype)),
         patch.object(torch.Tensor, "new_empty", lambda t, *s: empty(_sizes(s), t.dtype)),

@@ -19,7 +19,7 @@ from lenet.kernels import obstacles
 from lenet.kernels.native import launch
 from lenet.kernels.runtime import job
 from lenet.kernels.runtime.function import Fused
-from lenet.kernels.runtime.workspace import Workspace
+from lenet.kernels.runtime.job import Workspace
 from lenet.models import LeNet5
 
 

@@ -84,23 +84,12 @@ def store(pointer: Any, index: Any, pack: Any) -> Any:
     """The reverse of `load`."""
 
     def emit(builder: Any, context: Any, p: Any, i: Any, vectors: Any) -> Any:
-        first = builder.gep(p, [builder.mul(i, constant(LANES))])
-        return _store_rows(builder, context, first, constant(LANES), vectors)
+        first = vector_at(builder, context, pointer.dtype, p, builder.mul(i, constant(LANES)))
+        for k, vector in enumerate(cgutils.unpack_tuple(builder, vectors)):
+            builder.store(vector, builder.gep(first, [constant(k)]), align=4)
+        return context.get_dummy_value()
 
     return types.none, emit
-
-
-@operation
-def store_rows(pointer: Any, step: Any, pack: Any) -> Any:
-    """Write the pack's vectors `step` numbers apart."""
-    return types.none, _store_rows
-
-
-def _store_rows(builder: Any, context: Any, pointer: Any, step: Any, vectors: Any) -> Any:
-    for k, vector in enumerate(cgutils.unpack_tuple(builder, vectors)):
-        place = builder.gep(pointer, [builder.mul(step, constant(k))])
-        builder.store(vector, builder.bitcast(place, vector.type.as_pointer()), align=4)
-    return context.get_dummy_value()
 
 
 @operation

@@ -28,9 +28,8 @@ def operation(define: Callable[..., Any]) -> Any:
 
     def typer(_: Any, *arguments: Any) -> Any:
         result, emit = define(*arguments)
-        return result(*arguments), lambda context, builder, _, values: emit(
-            builder, context, *values
-        )
+        signature = result(*arguments)
+        return signature, lambda context, builder, _, values: emit(builder, context, *values)
 
     # Numba binds a call by the signature, and would take *arguments for a single tuple.
     context = inspect.Parameter("typing_context", inspect.Parameter.POSITIONAL_OR_KEYWORD)

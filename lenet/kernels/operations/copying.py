@@ -1,9 +1,10 @@
 """Kernels that pass entries on: padding, copies, sums and dropout, and the way between torch's
 layout, a row for each sample, and the kernels', a lane for each sample."""
 
-from lenet.kernels.native.lanes import LANES, ahead, load, load_transposed, store, store_rows, zeros
+from lenet.kernels.native.lanes import LANES, ahead, load, load_transposed, store, zeros
 from lenet.kernels.native.memory import Pointer, kernel, offset
 from lenet.kernels.native.stage import Stage
+from lenet.kernels.native.tiles import scatter, span, times
 
 
 @kernel
@@ -32,9 +33,10 @@ def to_rows(vectors: Pointer, samples: int, size: int, rows: Pointer, width: int
     """The reverse, into rows that lie `width` numbers apart."""
     samples = min(samples, LANES)
     if samples == LANES and size >= LANES:
+        starts = times(span(0, LANES, LANES), width)
         for start in range(0, size, LANES):
             j = min(start, size - LANES)
-            store_rows(offset(rows, j), width, load_transposed(ahead(vectors, j), LANES))
+            scatter(offset(rows, j), starts, load_transposed(ahead(vectors, j), LANES))
         return
     for lane in range(samples):
         for j in range(size):
@@ -81,12 +83,6 @@ def repeat_backward(stage: Stage, δ: Pointer, dx: Pointer) -> None:
             for o in range(m * copies, (m + 1) * copies):
                 total += load(δ, o * area + j, 1)
             store(dx, m * area + j, total)
-
-
-@kernel
-def copy(x: Pointer, y: Pointer, size: int) -> None:
-    for j in range(size):
-        store(y, j, load(x, j, 1))
 
 
 @kernel

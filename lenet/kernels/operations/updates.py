@@ -27,9 +27,8 @@ class Table:
 
     def __init__(self, rows: Sequence[Sequence[Tensor]]) -> None:
         self.rows = rows
-        self.numbers = array(
-            "q", [n for r in rows for n in (r[0].numel(), *map(Tensor.data_ptr, r))]
-        )
+        numbers = [n for row in rows for n in (row[0].numel(), *map(Tensor.data_ptr, row))]
+        self.numbers = array("q", numbers)
         self.where = self.numbers.buffer_info()[0], len(rows), 1 + len(rows[0])
 
     @staticmethod

@@ -66,13 +66,8 @@ def _across(d: Pointer) -> tuple[Vectors, ...]:
 
 @inline
 def _column(points: Pointer, plane: int) -> tuple[Vectors, ...]:
-    step = 4 * plane
-    return (
-        load(points, 0, 1),
-        load(points, step, 1),
-        load(points, 2 * step, 1),
-        load(points, 3 * step, 1),
-    )
+    a, b = load(points, 0, 1), load(points, 4 * plane, 1)
+    return a, b, load(points, 8 * plane, 1), load(points, 12 * plane, 1)
 
 
 @inline
@@ -127,12 +122,8 @@ def convolve(stage: Stage, x: Pointer, u: Pointer, b: Pointer, z: Pointer, v: Po
         m = ahead(v, POINTS * plane)
         _transform_patches(stage, x, first, count, v)
         for k in range(POINTS):
-            u_k, v_k, m_k = (
-                offset(u, k * outputs * maps),
-                ahead(v, k * plane),
-                ahead(m, k * out_plane),
-            )
-            _multiply(u_k, maps, 1, outputs, maps, v_k, count, m_k)
+            u_k, v_k = offset(u, k * outputs * maps), ahead(v, k * plane)
+            _multiply(u_k, maps, 1, outputs, maps, v_k, count, ahead(m, k * out_plane))
         for p in range(count):
             row, column = _corner(stage, first + p)
             for o in range(outputs):
@@ -256,11 +247,9 @@ def transform_kernels(stage: Stage, w: Pointer, first: int, u: Pointer) -> None:
     pairs = stage.out_maps * stage.maps
     for pair in range(first * stage.maps, min((first + MAPS) * stage.maps, pairs)):
         k = offset(w, 9 * pair)
-        r0, r1, r2 = (
-            _widened(k[0], k[1], k[2]),
-            _widened(k[3], k[4], k[5]),
-            _widened(k[6], k[7], k[8]),
-        )
+        r0 = _widened(k[0], k[1], k[2])
+        r1 = _widened(k[3], k[4], k[5])
+        r2 = _widened(k[6], k[7], k[8])
         for j in range(4):
             column = _widened(r0[j], r1[j], r2[j])
             for i in range(4):
@@ -284,10 +273,8 @@ def kernel_gradient(
         add_shares(offset(du, k * pairs + start), step, samples, n, offset(sums, k * n))
     for pair in range(n):
         s = offset(sums, pair)
-        r0, r1 = (
-            _narrowed(s[0], s[n], s[2 * n], s[3 * n]),
-            _narrowed(s[4 * n], s[5 * n], s[6 * n], s[7 * n]),
-        )
+        r0 = _narrowed(s[0], s[n], s[2 * n], s[3 * n])
+        r1 = _narrowed(s[4 * n], s[5 * n], s[6 * n], s[7 * n])
         r2 = _narrowed(s[8 * n], s[9 * n], s[10 * n], s[11 * n])
         r3 = _narrowed(s[12 * n], s[13 * n], s[14 * n], s[15 * n])
         for j in range(3):

@@ -83,10 +83,12 @@ class Program:
         direct = purpose.forward and purpose.wanted is not None
         # A thread can use the same maps for its next block, unless a later phase needs them.
         maps_last = bool(plan.batch_norms) or (purpose.keep and not direct)
-        self.maps = self._region(MAPS, "block" if maps_last else "thread")
-        self.scratch, self.carried = self._region(SCRATCH, "thread"), self._region(CARRIED, "block")
-        self.shares, self.table = self._region(SHARES, "block"), self._region(TABLE, "sample")
-        self.filters = self._region(FILTERS, "")
+        self.maps = Region(MAPS, self.itemsize, "block" if maps_last else "thread")
+        self.scratch = Region(SCRATCH, self.itemsize, "thread")
+        self.carried = Region(CARRIED, self.itemsize, "block")  # each δ that crosses a barrier
+        self.shares = Region(SHARES, self.itemsize, "block")  # of the gradients
+        self.table = Region(TABLE, self.itemsize, "sample")  # the dense layers' x and δ
+        self.filters = Region(FILTERS, self.itemsize)  # Winograd's transformed kernels
         self._place_values(purpose.keep)
         self.panel = self.scratch.reserve(LANES * max(map(_panel_size, self.stages)))
         self.memos = [self.maps.reserve(LANES * _memo_size(stage)) for stage in self.stages]
@@ -96,12 +98,10 @@ class Program:
             if stage.kind == kinds.WINOGRAD
         }
 
-        first, last, y, δ = self.stages[0], self.stages[-1], self.values[-1], self.δs[-1]
-        size = last.out_size
+        x, y, δ = self.values[0], self.values[-1], self.δs[-1]
+        in_size, size = self.stages[0].size, self.stages[-1].out_size
         if purpose.forward:
-            self.schedule.each(
-                to_lanes, self._rows(X, first.size), LEFT, first.size, self.values[0]
-            )
+            self.schedule.each(to_lanes, self._rows(X, in_size), LEFT, in_size, x)
             for s in range(len(self.stages)):
                 self._forward(s)
             self.schedule.each(to_rows, y, LEFT, size, self._rows(Y, size), size)
@@ -116,9 +116,6 @@ class Program:
         regions = self.maps, self.scratch, self.carried, self.shares, self.table, self.filters
         self.regions = [region for region in regions if region.size]
         self.phases = self.schedule.assemble({r.base: r for r in regions}, purpose.dtype)
-
-    def _region(self, base: int, owner: str) -> Region:
-        return Region(base, self.itemsize, owner)
 
     def _rows(self, base: int, size: int, itemsize: int | None = None) -> Place:
         """A block's part of a caller's tensor, which has a row for each sample."""
@@ -150,9 +147,8 @@ class Program:
             end = taken[slot] = self.last_reader[v]
             lasts = (keep and v in kept) or any(v <= s <= end for s in barriers)
             self.values.append(self.maps.reserve(LANES * size) if lasts else own[slot])
-            self.δs.append(
-                (carried if keep and any(v - 1 <= s < end for s in barriers) else own)[slot]
-            )
+            δ_lasts = keep and any(v - 1 <= s < end for s in barriers)
+            self.δs.append(carried[slot] if δ_lasts else own[slot])
 
     def _tensor(self, stage: Draft, name: str) -> Place:
         return Place(TENSORS + stage.tensors[name] if name else ZERO)
@@ -196,12 +192,8 @@ class Program:
                 self.schedule.once(norm.batch_moments, at, memo, memo.pitch, BATCH, moments)
                 each(norm.normalise, at, x, w, b, memo, y)
             case kinds.FIXED_NORM:
-                each(
-                    norm.running_moments,
-                    at,
-                    *(self._tensor(stage, n) for n in stage.constants),
-                    memo,
-                )
+                mean, variance = (self._tensor(stage, name) for name in stage.constants)
+                each(norm.running_moments, at, mean, variance, memo)
                 each(norm.normalise, at, x, w, b, memo, y)
             case _:
                 each(_SLOPED[stage.kind], at, x, y, memo)
@@ -286,7 +278,7 @@ class Program:
             case kinds.REPEAT:
                 each(copying.repeat_backward, at, δ, dx)
             case kinds.SUM:
-                each(copying.copy, δ, dx, stage.size)
+                each(copying.repeat, at, δ, dx)  # one copy
             case kinds.BATCH_NORM | kinds.FIXED_NORM:
                 dw, db = self._share(stage, stage.w, maps), self._share(stage, stage.b, maps)
                 each(norm.parameter_gradients, at, δ, x, memo, dw, db)

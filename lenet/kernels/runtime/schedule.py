@@ -62,7 +62,7 @@ class Region:
         return self.size | LINE if self.owner == "sample" else self.size
 
     def bytes_for(self, blocks: int, threads: int) -> int:
-        parts = {"sample": LANES * blocks, "block": blocks, "thread": threads, "": 1}[self.owner]
+        parts = {"sample": LANES * blocks, "block": blocks, "thread": threads}.get(self.owner, 1)
         return parts * self.pitch * self.itemsize
 
     def strides(self) -> tuple[int, int]:
@@ -71,14 +71,8 @@ class Region:
 
 
 Operand = Place | Pitch | int
-
-
-class Phase(NamedTuple):
-    """Calls that need no waiting between them."""
-
-    for_each_block: bool  # all in order for each block; otherwise each just once, in any order
-    count: int  # type: ignore[assignment]
-    table: array
+# Calls that need no waiting between them: all in order for each block, or else each just once.
+Phase = tuple[bool, array]
 
 
 class Schedule:
@@ -110,7 +104,7 @@ class Schedule:
                 table.append(compiled(kernel, dtype).address)
                 for operand in (*operands, *[0] * (OPERANDS - len(operands))):
                     table.extend(encoded(operand))
-            phases.append(Phase(for_each_block, len(table) // ENTRY, table))
+            phases.append((for_each_block, table))
         return phases
 
 
@@ -119,7 +113,8 @@ class PhaseArguments(ctypes.Structure):
 
 
 def run(phases: list[Phase], bases: array, blocks: int, threads: int) -> None:
-    for for_each_block, count, table in phases:
+    for for_each_block, table in phases:
+        count = len(table) // ENTRY
         pieces = blocks if for_each_block else count
         addresses = table.buffer_info()[0], pieces, bases.buffer_info()[0]
         work = PhaseArguments(0, for_each_block, count, *addresses)
