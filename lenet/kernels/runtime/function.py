@@ -17,7 +17,7 @@ from lenet.kernels.planning.plan import Plan
 from lenet.kernels.runtime.job import Job, check_input
 from lenet.kernels.runtime.program import DX, MAPS, Δ, Purpose, X, Y
 
-_VMAP_MODE = torch._C.DispatchKeySet(torch._C._parse_dispatch_key("VmapMode"))
+_VMAP_MODE = torch._C.DispatchKeySet(torch._C._parse_dispatch_key("VmapMode"))  # type: ignore[arg-type]
 
 
 class Fused(torch.autograd.Function):
