@@ -1,4 +1,17 @@
-"""Time the contenders in turns, and print a Markdown table for each task."""
+"""Time the contenders in turns, and print a Markdown table for each task.
+
+- After warming up, the contenders take short turns in one process. The tables give the median and
+  the quartiles of the rounds. "Best stock" is the fastest of the stock contenders.
+- A step is the forward pass, the default recipe's loss, the backward pass and AdamW. The stock
+  model is LeNet-5 with the same sparse C3, in `torch.nn.functional` with a fused AdamW.
+- `lenet.accelerate` runs under autograd with torch's optimiser, as in a user's own loop. The
+  trainer's step has neither, and also fetches and distorts its batch.
+- The arithmetic limit is the rate of a large float32 matrix product, measured in the same run.
+  "Of the limit" counts only the multiply-adds that the network needs.
+- Memory is the peak of a fresh process; for a single layer, what the layer adds to that peak.
+- Our epoch is a whole default run, with validation, dashboard, checkpoints and the final test,
+  divided by its epochs. The usual script feeds the stock model from a DataLoader without workers.
+"""
 
 import argparse
 import statistics
@@ -132,7 +145,9 @@ def compare_layers(options: argparse.Namespace) -> None:
 
 def main() -> None:
     everything = [*TASKS, "networks", "first", "layers", "epoch"]
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--tasks", nargs="+", choices=everything, default=everything)
     parser.add_argument("--rounds", type=int, default=11, choices=range(2, 100), metavar="N")
