@@ -11,9 +11,8 @@ operations/      the kernels themselves
 native/          what they are written in, and how they are compiled and launched
 """
 
-from lenet.kernels.comparison import agree
 from lenet.kernels.obstacles import available
 from lenet.kernels.report import Report, explain
 from lenet.kernels.twin import accelerate
 
-__all__ = ["Report", "accelerate", "agree", "available", "explain"]
+__all__ = ["Report", "accelerate", "available", "explain"]
