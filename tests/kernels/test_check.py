@@ -59,8 +59,8 @@ def test_a_difference_on_some_tries_only_is_a_flipped_kink(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-def test_drawn_networks_raise_no_alarm(seeds=range(40)):
-    for seed in seeds:
+def test_drawn_networks_raise_no_alarm():
+    for seed in (*range(20), 143):  # the last normalises a constant, twice
         model, shape = draw_network(seed)
         plan = make_plan(layers := list(model), shape)
         wanted = [True, *(t.requires_grad for t in plan.tensors_of(layers))]

@@ -52,28 +52,30 @@ def _compare(
         return torch.randn(shape, dtype=dtype, generator=generator)
 
     samples = LANES + 1  # a full block, and one that is nearly empty
-    x, δ, tensors = draw(samples, *plan.in_shape), draw(samples, *plan.out_shape), []
+    δ, drawn = draw(samples, *plan.out_shape), [draw(samples, *plan.in_shape)]
     for (_, name), shape in zip(plan.tensors, plan.shapes, strict=True):
         # Of sizes that keep most units away from saturation.
         tensor = draw(*shape) / (sqrt(prod(shape[1:])) if len(shape) > 1 else 2)
-        tensors.append(tensor.abs() + 0.5 if name == "running_var" else tensor)
-    sources = [t.requires_grad_() for t, want in zip([x, *tensors], wanted, strict=False) if want]
+        drawn.append(tensor.abs() + 0.5 if name == "running_var" else tensor)
+    nudged = [t * (1 + 8 * torch.finfo(dtype).eps * draw(*t.shape)) for t in drawn]
 
-    copies = copies_with(plan, layers, tensors)
-    with torch.random.fork_rng(devices=[]):  # both passes drop out the same units
-        found = Fused.apply(plan, copies, x, *tensors)
-    with torch.random.fork_rng(devices=[]):
-        expected = run_plainly(copies, x)
-    if not (found - expected).norm() <= OUTPUT_TOLERANCE * expected.norm():
-        return "the output"
-    if not sources:
-        return ""
-    # Passing δ to `grad` itself would import SymPy, which takes far longer than the whole check.
-    ours, theirs = (
-        torch.autograd.grad((y * δ).sum(), sources, materialize_grads=True)
-        for y in (found, expected)
-    )
-    negligible = NEGLIGIBLE * max(float(gradient.norm()) for gradient in (δ, *theirs))
-    pairs = zip(ours, theirs, strict=True)
-    agree = all((a - b).norm() <= GRADIENT_TOLERANCE * b.norm() + negligible for a, b in pairs)
-    return "" if agree else "a gradient"
+    def results(leaves: list[Tensor], fused: bool) -> list[Tensor]:
+        sources = [t.requires_grad_() for t, want in zip(leaves, wanted, strict=False) if want]
+        copies = copies_with(plan, layers, leaves[1:])
+        with torch.random.fork_rng(devices=[]):  # every pass drops out the same units
+            y = Fused.apply(plan, copies, *leaves) if fused else run_plainly(copies, leaves[0])
+        if not sources:
+            return [y]
+        # Passing δ to `grad` itself would import SymPy, which takes longer than the whole check.
+        return [y, *torch.autograd.grad((y * δ).sum(), sources, materialize_grads=True)]
+
+    found, expected, moved = results(drawn, True), results(drawn, False), results(nudged, False)
+    largest = max(float(gradient.norm()) for gradient in (δ, *expected[1:]))
+    for index, (ours, plain, other) in enumerate(zip(found, expected, moved, strict=True)):
+        # Normalisations can blow rounding up. How far the nudge has moved the result measures that.
+        allowed = OUTPUT_TOLERANCE * plain.norm() + 10 * (other - plain).norm()
+        if is_gradient := index > 0:
+            allowed += GRADIENT_TOLERANCE * plain.norm() + NEGLIGIBLE * largest
+        if not (ours - plain).norm() <= allowed:
+            return "a gradient" if is_gradient else "the output"
+    return ""
