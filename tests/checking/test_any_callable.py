@@ -47,7 +47,7 @@ class Gate(nn.Module):
 def test_a_module_is_checked_with_its_parameters_and_left_as_it_was():
     module = Gate(Sine)
     before = {name: x.clone() for name, x in module.state_dict().items()}
-    report = lenet.gradcheck(module, randn(5, 3))
+    report = lenet.gradcheck(module, randn(4, 3))
     assert report, report.text
     assert {"x", *dict(module.named_parameters())} <= results(report).keys()
     torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
@@ -55,7 +55,7 @@ def test_a_module_is_checked_with_its_parameters_and_left_as_it_was():
 
 
 def test_the_function_to_blame_inside_a_modules_method_is_named():
-    report = lenet.gradcheck(Gate(Doubled).loss, randn(5, 3))
+    report = lenet.gradcheck(Gate(Doubled).loss, randn(4, 3))
     assert failures(report)[:3] == ["Layer: input0", "x", "linear.weight"]
     assert "2 times what it should be" in repr(report)
 

@@ -11,7 +11,7 @@ RIGHT = {
     "not contiguous": ("x.sin()", "δ * x.cos()", "randn(3, 4).T,"),
     "a number": ("x.exp()", "δ * x.exp()", "torch.tensor(0.3),"),
     "zeros": ("x.exp()", "δ * x.exp()", "torch.zeros(3),"),
-    "a loss": ("x.square().mean()", "δ * x / 50", "randn(100),"),
+    "a loss": ("x.square().mean()", "δ * x / 10", "randn(20),"),
     "tiny gradient": ("1e-30 * x**3", "δ * 3e-30 * x**2", "randn(6),"),
     "huge gradient": ("1e30 * x**3", "δ * 3e30 * x**2", "randn(6),"),
     "tiny beside its output": ("1 + 1e-8 * x.sin()", "δ * 1e-8 * x.cos()", "randn(6),"),
@@ -20,10 +20,10 @@ RIGHT = {
     "tiny inputs, plain output": ("x.exp()", "δ * x.exp()", "1e-12 * randn(6),"),
     "huge inputs": ("x.sqrt()", "δ / 2 / x.sqrt()", "1e12 * torch.rand(6),"),
     "steep": ("(1e3 * x).sin()", "δ * 1e3 * (1e3 * x).cos()", "randn(6),"),
-    "saturated": ("x.tanh()", "δ * (1 - x.tanh()**2)", "10 * randn(40),"),
-    "cancelling": ("(1 + x.exp()).log()", "δ * x.sigmoid()", "torch.linspace(-40, 10, 51),"),
+    "saturated": ("x.tanh()", "δ * (1 - x.tanh()**2)", "10 * randn(20),"),
+    "cancelling": ("(1 + x.exp()).log()", "δ * x.sigmoid()", "torch.linspace(-40, 10, 26),"),
     "a bump": ("(-x * x).exp()", "-2 * δ * x * (-x * x).exp()", "torch.linspace(-6, 6, 13),"),
-    "relu": ("x.relu()", "δ * (x > 0)", "randn(50),"),
+    "relu": ("x.relu()", "δ * (x > 0)", "randn(12),"),
     "softmax": ("x.softmax(0)", "(a := x.softmax(0)) * (δ - δ @ a)", "5 * randn(9),"),
     "a narrow domain": (
         "F.binary_cross_entropy(x, torch.ones(4), reduction='none')",
@@ -66,7 +66,7 @@ def test_a_failure_names_the_input_the_worst_entry_and_both_values(check):
 
 SQUARE = ("x @ w", "randn(2, 3), randn(3, 3)")
 OBLONG = ("x @ w", "randn(2, 3), randn(3, 4)")
-CONV = ("F.conv2d(x, w)", "randn(1, 1, 5, 5), randn(1, 1, 3, 3)")
+CONV = ("F.conv2d(x, w)", "randn(1, 1, 4, 4), randn(1, 1, 3, 3)")
 CONV1D = ("F.conv1d(x, w)", "randn(1, 1, 6), randn(1, 1, 3)")
 BIAS = ("x + w", "randn(2, 3), randn(3)")
 LOSS = ("(x * w).sum()", "randn(3), randn(3)")

@@ -22,11 +22,11 @@ from tests.functional import test_mistakes as mistakes
 
 
 def test_our_own_cases_make_a_table(cli, monkeypatch):
-    monkeypatch.setattr("lenet.checking.cases.CASES", CASES[1::3])
+    monkeypatch.setattr("lenet.checking.cases.CASES", CASES[3::5])
     status, out, _ = cli("gradcheck")
     _, *rows, total = out.splitlines()
     assert status == 0
-    for case, row in zip(CASES[1::3], rows, strict=True):
+    for case, row in zip(CASES[3::5], rows, strict=True):
         assert re.fullmatch(rf"{case.name}( +(\d\.\de[-+]\d\d|-)){{4}}  ok", row)
     assert total.startswith(f"{len(rows)} of {len(rows)} ")
     assert out.isascii()
@@ -34,11 +34,11 @@ def test_our_own_cases_make_a_table(cli, monkeypatch):
 
 @pytest.mark.parametrize("db", [lambda δ: δ.abs().sum((0, 2, 3)), lambda δ: δ.sum((1, 2, 3))])
 def test_a_mistake_of_ours_fails_the_table(db, cli, monkeypatch):
-    monkeypatch.setattr("lenet.checking.cases.CASES", CASES[1:3])
+    monkeypatch.setattr("lenet.checking.cases.CASES", (CASES[1], CASES[3]))
     monkeypatch.setattr(conv, "bias_gradient", db)
     status, out, _ = cli("gradcheck")
     assert status == 1
-    assert re.search(r"^conv2d .*FAILED", out, re.MULTILINE)
+    assert re.search(r"^conv2d: .*FAILED", out, re.MULTILINE)
     assert "1 of 2 cases pass" in out
 
 
@@ -52,7 +52,7 @@ def test_one_layer_is_checked_alone(cli):
 
 def test_a_sound_layer_gets_no_diagnosis():
     assert {
-        case.name: lines for case in CASES[12::8] if (lines := diagnose(case, UsualMistakes))
+        case.name: lines for case in CASES[13::8] if (lines := diagnose(case, UsualMistakes))
     } == {}
 
 

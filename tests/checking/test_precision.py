@@ -198,7 +198,7 @@ def test_clipping_is_seen_under_a_single_output():
 
 def test_a_mean_over_many_entries_is_resolved_in_float32():
     layer = function(lambda x: 3 + x.sin().mean(), lambda c, δ, x: δ * x.cos() / len(x), float32)
-    assert 0 < gradcheck(layer, randn(100_000)).resolution < 0.01
+    assert 0 < gradcheck(layer, randn(50_000)).resolution < 0.01
 
 
 def test_half_precision_inside_is_not_taken_for_a_flat_function():

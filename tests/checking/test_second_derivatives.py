@@ -52,7 +52,7 @@ def scaled(z, factor):
     ],
 )
 def test_each_kind_of_second_derivative(backward, state):
-    parts = {"backward": staticmethod(backward), "example": lambda: (torch.randn(3, 4),)}
+    parts = {"backward": staticmethod(backward), "example": lambda: (torch.randn(4),)}
     report = gradcheck(type("Layer", (Swish,), parts))
     assert (report.passed, report.second_derivatives) == (True, state), report
 

@@ -31,14 +31,14 @@ def insisting(ctx, x):
     return 2 * x
 
 
-PAIR = randn(2, 3, 2, 2), randn(2, 3, 2, 2)
+PAIR = randn(2, 2, 1, 2), randn(2, 2, 1, 2)
 WRONG = {
     "frozen inputs": [
         product(lambda ctx, δ, x, w: (δ * w, δ * x if ctx.needs_input_grad[0] else None)),
         product(lambda ctx, δ, x, w: (δ * w, δ * x) if all(ctx.needs_input_grad) else 1 / 0),
     ],
     "layouts": [
-        product(lambda ctx, δ, x, w: (δ.view(6, 4).view_as(x) * w, δ * x)),
+        product(lambda ctx, δ, x, w: (δ.view(4, 2).view_as(x) * w, δ * x)),
         product(lambda ctx, δ, x, w: (in_memory_order(δ) * w, δ * x)),
         product(lambda ctx, δ, x, w: (δ * w, δ * x * (0 not in δ.stride()))),
     ],

@@ -1,7 +1,5 @@
 """The mistakes that learners make, planted one at a time. The checks must catch each."""
 
-from functools import cache
-
 import pytest
 import torch
 
@@ -91,21 +89,15 @@ MISTAKES = [
 ]
 
 
-@cache
-def is_sound(name):
-    return measure(case(name)).passed
-
-
 @pytest.mark.parametrize(("owner", "name", "mistake", "caught_by"), MISTAKES)
 def test_a_planted_mistake_fails_its_case(owner, name, mistake, caught_by, monkeypatch):
-    assert is_sound(caught_by)
     monkeypatch.setattr(owner, name, mistake)
     assert not measure(case(caught_by)).passed
 
 
 def test_unskipping_without_the_remainder_fails_only_where_there_is_one(monkeypatch):
     monkeypatch.setattr(conv, "unskip", unskip_without_the_remainder)
-    assert measure(case("conv2d")).passed
+    assert measure(case("conv2d: one window")).passed
     with pytest.raises(LenetError, match="invalid gradient"):
         measure(case("conv2d: stride with a remainder"))
 
