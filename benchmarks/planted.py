@@ -6,6 +6,9 @@
 One set of mistakes edits the source of `backward`, one operator, number or call at a time. The
 other spoils what it returns in a known way, so that the cause that is named can be checked too.
 A mistake counts only if it makes the Function differ from the unedited one.
+
+The checker was built to explain the spoiled kinds, so the edits are the fairer test of its causes.
+Its times include the second derivatives and every other check that it makes.
 """
 
 import ast
