@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from lenet.errors import LenetError
     from lenet.export import export_onnx, exported_program
     from lenet.kernels import accelerate, explain
-    from lenet.opening import load
+    from lenet.models.checkpoint import load
     from lenet.reading import read
     from lenet.training.evaluation import evaluate
     from lenet.training.recipe import Recipe
@@ -53,7 +53,7 @@ _HOMES = {
     "export_onnx": "export",
     "exported_program": "export",
     "gradcheck": "checking",
-    "load": "opening",
+    "load": "models.checkpoint",
     "open_dataset": "data.sources",
     "present": "data.retina",
     "read": "reading",

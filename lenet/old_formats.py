@@ -45,7 +45,7 @@ def upgrade(
     label_column: str | None,
     download: bool,
 ) -> None:
-    """Changes `saved` in place. The other arguments are those of `opening.unpack`."""
+    """Changes `saved` in place. The other arguments are those of `checkpoint.unpack`."""
     version = saved["format"]
     with torch.random.fork_rng(devices=[]):  # opening must not move the caller's random numbers
         with checkpoint.reporting_damage(path):

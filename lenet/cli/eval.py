@@ -17,7 +17,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lenet import opening
+    from lenet.models import checkpoint
     from lenet.models.tracing import warn_of_chance
     from lenet.training.evaluation import bundled_for, evaluation_set
     from lenet.training.tasks import task_of
@@ -25,7 +25,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     weights = arguments.run or bundled_for(arguments.data, arguments.label_column)
     data, column = arguments.data, arguments.label_column
-    network, training = opening.read(weights, arguments.model, data, column, download=data is None)
+    network, training = checkpoint.read(
+        weights, arguments.model, data, column, download=data is None
+    )
     network.to(choose_device(arguments.device))
     test = evaluation_set(network, data, column)
     if training and not training["stopped"]:

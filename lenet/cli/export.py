@@ -14,10 +14,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lenet import opening
     from lenet.export import export_onnx, interface_of
+    from lenet.models import checkpoint
 
-    model, _ = opening.read(arguments.run, arguments.model)
+    model, _ = checkpoint.read(arguments.run, arguments.model)
     difference = export_onnx(model, arguments.onnx)
     interface = interface_of(model)
     inputs, scores = interface.input_shape, interface.scores_shape

@@ -48,8 +48,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lenet import opening
     from lenet.data.picture_files import pictures_in
+    from lenet.models import checkpoint
     from lenet.reading.grammar import Grammar
 
     tables = [path for path in arguments.files if _has_rows(path)]
@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
     model, failed = None, False
     if arguments.run or arguments.model:
         table = tables[0] if tables else None
-        model, _ = opening.read(arguments.run, arguments.model, table, arguments.label_column)
+        model, _ = checkpoint.read(arguments.run, arguments.model, table, arguments.label_column)
     if arguments.show:
         arguments.show.mkdir(parents=True, exist_ok=True)
     taken: set[Path] = set()

@@ -11,7 +11,6 @@ from typing import Any
 
 from torch import Tensor
 
-from lenet import opening
 from lenet.data.dataset import Dataset
 from lenet.data.sources import open_dataset
 from lenet.data.splits import fingerprint
@@ -49,7 +48,7 @@ class Result:
 
     @cached_property
     def model(self) -> Network:
-        return opening.load(self.folder)
+        return checkpoint.load(self.folder)
 
     @cached_property
     def penalties(self) -> Tensor:
@@ -63,7 +62,7 @@ class Result:
     @cached_property
     def learning_curve(self) -> tuple[list[float], list[float]]:
         """Steps, and the training error there: each epoch's mean, at the middle of the epoch."""
-        history = checkpoint.contents(self.folder)[1]["training"]["history"]
+        history = checkpoint.unpack(self.folder)[1]["training"]["history"]
         steps = math.ceil(self.metrics["train_samples"] / self.metrics["recipe"]["batch_size"])
         middles = [(epoch + 0.5) * steps for epoch in range(len(history))]
         return middles, [epoch["train_error"] for epoch in history]

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from lenet import opening
 from lenet.data.dataset import Samples
 from lenet.errors import LenetError
 from lenet.models import BoostedLeNet4, Network, Swept, checkpoint
@@ -37,7 +36,7 @@ def open_subject(
     model: str | None = None,
     label_column: str | None = None,
 ) -> Subject:
-    network, _ = opening.read(run, model, data, label_column)
+    network, _ = checkpoint.read(run, model, data, label_column)
     if isinstance(network, Swept):
         raise LenetError(
             f"{run} holds a {name_of(network)}, which reads whole lines, and the page shows one "

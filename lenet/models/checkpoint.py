@@ -3,17 +3,17 @@
 format      the version of this layout
 model       the layers, the weights and the Network's record: all that `load` needs
 training    the recipe, the optimiser and the history: all that resuming needs
-
-A run is opened through lenet/opening.py, which also takes the checkpoints of earlier releases.
 """
 
 import io
 import os
+import sys
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -43,17 +43,34 @@ FORMAT = 3
 NAME = "checkpoint.pt"
 BUNDLED = Path(__file__).parents[1] / "weights"
 BUNDLED_LINES = BUNDLED / "lines"
+UPGRADE = "lenet.old_formats:upgrade"  # loaded by name, since it needs data/ and most files do not
 PLAIN = (type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device)
 
 RunPath = str | os.PathLike[str] | None  # a run's folder or its checkpoint; None is the bundled one
 
 
-def load(run: RunPath = None, model: Module | str | None = None) -> Any:
-    """As `lenet.load`, for a file that this release wrote, such as the bundled weights."""
-    path, saved = contents(run)
-    if not is_current(saved):
-        raise LenetError(f"{path} is from an earlier release; open it with lenet.load")
-    return unwrapped(rebuild(path, saved, model))
+def load(run: RunPath = None, model: Module | str | None = None, data: Any = None) -> Any:
+    """The trained model of a run, in eval mode. With no argument, the bundled LeNet-5.
+
+    A network with classes of your own needs `model`: a fresh instance to fill, or FILE.py:Class.
+    A run that is too old to have recorded its preprocessing needs `data` if its own have moved.
+    """
+    network, _ = read(run, model, data)
+    if network.retina.unknown:
+        print(f"Warning: {network.retina.unknown}", file=sys.stderr)
+    return unwrapped(network)
+
+
+def read(
+    run: RunPath,
+    model: Module | str | None = None,
+    data: Any = None,
+    label_column: str | None = None,
+    download: bool = False,
+) -> tuple[Network, dict[str, Any]]:
+    """The network, and the state of its training."""
+    path, saved = unpack(run, model, data, label_column, download)
+    return rebuild(path, saved, model), saved["training"]
 
 
 def save(folder: Path, model: Module, training: dict[str, Any]) -> None:
@@ -92,8 +109,19 @@ def rebuild(path: Path, saved: dict[str, Any], model: Module | str | None = None
     return network
 
 
-def contents(run: RunPath) -> tuple[Path, dict[str, Any]]:
-    """The file, and what it holds as it was written."""
+def unpack(
+    run: RunPath,
+    model: Module | str | None = None,
+    data: Any = None,
+    label_column: str | None = None,
+    download: bool = False,
+) -> tuple[Path, dict[str, Any]]:
+    """The file, and what it holds in today's form. Every way of opening a run comes through here.
+
+    An older checkpoint is completed from the data that it was trained on. `data` and `label_column`
+    name a data set that may be those, in case they have moved. With `download`, a run's own data
+    set is fetched if it has a name such as "usps". `model` is not changed.
+    """
     path = BUNDLED if run is None else Path(run).expanduser()
     path = path / NAME if path.is_dir() else path
     if not path.is_file():
@@ -105,12 +133,15 @@ def contents(run: RunPath) -> tuple[Path, dict[str, Any]]:
             raise zipfile.BadZipFile(damaged)
         content.seek(0)
         saved = torch.load(content, map_location="cpu", weights_only=True)
-        if saved["format"] <= FORMAT:
-            return path, saved
-    raise LenetError(f"{path} has the newer format {saved['format']}; upgrade lenet")
+        is_newer = saved["format"] > FORMAT
+    if is_newer:
+        raise LenetError(f"{path} has the newer format {saved['format']}; upgrade lenet")
+    if not _is_current(saved):
+        resolve_name(UPGRADE)(path, saved, model, data, label_column, download)
+    return path, saved
 
 
-def is_current(saved: dict[str, Any]) -> bool:
+def _is_current(saved: dict[str, Any]) -> bool:
     """Whether it has today's format, and uses no field that today's provenance lacks."""
     if saved["format"] < FORMAT:
         return False

@@ -31,9 +31,11 @@ def every_line(recipe: Recipe, train: Lines, epoch: int) -> Iterator[Batch]:
         batches = indices[(widths[indices] // SPACING).argsort(stable=True)].split(size)
         full = len(indices) // size  # a smaller batch has to stay last
         # The batches take their order from `indices`, so it changes only with `recipe.shuffle`.
+        ready: list[Batch] = []  # all at once, since each copy to a GPU makes the host wait
         for some in (*(batches[n] for n in indices[:full].argsort().tolist()), *batches[full:]):
             warps = draw_line_warps(widths[some], limits or Distortion(), rng)
-            yield from cut(some, warps, train.labels, size)
+            ready += cut(some, warps, train.labels, size)
+        yield from ready
 
 
 def padded_width(width: int) -> int:

@@ -9,7 +9,6 @@ from PIL import Image
 from scipy import ndimage
 from torch.nn import Module
 
-from lenet import opening
 from lenet.data.dataset import Samples
 from lenet.data.picture_files import Source, open_picture, values_of
 from lenet.data.preprocessing import ICON, prepared_one_by_one, prepared_picture, size_of
@@ -43,7 +42,7 @@ def read(
     if model is None:
         lines = _by_bundled(values, single, grammar)
     else:
-        network = trained(model if isinstance(model, Module) else opening.read(model)[0])
+        network = trained(model if isinstance(model, Module) else checkpoint.read(model)[0])
         if isinstance(network, Swept):
             lines = Sweeper(network, grammar).lines_in(open_picture(values))
         else:

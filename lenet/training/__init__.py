@@ -1,16 +1,22 @@
 """Training. Read loop.py first: it has the epochs, the batches, the step and validation.
 
-loop.py           `fit`; batches.py draws its samples, and tally.py adds up its losses
-optimizers.py, muon.py, curvature.py, schedules.py    the update and its rate
-boosting.py       calls `fit` three times
-tasks.py          what differs between single characters and whole lines
-api.py, run.py    `lenet.train`, and a run that is started or resumed
-recipe.py, recipes.py, settings.py    the settings, the named sets of them, and their checks
-setup.py, resolve.py, initialisation.py, samples.py    a new run's network, loss, weights and data
-own.py, attributes.py    the user's own loss, optimiser, scheduler and callbacks, and their state
-callbacks/        our callbacks: the console, the dashboard and the run's folder
-trial.py, device_check.py    hold a back end, or a GPU, to the Functions on the CPU
-rehearsal.py      tries a user's network and loss before the run
-team.py           torchrun
-evaluation.py     `lenet.evaluate`
+Each file imports only from those below it.
+
+evaluation.py        `lenet.evaluate`
+run.py               `lenet.train`, and the run that it starts or resumes
+callbacks/           ours: the console, the dashboard, the run's folder and its metrics
+boosting.py          calls `fit` three times
+loop.py              `fit`
+state.py             what the loop and the callbacks work with
+setup.py             brings a network and its data together, on the run's device
+initialisation.py    another run's weights, and features that are learnt without labels
+rehearsal.py         tries a user's network and loss before the run
+settings.py          merges the preset, what suits the network and the data, and the user's choices
+backends/            make the step faster
+tasks.py             the mistakes and the scores of a classifier, and their tally
+team.py              torchrun
+batches.py           what an epoch trains on
+own.py               the user's loss, optimiser, scheduler and callbacks, with their attributes.py
+muon.py, optimizers.py, curvature.py    the update and its rate
+recipes.py           the named sets of the settings in recipe.py
 """

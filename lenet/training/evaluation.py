@@ -12,7 +12,6 @@ from typing import Any
 from torch import Tensor
 from torch.nn import Module
 
-from lenet import opening
 from lenet.data.dataset import Dataset, Samples, joined
 from lenet.data.fitting import fit_foreign
 from lenet.data.preprocessing import prepared
@@ -55,7 +54,7 @@ def evaluate(
         network = model_or_run.network
     elif isinstance(model_or_run, str | os.PathLike | None):
         run = model_or_run or bundled_for(data, label_column)
-        network, _ = opening.read(run, None, data, label_column, download=data is None)
+        network, _ = checkpoint.read(run, None, data, label_column, download=data is None)
     else:
         network = wrapped(model_or_run)
         network = copy.copy(network) if _is_foreign(network) else network  # it is left as it is

@@ -7,11 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lenet import opening
 from lenet.data.dataset import Samples
 from lenet.data.retina import present
 from lenet.errors import LenetError
-from lenet.models import Network
+from lenet.models import Network, checkpoint
 from lenet.models.blueprint import blueprint_of, difference, outline
 from lenet.models.organising import organise, organising_layers
 from lenet.models.wrapper import name_of, unwrapped
@@ -40,7 +39,7 @@ def self_organise(network: Network, train: Samples, seed: int) -> str:
 
 def starting_point(init: str, bundled: Path, data: Any = None) -> dict[str, Any]:
     """The model of the run that `init` names, as its checkpoint describes it."""
-    _, saved = opening.unpack(bundled if init == "bundled" else init, data=data)
+    _, saved = checkpoint.unpack(bundled if init == "bundled" else init, data=data)
     return saved["model"]
 
 

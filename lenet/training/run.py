@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from torch.nn import Module
 
-from lenet import opening
 from lenet.errors import LenetError
 from lenet.generators import keeping_generators
 from lenet.models import Network, checkpoint
@@ -145,7 +144,7 @@ class Run(RunState):
         Any settings that are `asked` for must be the run's own.
         """
         own = own or OwnCode()
-        path, saved = opening.unpack(folder, model, data, download=data is None)
+        path, saved = checkpoint.unpack(folder, model, data, download=data is None)
         training = saved["training"]
         if path.name != checkpoint.NAME:  # its folder may be another run's
             raise LenetError(f"to resume {path}, copy it to a new folder as {checkpoint.NAME}")

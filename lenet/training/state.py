@@ -161,7 +161,7 @@ class RunState:
             pictures_move=self.data.redraw is not None,
         )
         self._choice = Choice(
-            definition, self.network, self.own, self.recipe.batch_size, self.plain
+            definition, self.network, self.own, self.recipe.batch_size, self.plain, self.team.device
         )
         self.review_backend()
         if self.team.device.type != "cpu" and not self._choice.is_edited:

@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from PIL import Image
 
 import lenet
-from lenet import opening
 from lenet.explorer.app import create_app
 from lenet.explorer.subject import open_subject
 from lenet.models import checkpoint
@@ -99,7 +98,7 @@ def test_it_resumes_to_the_result_of_the_unbroken_run(old, name, tmp_path):
     slack = 1e-2 if name in ("0.1.0-tiny", "0.2.0-floats") else 1e-4
     torch.testing.assert_close(dict(resumed.model.state_dict()), expected, rtol=0, atol=slack)
     assert [resumed.metrics[key] for key in METRICS] == [run.results[key] for key in METRICS]
-    assert checkpoint.is_current(torch.load(folder / "checkpoint.pt"))
+    assert checkpoint._is_current(torch.load(folder / "checkpoint.pt"))
 
 
 def test_it_keeps_its_split_and_its_paper_once_it_is_saved_anew(old):
@@ -141,7 +140,7 @@ def test_a_finished_run_is_left_as_it_is(old):
 
 def test_the_first_format_opens_whole(old):
     folder = old("0.1.0-digits").folder()
-    saved, (model, training) = torch.load(folder / "checkpoint.pt"), opening.read(folder)
+    saved, (model, training) = torch.load(folder / "checkpoint.pt"), checkpoint.read(folder)
     torch.testing.assert_close(dict(model.state_dict()), saved["model"]["weights"], rtol=0, atol=0)
     assert (model.extent, model.thresholds) == (
         saved["model"]["extent"],

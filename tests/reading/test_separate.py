@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import lenet
-from lenet import opening
 from lenet.functional import NO_CHARACTER
+from lenet.models import checkpoint
 from lenet.reading.reader import read_samples
 from lenet.reading.synthetic.non_characters import synthesise
 from lenet.scoring import calibrate
@@ -65,7 +65,7 @@ def test_the_seed_fixes_what_is_synthesised(mnist):
 
 
 def test_the_bundled_checkpoint_has_thresholds_and_no_training_record():
-    model, training = opening.read(None)
+    model, training = checkpoint.read(None)
     assert not training
     assert 0 < model.thresholds["typical"] < model.thresholds["distance"]
 

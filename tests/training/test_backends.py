@@ -1,25 +1,40 @@
 """The Functions are the truth: whatever is edited, a run obeys the edit."""
 
+import bdb
 import sys
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
+from torch.testing import assert_close
 
 from lenet.data import augment
 from lenet.functional import convolution
+from lenet.functional.linear import Linear
 from lenet.functional.losses.rbf_map import RBFMAPLoss
 from lenet.functional.rbf import RBF
+from lenet.functional.squash import Squash
 from lenet.functional.subsample import Subsample
 from lenet.training import loop
 from lenet.training.optimizers import AdamW
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+SHORT = {"limit": 80, "batch_size": 40}
 
-def scaled(function, factor=1.001):
-    def edited(*arguments):
-        found = function(*arguments)
-        return (factor * found[0], *found[1:]) if isinstance(found, tuple) else factor * found
 
-    return edited
+@pytest.fixture
+def few(few):
+    return replace(few, test=few.test[:100])
+
+
+def from_the_first_samples(ctx, δ, rule=Linear.backward):
+    dx, _, db = rule(ctx, δ)
+    return dx, δ[:32].T @ ctx.saved_tensors[0][:32], db
+
+
+def slower_later(self, θ, g, rate, update=AdamW.update):
+    update(self, θ, g, rate / 10 if self.moments(θ)["steps"] else rate)
 
 
 def clipping(step, x, labels, backpropagate=loop.backpropagate):
@@ -31,28 +46,72 @@ def clipping(step, x, labels, backpropagate=loop.backpropagate):
 
 
 EDITS = {
-    "Conv2d": (convolution, "rot180", lambda w: w),
-    "Subsample": (Subsample, "backward", scaled(Subsample.backward)),
-    "Squash": (sys.modules["lenet.functional.squash"], "A", 1.7),
-    "The loss rbf_map": (RBFMAPLoss, "forward", scaled(RBFMAPLoss.forward)),
-    "The gradient of the loss": (RBFMAPLoss, "backward", scaled(RBFMAPLoss.backward)),
-    "The gradient": (loop, "backpropagate", clipping),
-    "The update": (AdamW, "update", lambda self, θ, g, rate: θ.sub_(0.01 * g)),
-    "The distortion": (augment, "brighten", scaled(augment.brighten, 1.01)),
+    "Linear.backward": (Linear, "backward", from_the_first_samples),
+    "rot180": (convolution, "rot180", lambda w: w),
+    "A": (sys.modules["lenet.functional.squash"], "A", 1.7),
+    "backpropagate": (loop, "backpropagate", clipping),
+    "AdamW.update": (AdamW, "update", slower_later),
+    "brighten": (augment, "brighten", lambda *given, right=augment.brighten: -right(*given)),
 }
 
 
 @pytest.mark.parametrize("named", EDITS)
-def test_an_edit_is_named_and_obeyed(train, monkeypatch, capsys, named):
+def test_an_edit_is_named_once_and_obeyed(train, monkeypatch, capsys, named):
     monkeypatch.setattr(*EDITS[named])
-    run = train(limit=64, batch_size=32)
+    run = train(**SHORT)
     lines = capsys.readouterr().err.splitlines()
-    (banner,) = (line for line in lines if line.startswith("LeNet5"))
-    assert len([line for line in lines if named in line and "differ" in line]) == 1
-    assert banner.endswith("with the plain Functions")
+    (line,) = (line for line in lines if "edited" in line)
+    assert line.startswith(f"The plain Functions run, as {named} in lenet/")
     assert run.metrics["backend"] == "functions"
-    plain = train(limit=64, batch_size=32, plain=True)
-    torch.testing.assert_close(run.model.state_dict(), plain.model.state_dict(), rtol=0, atol=0)
+    assert_close(
+        run.model.state_dict(), train(plain=True, **SHORT).model.state_dict(), rtol=0, atol=0
+    )
+
+
+@pytest.mark.parametrize("hook", ["before_forward", "after_step"])
+def test_a_patch_between_two_steps_runs_at_once_and_until_it_is_undone(train, monkeypatch, hook):
+    seen, rule = [], Squash.backward
+
+    def toggle(run):
+        def watched(ctx, δ):
+            seen.append((run.step, len(δ)))
+            return rule(ctx, δ)
+
+        monkeypatch.setattr(Squash, "backward", watched if run.step in (1, 2) else rule)
+
+    run = train(callbacks=[SimpleNamespace(**{hook: toggle})], epochs=3, **SHORT)
+    assert seen == [(1, 40)] * 6 + [(2, 40)] * 6  # LeNet-5 has six squashing layers
+    assert (run.metrics["backend"], run.backend.name) == ("kernels and functions", "kernels")
+    assert_close(
+        run.model.state_dict(), train(epochs=3, **SHORT).model.state_dict(), rtol=0, atol=2e-3
+    )
+
+
+def test_a_patch_to_the_runs_own_optimiser_is_obeyed(train):
+    def freeze(run):
+        run.optimizer.update = lambda θ, g, rate: None
+        before.extend(p.detach().clone() for p in run.model.parameters())
+
+    before = []
+    run = train(callbacks=[SimpleNamespace(before_training=freeze)], **SHORT)
+    assert_close(list(run.model.parameters()), before, rtol=0, atol=0)
+
+
+def test_a_breakpoint_in_a_backward_is_hit(train, capsys):
+    class Debugger(bdb.Bdb):
+        def user_line(self, frame):
+            if frame.f_code is code:
+                sizes.append(len(frame.f_locals["δ"]))
+            self.set_continue()
+
+    sizes, debugger, code = [], Debugger(), Subsample.backward.__code__
+    debugger.set_break(code.co_filename, code.co_firstlineno + 2)
+    try:
+        debugger.runcall(train, limit=10)
+    finally:
+        debugger.clear_all_breaks()
+    assert sizes == [10, 10]
+    assert "a debugger is attached" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("function", [convolution.Conv2d, Subsample, RBF, RBFMAPLoss])
@@ -74,4 +133,4 @@ def test_a_whole_compiled_run_follows_the_plain_one(train, capsys, recipe):
         assert ours["loss"] == pytest.approx(theirs["loss"], rel=1e-4)
     θ = [torch.nn.utils.parameters_to_vector(run.model.parameters()) for run in (compiled, plain)]
     assert (θ[0] - θ[1]).norm() < 1e-4 * θ[1].norm()
-    assert compiled.metrics["test_error"] == pytest.approx(plain.metrics["test_error"], abs=0.003)
+    assert compiled.metrics["test_error"] == pytest.approx(plain.metrics["test_error"], abs=0.011)

@@ -12,12 +12,12 @@ import pytest
 import torch
 
 import lenet
-from lenet import opening, wording
+from lenet import wording
 from lenet.cli import main
 from lenet.errors import LenetError
 from lenet.files import write_atomically
 from lenet.models import checkpoint
-from lenet.training import loop, schedules
+from lenet.training import loop, optimizers
 
 pytestmark = pytest.mark.usefixtures("trusted_kernels")
 
@@ -100,14 +100,14 @@ def test_a_bad_flag_gets_one_line(cli, tmp_path, monkeypatch, flags, cause):
 def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(
     cli, quick, tmp_path, monkeypatch
 ):
-    rate = schedules.learning_rate
+    rate = optimizers.learning_rate
     monkeypatch.setattr(
-        schedules, "learning_rate", lambda *given: 1e30 if given[-1] > 0.5 else rate(*given)
+        optimizers, "learning_rate", lambda *given: 1e30 if given[-1] > 0.5 else rate(*given)
     )
     status, _, message = cli(*quick, "--out", tmp_path)
     assert status == 1
     assert "not finite in epoch 2" in message.splitlines()[-1]
-    model, training = opening.read(tmp_path)
+    model, training = checkpoint.read(tmp_path)
     assert len(training["history"]) == 1
     assert all(p.isfinite().all() for p in model.parameters())
 
@@ -146,7 +146,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(cli, quick, tmp_path, monkeypatch
     status, _, message = cli(*quick, "--out", tmp_path)
     assert status == 1
     assert message.splitlines()[-1].endswith("checkpoint.pt: No space left on device")
-    assert len(opening.read(tmp_path)[1]["history"]) == 1
+    assert len(checkpoint.read(tmp_path)[1]["history"]) == 1
     assert not list(tmp_path.glob("*.partial"))
 
 

@@ -16,7 +16,8 @@ CUDA = torch.device("cuda")
 @pytest.mark.parametrize("name", [n for n, r in RECIPES.items() if r.data in ("mnist", "cifar10")])
 def test_the_gpu_passes_the_check_and_its_checkpoint_opens(train, name):
     run = train(recipe=name, device="cuda", limit=200)
-    assert run.backend.notes == []
+    assert run.metrics["backend"] == "graphs"
+    assert not [note for note in run.notes if "not checked" in note]
     lenet.load(run, lenet.load(run))
 
 
@@ -25,8 +26,8 @@ def test_the_gpu_passes_the_check_and_its_checkpoint_opens(train, name):
 def test_a_step_never_waits_for_the_gpu(mnist, name):
     run = Run.start(replace(RECIPES[name], limit=64), Team(CUDA), dataset=mnist)
     step, run.batch = run.next_step(), next(run.batches())
-    run.call("before_epoch")
-    take_step(run, step)
+    for _ in range(3):  # the third is recorded
+        take_step(run, step)
     torch.cuda.set_sync_debug_mode("error")
     try:
         take_step(run, step)

@@ -1,18 +1,22 @@
+import errno
 import json
+import math
 import re
 import shutil
 import subprocess
 import sys
 import time
 import urllib.request
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from lenet import LenetError
 from lenet.models import checkpoint
-from lenet.training.callbacks.events import EventFile
+from lenet.training.callbacks import dashboard
 
 pytestmark = pytest.mark.usefixtures("trusted_kernels")
 
@@ -74,39 +78,59 @@ def test_a_resumed_run_does_not_double_its_curves(cli, small_idx, tmp_path, monk
 
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "save", die_after_logging_epoch_2)
-        cli("train", "--data", small_idx, "--epochs", 3, "--batch-size", 55, "--out", tmp_path)
+        cli(
+            "train",
+            "--data",
+            small_idx,
+            "--epochs",
+            3,
+            "--batch-size",
+            55,
+            "--device",
+            "cpu",
+            "--out",
+            tmp_path,
+        )
     for _ in range(2):  # the second finds the run finished
-        assert cli("train", "--resume", tmp_path)[0] == 0
+        assert cli("train", "--resume", tmp_path, "--device", "cpu")[0] == 0
     events = EventAccumulator(str(tmp_path)).Reload()
     assert [event.step for event in events.Scalars("error/validation")] == [10, 20, 30]
     assert [event.step for event in events.Scalars("error/test")] == [30]
 
 
-def test_logging_never_raises(tmp_path, capsys):
-    events = EventFile(tmp_path / "gone", steps_done=0)
-    events.histogram("none finite", torch.tensor([torch.nan, torch.inf]), 1)
-    events.histogram("some finite", torch.tensor([torch.nan, 1.0]), 1)
-    events.flush()
-    events.flush()
-    assert capsys.readouterr().err.count("logging has stopped") == 1
+def test_a_full_disk_ends_the_logging_and_not_the_run(train, monkeypatch, capsys):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(dashboard.RecordWriter, "write", full)
+    assert train(limit=20, epochs=2).metrics["epochs"] == 2
+    assert capsys.readouterr().err.count("logging has stopped: No space left") == 1
 
 
-def test_a_histogram_counts_every_value(tmp_path):
-    events = EventFile(tmp_path, steps_done=0)
-    events.histogram("h", torch.tensor([0.0, 1, 1, 4]), 1)
-    events.flush()
-    histogram = EventAccumulator(str(tmp_path)).Reload().Histograms("h")[0].histogram_value
-    buckets = zip(histogram.bucket_limit, histogram.bucket, strict=True)
-    assert {round(limit, 1): count for limit, count in buckets if count} == {0.1: 1, 1.1: 2, 4: 1}
-    assert (histogram.min, histogram.max, histogram.sum) == (0, 4, 6)
+def test_a_histogram_counts_every_finite_value(train):
+    def spoil(run):
+        run.model.c1[0].bias.grad[:2] = torch.nan
+        run.model.s2[0].bias.grad[:] = torch.inf
+
+    run = train(limit=20, callbacks=[SimpleNamespace(after_epoch=spoil)])
+    events = EventAccumulator(str(run.folder)).Reload()
+    assert sum(events.Histograms("gradients/c1.bias")[0].histogram_value.bucket) == 4
+    assert "gradients/s2.bias" not in events.Tags()["histograms"]
 
 
-def test_training_never_imports_tensorflow(small_idx, tmp_path):
-    (tmp_path / "tensorflow.py").write_text("raise SystemExit('TensorFlow was imported')")
-    program = f"import lenet; lenet.train(data={str(small_idx)!r}, epochs=1, plain=True)"
-    program += "; import sys; assert 'torch.utils.tensorboard' not in sys.modules"
-    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
-    assert done.returncode == 0, done.stderr
+def test_a_run_that_diverges_keeps_what_it_logged(train):
+    watch = SimpleNamespace(after_step=lambda run: run.log("each", run.loss))
+    with pytest.raises(LenetError, match="not finite in epoch 1"):
+        train(recipe="modern", lr=1e12, batch_size=100, callbacks=[watch], out="run")
+    events = EventAccumulator("run").Reload()
+    assert [event.step for event in events.Scalars("each")] == [1, 2, 3, 4, 5]
+    assert not math.isfinite(events.Scalars("train/loss")[-1].value)
+
+
+def test_an_own_network_is_described_as_itself(train):
+    events = EventAccumulator(str(train(Residual(), limit=20).folder)).Reload()
+    (text,) = events.Tensors("settings/text_summary")[0].tensor_proto.string_val
+    assert b'about: "Residual by the recipe default"' in text
 
 
 class Residual(torch.nn.Module):

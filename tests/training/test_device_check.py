@@ -61,7 +61,7 @@ def check(few, monkeypatch):
         step, batch = run.next_step(), next(run.batches())
         before = copy.deepcopy(run.network.state_dict())
         monkeypatch.setattr(device_check, "both_passes", on_either)
-        notes = device_check.check_device(step, step.inputs(*batch[:2]), batch.labels)
+        notes = device_check.check_device(step, batch)
         assert_close(run.network.state_dict(), before, rtol=0, atol=0)
         assert all(layer.training for layer in run.network.modules())
         return notes
@@ -70,7 +70,7 @@ def check(few, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["default", "paper", "modern", "alexnet", "neocognitron"])
-def test_tf32_passes(check, name):
+def test_tf32_passes(few_lessons, check, name):
     assert check(name) == []
 
 
@@ -100,14 +100,3 @@ def test_a_layer_that_differs_is_named(check, monkeypatch, function, method, par
 
     with pytest.raises(LenetError, match=f"{named} differs from the CPU's.*device='cpu'"):
         check(device=faulty)
-
-
-def test_a_run_on_another_device_is_checked_first(few, monkeypatch, tmp_path):
-    def refuse(step, x, labels):
-        raise LenetError(f"{len(x)} on {x.device}")
-
-    monkeypatch.setattr("lenet.training.trial.check_device", refuse)
-    run = Run.start(RECIPES["default"], Team(torch.device("meta")), tmp_path / "run", dataset=few)
-    with pytest.raises(LenetError, match="16 on meta"):
-        run.train()
-    assert not run.folder.exists()

@@ -46,8 +46,8 @@ def test_the_hooks_come_in_order_and_watching_changes_no_bit(train):
     watched = train(callbacks=[watcher], limit=64, batch_size=32)
     assert calls == [
         *(("before_training", 0, 0), ("before_epoch", 0, 0)),
-        *(("after_backward", 0, 0), ("after_step", 1, 0)),
-        *(("after_backward", 1, 0), ("after_step", 2, 0)),
+        *(("before_forward", 0, 0), ("after_backward", 0, 0), ("after_step", 1, 0)),
+        *(("before_forward", 1, 0), ("after_backward", 1, 0), ("after_step", 2, 0)),
         *(("after_epoch", 2, 1), ("after_training", 2, 1)),
     ]
     alone = train(limit=64, batch_size=32)
@@ -258,6 +258,61 @@ def test_a_named_schedule_drives_an_own_optimiser_on_request(train):
     assert rates == pytest.approx([0.5, 0.1, 0.05, 0.05, 0.01, 0.01])
 
 
+def test_a_named_schedule_takes_a_new_group_and_hands_the_rates_back(train):
+    model, rates = network(), []
+    optimizer = torch.optim.SGD(model[-1].parameters(), 0.5)
+
+    def thaw(run):
+        if len(optimizer.param_groups) == 1:
+            optimizer.add_param_group({"params": model[0].parameters(), "lr": 0.1})
+
+    def note(run):
+        rates.append([group["lr"] for group in optimizer.param_groups])
+
+    callbacks = [SimpleNamespace(after_epoch=thaw, after_backward=note)]
+    train(model, optimizer=optimizer, schedule="paper", callbacks=callbacks, **SHORT)
+    assert rates[-1] == pytest.approx([0.01, 0.002])
+    assert [group["lr"] for group in optimizer.param_groups] == [0.5, 0.1]
+
+    rates.clear()
+    optimizer.param_groups[0]["lr"] = 0.02
+    run = train(model, optimizer=optimizer, schedule="paper", callbacks=callbacks, **SHORT)
+    assert (rates[0], run.recipe.lr) == ([0.02, 0.1], 0.02)
+
+
+def scheduled(train, make, epochs=2):
+    model = network()
+    scheduler = make(torch.optim.SGD(model.parameters(), 0.1))
+    return train(model, scheduler=scheduler, limit=100, batch_size=2, epochs=epochs)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda optimizer: lr_scheduler.StepLR(optimizer, 1, 0.7),
+        lambda optimizer: lr_scheduler.ExponentialLR(optimizer, 0.86),
+        lambda optimizer: lr_scheduler.PolynomialLR(optimizer, 10),
+    ],
+)
+def test_a_scheduler_that_counts_epochs_is_stopped_with_the_remedy(train, make):
+    with pytest.raises(LenetError, match=r"took the rate from 0.1 .* an epoch has 50.*after_epoch"):
+        scheduled(train, make)
+    assert scheduled(train, make, epochs=1).step == 50
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda optimizer: lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 50),
+        lambda optimizer: lr_scheduler.CosineAnnealingLR(optimizer, 50),
+        lambda optimizer: lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=100),
+        lambda optimizer: lr_scheduler.LambdaLR(optimizer, lambda step: float(step > 60)),
+    ],
+)
+def test_a_rate_that_comes_back_or_ends_with_the_run_is_left_alone(train, make):
+    assert scheduled(train, make).step == 100
+
+
 def test_an_own_loss_trains_distances_and_the_explorer_opens_the_run(train):
     from lenet.explorer.subject import open_subject
 
@@ -282,6 +337,7 @@ class Hoarding:
     [
         (lambda _: {"loss": nn.CrossEntropyLoss}, "give a name, or a function"),
         (lambda _: {"loss": nn.CrossEntropyLoss(reduction="none")}, r"returns shape \(32,\)"),
+        (lambda _: {"loss": lambda scores, labels, x: 0}, "'x'.* run.labels in a callback's"),
         (lambda _: {"model": LeNet5(), "loss": F.cross_entropy}, "rewards the largest"),
         (lambda _: {"loss": F.cross_entropy, "temperature": 2}, "would be ignored"),
         (lambda _: {"optimizer": torch.optim.SGD}, "give an instance"),

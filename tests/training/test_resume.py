@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import lenet
-from lenet import opening
+from lenet.models import checkpoint
 from lenet.wording import command
 
 pytestmark = pytest.mark.usefixtures("no_pictures", "trusted_kernels")
@@ -16,7 +16,7 @@ STALL_IN_EPOCH_3 = """
 import time
 
 from lenet.cli import main
-from lenet import opening
+from lenet.models import checkpoint
 from lenet.models import checkpoint
 
 def stall(folder, model, training, save=checkpoint.save):
@@ -58,7 +58,7 @@ def test_resuming_after_ctrl_c_is_bit_equal(cli, tmp_path, interrupt, small_idx,
         status, _, message = cli(*flags)
         assert status == 130
         assert message.splitlines()[-1].endswith(command("--resume", str(broken)))
-        done = len(opening.read(broken)[1]["history"])
+        done = len(checkpoint.read(broken)[1]["history"])
         assert done == stop - 1
         flags = ["train", "--resume", broken, "--device", "cpu"]
 
@@ -79,7 +79,7 @@ def test_resuming_after_kill_9_is_bit_equal(cli, tmp_path, small_idx):
             process.kill()
     assert status == 1
     assert "another run is writing" in message
-    assert len(opening.read(folder)[1]["history"]) == 2
+    assert len(checkpoint.read(folder)[1]["history"]) == 2
 
     assert cli("train", "--resume", folder, "--device", "cpu")[0] == 0
     assert_same_run(tmp_path / "whole", folder)

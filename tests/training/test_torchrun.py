@@ -7,10 +7,16 @@ import pytest
 import torch
 
 import lenet
-from lenet import LenetError, opening
-from lenet.training import api, team
+from lenet import LenetError
+from lenet.models import checkpoint
+from lenet.training import run, team
 from lenet.training.batches import Batch
 from lenet.training.team import Team
+
+needs_torchrun = pytest.mark.skipif(
+    sys.platform == "win32" or not torch.distributed.is_available(),
+    reason="torch's Windows build lacks the libuv that torchrun's store asks for",
+)
 
 # The second run fails, and so leaves a traceback that holds its frames.
 TRAIN_THEN_LIST_THREADS = """
@@ -40,11 +46,14 @@ import torch
 from torch import nn
 
 import lenet
-from lenet.training import loop
+from lenet.training.tasks import Tally
 
 class Clipping:
     # Only the second rank asks to stop, in the middle of the last epoch.
     steps = 0
+
+    def before_forward(self, run):
+        run.labels = nn.functional.one_hot(run.labels, 10).float()
 
     def after_backward(self, run):
         nn.utils.clip_grad_norm_(run.model.parameters(), 0.1)
@@ -66,13 +75,14 @@ def train(name):
     found = model.state_dict(), run.metrics["test_error"], run.history[-1]["loss"]
     torch.save(found, f"{name}{os.environ['RANK']}.pt")
 
-def failing(run, validate=loop.validate):
-    if len(run.history) == 2 and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+def failing(tally, totals=Tally.totals, epochs=[]):
+    epochs.append(tally)
+    if len(epochs) == 3 and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
         os._exit(1)
-    return validate(run)
+    return totals(tally)
 
 train("whole")
-loop.validate = failing
+Tally.totals = failing
 train("broken")
 """
 
@@ -86,6 +96,7 @@ def on_two_ranks(script, flags, folder, *options):
     return done
 
 
+@needs_torchrun
 def test_two_ranks_train_as_one_process_does_and_leave_no_thread(cli, small_idx, tmp_path):
     # Batches of 33 split unevenly, and the last batch, of one sample, leaves a rank with nothing.
     # The paper's optimiser passes a wrong scale of the gradient on, where Adam would hide it.
@@ -100,7 +111,7 @@ def test_two_ranks_train_as_one_process_does_and_leave_no_thread(cli, small_idx,
     assert done.stdout.count("Test error") == len(list(two.glob("events.*"))) == 1
     weights = [lenet.load(folder).state_dict() for folder in (tmp_path / "one", two)]
     torch.testing.assert_close(*weights, rtol=1e-4, atol=2e-6)
-    histories = [opening.read(folder)[1]["history"] for folder in (tmp_path / "one", two)]
+    histories = [checkpoint.read(folder)[1]["history"] for folder in (tmp_path / "one", two)]
     for alone, together in zip(*histories, strict=True):
         assert together["loss"] == pytest.approx(alone["loss"], rel=1e-4)
         assert together["train_error"] == pytest.approx(alone["train_error"], abs=0.011)
@@ -113,6 +124,7 @@ def test_two_ranks_train_as_one_process_does_and_leave_no_thread(cli, small_idx,
         assert [name for name in threads if "gloo" in name] == []
 
 
+@needs_torchrun
 def test_a_restart_resumes_an_own_module_bit_for_bit(small_idx, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(RESTART)
@@ -128,11 +140,11 @@ def test_a_restart_resumes_an_own_module_bit_for_bit(small_idx, tmp_path):
 
 @pytest.mark.parametrize("rank", [0, 1])
 def test_only_the_leader_says_how_to_resume(cli, small_idx, tmp_path, monkeypatch, interrupt, rank):
-    monkeypatch.setattr(api, "assemble", lambda _: Team(torch.device("cpu"), rank, 2))
+    monkeypatch.setattr(run, "assemble", lambda _: Team(torch.device("cpu"), rank, 2))
     for collective in ("all_reduce", "broadcast_object_list"):
         monkeypatch.setattr(torch.distributed, collective, lambda *_, **__: None)
     interrupt(1)
-    status, _, message = cli("train", "--data", small_idx, "--out", tmp_path)
+    status, _, message = cli("train", "--data", small_idx, "--device", "cpu", "--out", tmp_path)
     assert status == 130
     assert ("the same torchrun command, with --resume" in message) == (rank == 0)
 

@@ -22,10 +22,16 @@ class Choice:
     forward: Module  # for the scores of the whole network
 
     def __init__(
-        self, definition: Step, network: Network, own: OwnCode, batch_size: int, plain: bool
+        self,
+        definition: Step,
+        network: Network,
+        own: OwnCode,
+        batch_size: int,
+        plain: bool,
+        device: torch.device,
     ) -> None:
         self.definition, self.network, self.own = definition, network, own
-        self.batch_size, self.plain = batch_size, plain
+        self.batch_size, self.plain, self.device = batch_size, plain, device
         self.step, self.is_edited = replace(definition), False
         self.announced: set[str] = set()
         self.as_written = Backend(), definition, network
@@ -50,18 +56,18 @@ class Choice:
 
     def _fastest(self) -> Backend:
         """Each is imported only here: a plain run needs none of them."""
-        net = self.definition.network
-        device = net.example(0).device
         if IMPOSED:
             return IMPOSED[-1]
-        if device.type == "cpu":
+        if self.device.type == "cpu":
             from lenet import kernels
 
             if kernels.available():
                 from lenet.training.backends.kernels import backend_for
 
-                return backend_for(net, self.batch_size, has_callbacks=bool(self.own.callbacks))
-        if device.type == "cuda":
+                return backend_for(
+                    self.definition.network, self.batch_size, bool(self.own.callbacks)
+                )
+        if self.device.type == "cuda":
             from lenet.training.backends.graphs import Graphs, can_record
 
             if can_record(self.definition, self.own):
