@@ -24,6 +24,7 @@ class SweptRBF(RBF):
 
     def forward(self, x: Tensor) -> Tensor:
         distances = super().forward(x.flatten(0, 1))
-        scaling = torch.eye(len(self.centers)).to(distances) / self.temperature
+        scaling = torch.eye(len(self.centers), dtype=distances.dtype, device=distances.device)
+        scaling = scaling / self.temperature
         # A plain division would leave its backward pass to autograd.
         return LF.linear(distances, scaling).unflatten(0, x.shape[:2])

@@ -102,7 +102,9 @@ def assert_same_run(ours, theirs):
 @pytest.mark.parametrize("recipe", ["default", "best", "paper", "mlp", "boosted", "swept"])
 def test_replays_train_as_the_functions_do(train, graphs, capsys, monkeypatch, recipe):
     monkeypatch.setattr("lenet.reading.line_sets.TEST_LINES", 2)
-    settings = {"recipe": recipe, **SHORT, **({"batch_size": 2} if recipe == "swept" else {})}
+    settings = {"recipe": recipe, **SHORT}
+    if recipe == "swept":  # some of its gradients are only rounding, which AdamW would scale up
+        settings |= {"batch_size": 2, "optimizer": "sgd", "epochs": 1}
     plain = train(plain=True, **settings)
     assert (plain.metrics["backend"], graphs) == ("functions", [])
     run = train(**settings)

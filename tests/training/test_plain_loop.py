@@ -1,7 +1,9 @@
 """Whatever works in a plain torch loop gives the same weights under `lenet.train`."""
 
+import ast
 import copy
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -13,7 +15,9 @@ from torch.optim import lr_scheduler
 from torch.testing import assert_close
 
 import lenet
-from lenet.training.batches import generator
+from lenet.models.objective import Objective
+from lenet.training.batches import generator, seed_for
+from tests.manual import ROOT, blocks
 
 SAMPLES, BATCH, EPOCHS, RATE, DECAY = 96, 32, 3, 0.003, 0.1
 AS_IN_A_LOOP = {"limit": SAMPLES, "batch_size": BATCH, "epochs": EPOCHS, "distortion": None}
@@ -80,10 +84,13 @@ def by_hand(model, samples, optimizer, loss=F.cross_entropy, scheduler=None, cal
             getattr(callback, hook, lambda _: None)(run)
 
     for epoch in range(EPOCHS):
+        torch.manual_seed(seed_for(0, epoch, 1))
         model.train()
         for batch in torch.randperm(SAMPLES, generator=generator(0, epoch)).split(BATCH):
+            run.x, run.labels = samples.pictures[batch] / 255, samples.labels[batch]
+            call("before_forward")
             optimizer.zero_grad()
-            loss(model(samples.pictures[batch] / 255), samples.labels[batch]).backward()
+            loss(model(run.x), run.labels).backward()
             call("after_backward")
             optimizer.step()
             run.step += 1
@@ -160,7 +167,18 @@ def add_last_gradient(run):
     run.model[0].weight.grad, run.last = gradient - getattr(run, "last", 0), gradient
 
 
+def with_a_mirrored_copy(run):
+    run.x, run.labels = torch.cat([run.x, run.x.flip(3)]), run.labels.repeat(2)
+
+
+def every_other(run):
+    run.x, run.labels = run.x[::2], run.labels[::2]
+
+
 CALLBACKS = {
+    "other pictures": {"before_forward": lambda run: run.x.mul_(run.step % 3)},
+    "more samples": {"before_forward": with_a_mirrored_copy},
+    "fewer samples": {"before_forward": every_other},
     "a kept gradient": {"after_backward": add_last_gradient},
     "clipping": {"after_backward": clip},
     "other gradients": {"after_backward": rebind_gradients},
@@ -183,6 +201,93 @@ def test_a_callback_beside_the_kernels(train, name):
     by_hand(theirs, run.splits.train, adamw, callbacks=callbacks)
     assert run.metrics["backend"] == "kernels"
     assert_same(ours, theirs, start)
+
+
+@pytest.fixture(scope="module")
+def manual():
+    """The classes and functions that the page on hooks defines."""
+    namespace = {"torch": torch, "F": F}
+    for block in blocks(ROOT / "docs" / "hooks.md", "python"):
+        page = ast.parse(block["code"])
+        page.body = [node for node in page.body if isinstance(node, ast.ClassDef | ast.FunctionDef)]
+        exec(compile(page, "hooks.md", "exec"), namespace)
+    return SimpleNamespace(**namespace)
+
+
+def mixup_by_hand(model, x, labels):
+    share, other = torch.rand(()), torch.randperm(len(x))
+    scores = model(share * x + (1 - share) * x[other])
+    losses = F.cross_entropy(scores, labels), F.cross_entropy(scores, labels[other])
+    return share * losses[0] + (1 - share) * losses[1]
+
+
+def distillation_by_hand(model, x, labels, teacher):
+    scores = model(x)
+    soft = F.kl_div((scores / 4).log_softmax(1), (teacher(x) / 4).softmax(1), reduction="batchmean")
+    return F.cross_entropy(scores, labels) + 16 * soft
+
+
+@pytest.mark.parametrize("name", ["mixup", "distillation", "accumulation"])
+def test_the_manuals_callbacks(train, manual, name):
+    (ours, theirs), teacher = twins(convolutional), convolutional().requires_grad_(False)
+    start = copy.deepcopy(ours.state_dict())
+    own, loss_of, every = {
+        "mixup": ({"callbacks": [manual.Mixup()]}, mixup_by_hand, 1),
+        "distillation": (
+            {"callbacks": [manual.Teacher(teacher)], "loss": manual.distillation},
+            partial(distillation_by_hand, teacher=teacher),
+            1,
+        ),
+        "accumulation": (
+            {"callbacks": [manual.Accumulate(2)]},
+            lambda model, x, labels: F.cross_entropy(model(x), labels) / 2,
+            2,
+        ),
+    }[name]
+    run = train(ours, **own, **AS_IN_A_LOOP, **ADAMW)
+    assert run.metrics["backend"] == "kernels"
+
+    adamw = torch.optim.AdamW(theirs.parameters(), RATE, weight_decay=DECAY)
+    samples, steps = run.splits.train, 0
+    for epoch in range(EPOCHS):
+        torch.manual_seed(seed_for(0, epoch, 1))
+        for batch in torch.randperm(SAMPLES, generator=generator(0, epoch)).split(BATCH):
+            loss_of(theirs, samples.pictures[batch] / 255, samples.labels[batch]).backward()
+            if (steps := steps + 1) % every == 0:
+                adamw.step()
+                adamw.zero_grad()
+    assert_same(ours, theirs, start)
+
+
+@pytest.mark.parametrize("change", [lambda run: run.labels.fill_(3), every_other])
+def test_the_training_error_is_counted_against_the_true_labels(train, change):
+    still = {"lr": 1e-30, "weight_decay": 0, **AS_IN_A_LOOP}
+    changed, usual = (
+        train(model, callbacks=callbacks, **still).history[0]
+        for model, callbacks in zip(
+            twins(convolutional), ([SimpleNamespace(before_forward=change)], []), strict=True
+        )
+    )
+    assert changed["train_error"] == usual["train_error"]
+    assert changed["loss"] != pytest.approx(usual["loss"])
+
+
+@pytest.mark.parametrize("name", ["rbf_map", "rbf_mse", "softmax_cross_entropy", "log_likelihood"])
+def test_a_loss_of_soft_labels_is_the_mean_of_those_of_the_classes(name):
+    scores, loss = torch.rand(6, 10, requires_grad=True), Objective(name, 2.0, 3.0)
+    first, second = torch.randint(10, (2, 6))
+    mixed = loss(scores, 0.3 * F.one_hot(first, 10) + 0.7 * F.one_hot(second, 10))
+    expected = 0.3 * loss(scores, first) + 0.7 * loss(scores, second)
+    assert_close(*([some, *torch.autograd.grad(some, scores)] for some in (mixed, expected)))
+
+
+@pytest.mark.parametrize("name", ["sigmoid_cross_entropy", "squared_error", "margin"])
+def test_soft_labels_are_the_targets_of_the_other_losses(name):
+    scores, labels = torch.randn(6, 10), torch.randint(10, (6,))
+    loss = Objective(name)
+    assert_close(loss(scores, F.one_hot(labels, 10).float()), loss(scores, labels))
+    with pytest.raises(lenet.LenetError, match="give a loss of your own"):
+        loss(scores, (labels, labels))
 
 
 class ByAssignment(torch.optim.Optimizer):

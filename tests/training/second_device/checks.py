@@ -25,7 +25,7 @@ def few(mnist):
 
 
 @pytest.fixture(autouse=True)
-def quick(monkeypatch, few_lessons):
+def quick(monkeypatch):
     monkeypatch.setattr("lenet.reading.line_sets.TEST_LINES", 2)
     monkeypatch.setattr("lenet.training.callbacks.rules.CURVATURE_SAMPLES", 10)
     monkeypatch.setattr(device_check, "SAMPLES", 4)
@@ -45,7 +45,9 @@ class Watch:
 
 
 @pytest.mark.parametrize("name", lenet.RECIPES)
-def test_every_recipe_trains_resumes_and_is_scored(train, few, interrupt, capsys, name):
+def test_every_recipe_trains_resumes_and_is_scored(train, few, interrupt, capsys, request, name):
+    if name == "neocognitron":
+        request.getfixturevalue("few_lessons")
     settings = SHORT | {"limit": 12, "batch_size": 4, "options": SMALL.get(name, {})}
     if name == "lines":
         settings |= {"limit": 6, "batch_size": 2}
@@ -195,8 +197,8 @@ def test_a_model_that_is_on_the_device_trains_there(train):
 @pytest.mark.parametrize(
     ("make", "plain", "kind"),
     [
-        (linear, False, "cpu"),
-        (linear, True, DEVICE.type),
+        (lenet.models.LeNet1, False, "cpu"),
+        (lenet.models.LeNet1, True, DEVICE.type),
         (lambda: linear(nn.Softshrink()), False, DEVICE.type),
         (NamesItsDevice, False, DEVICE.type),
     ],
