@@ -83,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _has_rows(path: Path) -> bool:
-    from lenet.data.readers.formats import format_of
+    from lenet.data.readers.files import format_of
 
     return not path.is_dir() and format_of(path) is not None
 

@@ -9,11 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lenet.data.dataset import Samples
-from lenet.data.preprocessing import (
-    SIDE,
-    ink_of,
-    scaled,
-)
+from lenet.data.preprocessing import SIDE, ink_of, scaled
 from lenet.data.retina import border, in_channels
 from lenet.data.splits import place_in_class, shuffled
 

@@ -109,6 +109,11 @@ def test_labels_keep_their_numbers_as_names(tmp_path, write_pair, some):
     assert (dataset.classes, dataset.test.labels.tolist()) == (("3", "7", "200"), [2, 0, 1])
 
 
+def test_labels_may_be_one_hot(folder, write_idx, some, holds):
+    write_idx(folder / "train-labels-idx1-ubyte", torch.eye(10)[some.labels])
+    assert holds(open_dataset(folder), some, some[:9])
+
+
 def flip_a_bit(content):
     packed = bytearray(gzip.compress(content, 0))
     packed[len(packed) // 2] ^= 1
@@ -124,7 +129,7 @@ def flip_a_bit(content):
         (lambda content: content + b"\0", "holds more"),
         (lambda content: content[:4] + b"\xff" * 4 + content[8:], "unpacks to 3,367.3 GB"),
         (lambda content: struct.pack(">4I", 0x803, 0, 28, 28), "no samples"),
-        (lambda content: struct.pack(">3I", 0x802, 120, 392) + content[16:], "shape (120, 392)"),
+        (lambda content: struct.pack(">3I", 0x802, 120, 392) + content[16:], "array (120, 392)"),
         (lambda content: gzip.compress(content)[:-100], "truncated"),
         (flip_a_bit, "damaged"),
         (lambda content: b"<html>Not found</html>", "not an IDX file"),

@@ -46,11 +46,10 @@ def test_the_users_validation_split_is_used():
 
 def test_the_summary():
     train = Samples(torch.zeros(30, 3, 8, 12).byte(), torch.tensor([0] * 10 + [1] * 20))
-    dataset = Dataset("pets\x1b", ("cat", "dog"), train, train[:7], ("A note",), held_out=True)
+    dataset = Dataset("pets\x1b", ("cat", "dog"), train, train[:7], held_out=True)
     assert summary(dataset, split(dataset, None, 0.1)) == [
         "Data: pets\\x1b, colour pictures of 12x8",
         "2 classes: cat, dog; the smallest has 9 (cat) to train on, the largest 18 (dog)",
         "Samples: 27 to train on, 3 to validate (taken from each class), "
         "7 to test (held out of each class, as there is no test split)",
-        "A note",
     ]

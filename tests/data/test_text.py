@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from lenet.data.readers import text as table
+from lenet.data.readers import table_files
 from lenet.data.readers.assembly import read_rows
 from lenet.data.readers.labels import class_names
 from lenet.data.sources import open_dataset
@@ -28,7 +28,7 @@ def some(mnist):
 
 @pytest.fixture
 def rows(some, monkeypatch):
-    monkeypatch.setattr(table, "BLOCK", 24_000)
+    monkeypatch.setattr(table_files, "BLOCK", 24_000)
     return [[str(int(s.labels)), *map(str, s.pictures.flatten().tolist())] for s in some]
 
 

@@ -1,6 +1,8 @@
-"""Named arrays, as NumPy and MATLAB save them."""
+"""Arrays, in the files of NumPy, MATLAB and MNIST."""
 
+import math
 import re
+import struct
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from lenet.data.dataset import check_size
+from lenet.data.readers.files import bytes_in, format_of, opened
 from lenet.data.readers.labels import LABEL, as_written, is_one_hot, named
 from lenet.data.readers.part import (
     BY_ROWS,
@@ -16,7 +19,6 @@ from lenet.data.readers.part import (
     Part,
     Request,
     as_pictures,
-    bytes_in,
     each,
     is_picture,
     split_of,
@@ -25,6 +27,8 @@ from lenet.errors import LenetError
 from lenet.wording import setting
 
 CLASS_NAMES = re.compile(r"(?i)classes|(class|label|target)_?names")
+IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+PIECE = 1 << 22  # bytes read at a time, so that a wrong size in a header allocates nothing
 
 Arrays = dict[str, np.ndarray]
 
@@ -39,6 +43,8 @@ def read(path: Path, request: Request) -> list[Part]:
         if part := _part(own, path, request.label_column, len(splits) > 1):
             parts.append(replace(named(part, classes), split=split))
     if not parts:
+        if [array.ndim for array in arrays.values()] == [1]:
+            raise NoSamples(f"{path} holds labels; give the file of their images")
         held = ", ".join(f"{name} {array.shape}" for name, array in list(arrays.items())[:4])
         raise NoSamples(f"{path} holds no pictures, only {held}; save (samples, rows, columns)")
     return parts
@@ -48,17 +54,34 @@ def labels_in(path: Path, count: int) -> list[str] | None:
     return next(filter(None, map(_labels, _arrays(path).values())), None)
 
 
-def _is_matlab(path: Path) -> bool:
-    """MATLAB's version 4 begins with no mark, so any file that is not NumPy's may be one."""
-    with path.open("rb") as file:
-        start = file.read(6)
-    is_numpy = start.startswith((b"\x93NUMPY", b"PK"))
-    return start == b"MATLAB" or (path.suffix.lower() == ".mat" and not is_numpy)
-
-
 def _arrays(path: Path) -> Arrays:
     check_size(path, bytes_in(path))
-    return _from_matlab(path) if _is_matlab(path) else _from_numpy(path)
+    readers = {"idx": _from_idx, "numpy": _from_numpy, "matlab": _from_matlab}
+    return readers[str(format_of(path))](path)
+
+
+def _from_idx(path: Path) -> Arrays:
+    """MNIST's format, big-endian: two zero bytes, the type, the number of axes, their lengths."""
+    with opened(path) as file:
+        zero, code, axes = struct.unpack(">HBB", file.read(4))
+        if zero or code not in IDX_TYPES or not 1 <= axes <= 4:
+            raise LenetError(f"{path} is not an IDX file; get a new copy")
+        kind, shape = np.dtype(IDX_TYPES[code]), struct.unpack(f">{axes}I", file.read(4 * axes))
+        promised, content = math.prod(shape) * kind.itemsize, bytearray()
+        check_size(path, promised, shape[0])
+        while len(content) <= promised and (piece := file.read(PIECE)):
+            content += piece
+    if len(content) != promised:
+        held = f"is truncated after {len(content):,}" if len(content) < promised else "holds more"
+        raise LenetError(
+            f"{path}: the header promises {shape[0]:,} samples in {promised:,} bytes, "
+            f"but the file {held}; get a new copy"
+        )
+    if not promised:
+        raise LenetError(f"{path} holds no samples; get a new copy")
+    values = np.frombuffer(content, kind).reshape(shape)
+    is_qmnist = shape[1:] == (8,) and kind == ">i4"  # each label, and then its writer and more
+    return {"an array": values[:, 0] if is_qmnist else values}
 
 
 def _from_numpy(path: Path) -> Arrays:
@@ -89,9 +112,9 @@ def _from_matlab(path: Path) -> Arrays:
             ) from error
 
 
-def _fields(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+def _fields(found: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
     """MATLAB's arrays, with those within a struct as dataset.train.images."""
-    for name, value in struct.items():
+    for name, value in found.items():
         if isinstance(value, dict):
             yield from _fields(value, f"{prefix}{name}.")
         elif isinstance(value, np.ndarray) and value.dtype.names:
@@ -129,7 +152,7 @@ def _part(arrays: Arrays, path: Path, wanted: str | None, is_one_of_several: boo
         as_pictures(stacks[name], origin) if name in stacks else each(arrays[name].flat, origin)
     )
     part = Part(origin, pictures, None, rows=range(1, len(pictures) + 1))
-    if name in stacks and stacks[name].ndim == 2 and _is_matlab(path):
+    if name in stacks and stacks[name].ndim == 2 and format_of(path) == "matlab":
         flat = f"{name}'" if stacks[name] is arrays[name] else name
         channels, side = np.asarray(pictures).shape[1:3]
         shape = f"{side}, {side}" if channels == 1 else f"{side}, {side}, {channels}"

@@ -17,7 +17,7 @@ from lenet.data.dataset import NAMES, Dataset, Picture, Samples, joined, source_
 from lenet.data.picture_files import pages_of
 from lenet.data.readers import torch_dataset
 from lenet.data.readers.labels import check_labels, class_names, in_order
-from lenet.data.readers.layout import read_one, read_path
+from lenet.data.readers.layout import read_file, read_path
 from lenet.data.readers.part import SPLITS, Part, Request, some
 from lenet.data.readers.published import recognised
 from lenet.data.splits import divided
@@ -52,7 +52,7 @@ def read_rows(path: Path, label_column: str | None) -> list[Part]:
     """The parts of one file, in its order, with labels or without."""
     with _explained(path):
         path.stat()  # so that a missing file is reported as missing, and not as damaged
-        return _checked(read_one(path, Request(label_column)))
+        return _checked(read_file(path, Request(label_column)))
 
 
 def dataset_of(data: Any, parts: list[Part], texts: bool = False) -> Dataset:

@@ -1,14 +1,11 @@
 """What a reader is asked, and what it finds: named splits of pictures and their labels."""
 
-import gzip
 import math
-import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -94,19 +91,6 @@ def split_of(name: str | PurePath) -> str:
 
 def some(things: Sequence[object]) -> str:
     return f"{things[0]}" + (f" and {len(things) - 1:,} more" if len(things) > 1 else "")
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[IO[bytes]]:
-    """Unpacked if it is gzipped. Browsers unpack a download and keep its name."""
-    with path.open("rb") as file, gzip.open(file) as unpacked:
-        yield unpacked if file.peek(2)[:2] == b"\x1f\x8b" else file  # type: ignore[misc]
-
-
-def bytes_in(path: Path) -> int:
-    """The size of a file, which may be in an archive."""
-    with path.open("rb") as file:
-        return file.seek(0, os.SEEK_END)
 
 
 def is_picture(count: int) -> bool:

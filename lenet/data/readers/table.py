@@ -19,9 +19,8 @@ import pyarrow.compute as pc
 
 from lenet.data.dataset import Picture, check_size
 from lenet.data.picture_files import narrowed
-from lenet.data.readers.columns import Columns, beside, label_is_last, of_pixels, plain
+from lenet.data.readers.columns import Columns, Listing, beside, label_is_last, of_pixels, plain
 from lenet.data.readers.labels import LABEL, as_written, is_one_hot
-from lenet.data.readers.listed import Listing
 from lenet.data.readers.part import (
     SMALLEST,
     NoSamples,

@@ -1,36 +1,51 @@
-"""Tables of text, in CSV and its variants: their cells, and where the samples begin."""
+"""CSV and its variants, Excel's workbooks and Parquet: their cells, and where the samples begin."""
 
 import csv
 import io
+import json
 import math
 import re
+import warnings
+import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice, pairwise
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import parquet
+from tqdm import tqdm
 
 from lenet.data.dataset import check_size, room
-from lenet.data.readers.columns import plain
-from lenet.data.readers.labels import LABEL
-from lenet.data.readers.listed import Listing
-from lenet.data.readers.part import SMALLEST, NoSamples, Part, Request, bad_row, bytes_in, opened
+from lenet.data.readers.columns import Listing, plain
+from lenet.data.readers.files import bytes_in, format_of, opened
+from lenet.data.readers.labels import LABEL, named
+from lenet.data.readers.part import SMALLEST, NoSamples, Part, Request, bad_row, split_of
 from lenet.data.readers.table import Block, Cells, is_packed, number, read_table
+from lenet.errors import LenetError
 
 HEAD = 30  # rows within which the table must begin
 BLOCK = 1 << 23  # characters parsed at a time, and the most that a row may have
 MOST_COLUMNS = 300_000  # 512x512 in grey, or 256x256 in colour
 APART = "\x1f"  # ASCII's own separator, which no cell contains
+LAST_ROW = 1 << 20  # Excel's own limit
+BATCH = 1 << 22  # values of a Parquet file that are decoded at a time
 
 Record = tuple[int, str]  # its number, as a spreadsheet shows it, and its cells with APART between
 
 
 def read(path: Path, request: Request) -> list[Part]:
-    return read_rows(_rows(path, " "), str(path), Listing(path, request))
+    match format_of(path):
+        case "parquet":
+            return _read_parquet(path, request)
+        case "workbook":
+            return _read_workbook(path, request)
+    return _read_rows(_rows(path, " "), str(path), Listing(path, request))
 
 
-def read_rows(rows: Iterable[Record], origin: str, listing: Listing) -> list[Part]:
+def _read_rows(rows: Iterable[Record], origin: str, listing: Listing) -> list[Part]:
     rows = _filled(rows)
     head = list(islice(rows, HEAD))
     start, names, header = _beginning(iter(head), origin, listing)
@@ -41,6 +56,8 @@ def read_rows(rows: Iterable[Record], origin: str, listing: Listing) -> list[Par
 
 def labels_in(path: Path, count: int) -> list[str] | None:
     """From a file with one label in each row. pandas may have put its index in front of them."""
+    if format_of(path) != "text":
+        return None
     rows = [_cells(text) for _, text in _filled(_rows(path, ","))]
     if not rows or len(rows[0]) > (1 if rows[0][0] else 2):
         return None
@@ -149,3 +166,68 @@ def _blocks(rows: Iterator[Record], width: int, origin: str) -> Iterator[Block]:
         if not texts:
             return
         yield Block(numbers, Cells(pc.split_pattern(pa.array(texts), APART).flatten(), width))
+
+
+def _read_workbook(path: Path, request: Request) -> list[Part]:
+    """It has one sheet of samples, or one for each split."""
+    import openpyxl  # which is slow to import
+
+    parts: list[Part] = []
+    others: dict[str, NoSamples] = {}
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # about styles
+        check_size(path, sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
+        sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+        for sheet in sheets:
+            origin = f"{path}, sheet {sheet.title}" if sheets[1:] else str(path)
+            try:
+                found = _read_rows(_sheet_rows(sheet), origin, Listing(path, request))
+                parts += [replace(p, split=p.split or split_of(sheet.title)) for p in found]
+            except NoSamples as error:
+                others[origin] = error
+    if not parts:
+        raise next(iter(others.values()))
+    splits = [part.split for part in parts]
+    if len(set(splits)) < len(splits) or {"", "train"} <= set(splits):
+        raise LenetError(f"{path} has several sheets of samples; call them train, valid and test")
+    notes = [f"Left out, as it holds no samples: {origin}" for origin in others]
+    return [part.noting(*notes) for part in parts]
+
+
+def _sheet_rows(sheet: Any) -> Iterator[Record]:
+    sheet.reset_dimensions()  # some programs record the wrong size
+    found = islice(sheet.iter_rows(values_only=True), LAST_ROW)
+    for row, values in enumerate(tqdm(found, "Reading", leave=False, disable=None, delay=1), 1):
+        yield row, APART.join("" if value is None else str(value) for value in values)
+
+
+def _read_parquet(path: Path, request: Request) -> list[Part]:
+    with path.open("rb") as raw:
+        file = parquet.ParquetFile(raw)
+        schema = file.schema_arrow
+        parts = read_table(str(path), schema.names, _batches(file, path), Listing(path, request))
+    return [_with_names(part, schema) for part in parts]
+
+
+def _batches(file: parquet.ParquetFile, path: Path) -> Iterator[Block]:
+    """Few enough rows at a time that even a repeated giant value stays within the limit."""
+    metadata = file.metadata
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = [group.column(c) for group in groups for c in range(metadata.num_columns)]
+    values = sum(chunk.num_values for chunk in chunks)
+    check_size(path, max(values, sum(c.total_uncompressed_size for c in chunks)), metadata.num_rows)
+    texts = [c.total_uncompressed_size for c in chunks if c.physical_type == "BYTE_ARRAY"]
+    size = min(BATCH * metadata.num_rows // max(values, 1), room() // 8 // max([1, *texts]))
+    row = 1
+    for batch in file.iter_batches(max(1, size), use_threads=False):
+        yield Block(range(row, row := row + len(batch)), batch.columns)
+
+
+def _with_names(part: Part, schema: pa.Schema) -> Part:
+    """Hugging Face keeps the names of the classes in the metadata, and writes -1 for no label."""
+    try:
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        classes = list(map(str, features[part.label_column]["names"]))
+    except (TypeError, KeyError, ValueError):
+        return part
+    labels = ["" if label == "-1" else label for label in part.labels or ()]
+    return named(replace(part, labels=labels if any(labels) else None), classes)
