@@ -4,6 +4,7 @@ import ctypes
 from array import array
 from collections import deque
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ from lenet.kernels.runtime.program import LABELS, SAMPLES, TENSORS, Mismatch, Pu
 
 LINE = 64  # bytes in a line of the cache
 LARGEST_KEPT = 29  # 2²⁹ bytes, 512 MB
-_spare: list[deque[Tensor]] = [deque(maxlen=4) for _ in range(LARGEST_KEPT + 1)]  # by log₂ size
+_spare: list[Any] = [deque(maxlen=4) for _ in range(LARGEST_KEPT + 1)]  # by log₂ size
 
 
 def allocate(size: int) -> Tensor:
@@ -37,9 +38,8 @@ class Workspace:
 
     def __init__(self, size: int) -> None:
         bits = (size - 1).bit_length()
-        self.spare, self.block = deque[Tensor](maxlen=0), None
-        if bits <= LARGEST_KEPT:
-            self.spare = _spare[bits]  # globals may be gone when __del__ runs at exit
+        # The object refers to its list of spares, since globals may be gone when Python exits.
+        self.spare, self.block = _spare[bits] if bits <= LARGEST_KEPT else [], None
         try:
             self.block = self.spare.pop()
         except IndexError:
@@ -90,7 +90,8 @@ class Job:
             for number, tensor in enumerate(given):
                 if tensor is not None:
                     self._attach(first + number, tensor, tensor.shape == plan.shapes[number])
-        if purpose.forward:
+        self.noises, self.moments = [], []
+        if purpose.forward and self.program.extras:
             self.noises = [self._empty(samples, stage.shape[0]) for stage in plan.dropouts]
             self.moments = [self._empty(2, stage.shape[0]) for stage in plan.batch_norms]
             for base, tensor in enumerate(self.noises + self.moments, self.program.first_extra):

@@ -65,9 +65,7 @@ class Purpose(NamedTuple):
 
 
 def program_for(plan: Plan, purpose: Purpose) -> "Program":
-    if purpose not in plan.programs:
-        plan.programs[purpose] = Program(plan, purpose)
-    return plan.programs[purpose]
+    return plan.programs.get(purpose) or plan.programs.setdefault(purpose, Program(plan, purpose))
 
 
 class Program:

@@ -1,6 +1,7 @@
 """Running a group of layers: fused runs of them, and plain ones in between."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -64,6 +65,7 @@ class Segment:
         self.length = self.plan.length if self.plan else 1
         self.state = _state(layers[: self.length + 1])  # the next layer may come to fit
         self.reason = "" if self.plan else why_not(layers, shape)
+        self.pays: Any = self.plan and cache(self.plan.pays)
         self.differences: dict[tuple[bool, ...], str] = {}  # by the gradients that are wanted
 
     def is_current(self, layers: Sequence[Layer]) -> bool:
@@ -74,7 +76,7 @@ class Segment:
         if not self.plan:
             return self.reason
         smallest = self.plan.smallest_batch
-        if smallest is None or not (observer.any_batch or self.plan.pays(x.shape[0])):
+        if smallest is None or not (observer.any_batch or self.pays(x.shape[0])):
             return SLOWER
         tensors = self.plan.tensors_of(layers)
         if not _PLAIN_TENSORS.issuperset(map(type, tensors)):
