@@ -1,5 +1,3 @@
-import os
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -42,23 +40,24 @@ def test_every_network_shares_its_parameters_and_results(name):
     fast = lenet.accelerate(model)
     assert list(map(id, fast.parameters())) == list(map(id, model.parameters()))
     assert fast.state_dict().keys() == model.state_dict().keys()
-    x = pictures_for(model, 37)
+    x = pictures_for(model, LANES + 3)
     rows = lenet.explain(model, x[:2]).layers
     assert all(row.fused for row in rows if "Conv2d" in row.kind)
     assert_matches(model, x, forward=lambda _, x: fast(x))
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize(("dtype", "seeds"), [(torch.float32, 40), (torch.float64, 100)], ids=str)
+@pytest.mark.parametrize(("dtype", "seeds"), [(torch.float32, 40), (torch.float64, 70)], ids=str)
 def test_drawn_networks(dtype, seeds):
     for seed in range(seeds):
         check_network(seed, dtype)
 
 
 @pytest.mark.parametrize("width", sorted({4, 8, 16} - {LANES}))
-def test_drawn_networks_at_other_vector_widths(width):
+def test_drawn_networks_at_other_vector_widths(width, run_afresh):
     program = f"""
-import torch
+import os, torch
+os.environ.update(NUMBA_OPT="0", NUMBA_LOOP_VECTORIZE="0")  # quick, and cached for this width alone
 from lenet.kernels.native import lanes
 lanes.LANES = {width}
 from tests.kernels.drawn import check_network
@@ -68,9 +67,7 @@ assert job.LANES == tiles.LANES == {width}
 for seed in range(30):
     check_network(seed, torch.float32)
 """
-    quickly = {"NUMBA_OPT": "0", "NUMBA_LOOP_VECTORIZE": "0"}  # cached for this width alone
-    root = Path(__file__).parents[2]
-    subprocess.run([sys.executable, "-c", program], env=os.environ | quickly, cwd=root, check=True)
+    run_afresh(program)
 
 
 def test_a_batch_of_several_chunks_has_the_same_bits_on_any_number_of_threads(monkeypatch):

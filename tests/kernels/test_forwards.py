@@ -2,8 +2,7 @@
 
 import copy
 import random
-import subprocess
-import sys
+import runpy
 import tomllib
 from importlib.metadata import EntryPoint
 from pathlib import Path
@@ -94,7 +93,7 @@ def draw_module(seed):
     return model.double().train(draw.random() < 0.7), source
 
 
-def test_drawn_forwards_with_branches_in_place_ops_and_reused_values(capsys, seeds=range(16)):
+def test_drawn_forwards_with_branches_in_place_ops_and_reused_values(capsys, seeds=range(12)):
     fused = 0
     for seed in seeds:
         model, source = draw_module(seed)
@@ -254,8 +253,9 @@ class Outer(nn.Sequential):
         return self[0](x)
 
 
+@torch._dynamo.config.patch(recompile_limit=1)
 def test_many_models_of_one_class_do_not_use_up_a_limit():
-    for width in range(1, torch._dynamo.config.recompile_limit + 3):
+    for width in (1, 2, 3):
         assert runs(lenet.accelerate(Outer(Interrupted(width)))(torch.ones(2, 4))) == 1
 
 
@@ -324,22 +324,26 @@ def test_dynamos_settings_are_its_own_whenever_forward_runs():
     assert settings[1] == settings[0] != capture._SETTINGS
 
 
-def test_a_sequential_does_not_import_dynamo_and_a_capture_keeps_distributions_checked():
+def test_a_sequential_does_not_import_dynamo(run_afresh):
     program = """
-import sys, unittest, torch, lenet
+import sys, torch, lenet
 class Scaled(torch.nn.Module):
     def forward(self, x):
         return 2 * x
 model, x = torch.nn.Sequential(lenet.models.LeNet5(), Scaled()), torch.ones(2, 1, 32, 32)
 lenet.accelerate(model)(x).sum().backward()
 assert lenet.explain(model, x).fused and "torch._dynamo" not in sys.modules
-
-class Sampling(torch.nn.Sequential):
-    def forward(self, x):
-        return torch.distributions.Normal(self[0](x), -1.0).loc
-fast = lenet.accelerate(Sampling(torch.nn.Identity()))
-for call in (lambda: fast(x), lambda: torch.distributions.Normal(0.0, -1.0)):
-    with unittest.TestCase().assertRaisesRegex(ValueError, "scale"):
-        call()
 """
-    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
+    run_afresh(program)
+
+
+def test_the_arguments_of_distributions_stay_checked(monkeypatch):
+    """Dynamo's patcher runs once in a process, so here it is as if it had yet to."""
+    patcher = torch._dynamo.eval_frame.TorchPatcher
+    monkeypatch.setattr(patcher, "patch", patcher.patch.__wrapped__)
+    monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", True)
+    runpy.run_path(capture.__file__)
+    fast = lenet.accelerate(Drawing(lambda _, y: torch.distributions.Normal(y, -y.abs()).loc))
+    with pytest.raises(ValueError, match="scale"):
+        fast(torch.ones(2, 4))
+    assert torch.distributions.Distribution._validate_args

@@ -143,43 +143,39 @@ class Negated(torch.nn.Module):
         return -weight
 
 
-EDITS = {
-    "a new head": lambda m: setattr(m, "head", Sequential(nn.Linear(16, 11))),
-    "a wrapped head": lambda m: setattr(m, "head", Sequential(m.head, nn.ReLU())),
-    "a new block": lambda m: m.blocks.append(Sequential(nn.Linear(16, 16))),
-    "a new layer": lambda m: m.head.insert(1, nn.Sigmoid()),
-    "a removed layer": lambda m: m.blocks[0].pop(0),
-    "a removed block": lambda m: m.blocks.pop(0),
+EDITS = {  # made one after another
     "the mode": lambda m: m.train(),
-    "a new weight": lambda m: setattr(m.head[0], "bias", torch.nn.Parameter(torch.ones(10))),
     "loaded weights": lambda m: m.load_state_dict(Net().state_dict(), assign=True),
-    "the model's forward": halved,
-    "a Sequential's forward": lambda m: halved(m.head),
-    "an inner Sequential's forward": lambda m: halved(m.blocks[0][1]),
-    "a layer's forward": lambda m: halved(m.head[1]),
-    "a hook on the model": lambda m: m.register_forward_hook(lambda _, x, y: -y),
-    "a hook inside": lambda m: m.blocks[0][1].register_forward_pre_hook(lambda _, x: -x[0]),
+    "a new head": lambda m: setattr(m, "head", Sequential(nn.Linear(16, 11), nn.Squash())),
+    "a new weight": lambda m: setattr(m.head[0], "bias", torch.nn.Parameter(torch.ones(11))),
     "a parametrization": lambda m: parametrize.register_parametrization(
         m.head[0], "weight", Negated()
     ),
+    "a layer's forward": lambda m: halved(m.head[1]),
+    "a new layer": lambda m: m.head.insert(1, nn.Sigmoid()),
+    "a wrapped head": lambda m: setattr(m, "head", Sequential(m.head, nn.Tanh())),
+    "a Sequential's forward": lambda m: halved(m.head),
+    "an inner Sequential's forward": lambda m: halved(m.blocks[0][1]),
+    "a hook inside": lambda m: m.blocks[0][1].register_forward_pre_hook(lambda _, x: -x[0]),
+    "a removed layer": lambda m: m.blocks[0].pop(0),
+    "a new block": lambda m: m.blocks.append(Sequential(nn.Linear(16, 16))),
+    "a removed block": lambda m: m.blocks.pop(0),
+    "a hook on the model": lambda m: m.register_forward_hook(lambda _, x, y: -y),
+    "the model's forward": halved,
 }
-
 
 # Only an edit to the top Module itself could depend on which of the two is given it.
 AT_THE_TOP = (
-    "a new head",
     "the mode",
     "loaded weights",
-    "the model's forward",
+    "a new head",
     "a hook on the model",
+    "the model's forward",
 )
 
 
-@pytest.mark.parametrize(
-    ("edit", "through"),
-    [*((edit, "the twin") for edit in EDITS), *((edit, "the model") for edit in AT_THE_TOP)],
-)
-def test_an_edit_through_either_is_seen_by_both(edit, through, capsys):
+@pytest.mark.parametrize("through", ["the twin", "the model"])
+def test_an_edit_through_either_is_seen_by_both(through, capsys):
     model, x = Net().eval(), torch.randn(5, 16)
     fast, reference = lenet.accelerate(model), copy.deepcopy(model)
     before = fast(x)
@@ -188,18 +184,18 @@ def test_an_edit_through_either_is_seen_by_both(edit, through, capsys):
         torch.manual_seed(1)
         return action(argument)
 
-    seeded(EDITS[edit], reference)
-    seeded(EDITS[edit], model if through == "the model" else fast)
-    expected = seeded(reference, x)
-    assert expected.shape != before.shape or not torch.allclose(expected, before)
-    assert_close(seeded(fast, x), expected)
-    assert_close(seeded(model, x), expected)
-    assert [type(m).__name__ for m in model.modules()] == [
-        type(m).__name__ for m in reference.modules()
-    ]
-    assert all(type(m) is m.__class__ for m in model.modules())  # none is a twin
-    assert list(fast.state_dict()) == list(reference.state_dict())
-    assert "differ" not in capsys.readouterr().err
+    for edit in EDITS if through == "the twin" else AT_THE_TOP:
+        seeded(EDITS[edit], reference)
+        seeded(EDITS[edit], model if through == "the model" else fast)
+        expected = seeded(reference, x)
+        assert expected.shape != before.shape or not torch.allclose(expected, before), edit
+        assert_close(before := seeded(fast, x), expected, msg=edit)
+        assert_close(seeded(model, x), expected, msg=edit)
+        kinds = [[type(m).__name__ for m in net.modules()] for net in (model, reference)]
+        assert kinds[0] == kinds[1]
+        assert all(type(m) is m.__class__ for m in model.modules())  # none is a twin
+        assert list(fast.state_dict()) == list(reference.state_dict())
+    assert "plain layers" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("kind", [Net, Residual, Sequential, nn.Squash])
