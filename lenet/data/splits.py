@@ -1,10 +1,9 @@
 """Which samples a run trains, validates and tests on, and how they are recognised later."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +12,6 @@ from lenet.errors import LenetError
 from lenet.wording import abridged
 
 TEST_SHARE = 1 / 5
-MOST_TEST_LINES = 5000
 LABEL_BITS = 16  # the lowest of a place, which stand for the sample's label
 
 
@@ -30,36 +28,19 @@ class Splits:
         return Splits(*(samples.to(device) for samples in self))
 
 
-def divided(
-    source: str, classes: tuple[str, ...], given: dict[str, Samples], texts: bool
-) -> Dataset:
-    """The first of the `given` splits is for training, whatever it is named for.
-
-    Without a test split, always the same fifth is held out: of each class, or of all the texts.
-    """
-    if texts:
-        sizes = [len(samples) for samples in given.values()]
-        order = torch.from_numpy(np.random.default_rng(0).permutation(sum(sizes)))
-        turns = dict(zip(given, order.argsort().split(sizes), strict=True))
-        given = {name: samples[turns[name].argsort()] for name, samples in given.items()}
-    train = given.pop(next(iter(given)))
-    validation, test = given.get("validation"), given.get("test") or given.get("validation")
-    notes = ("There is no test split, so the validation samples serve as one too",)
-    dataset = Dataset(source, classes, train, test or train, (), not test, validation)
-    if test is None:
-        held = _first_of_all(len(train)) if texts else _some_of_each_class(train.labels)
-        dataset = replace(dataset, train=train[~held], test=train[held])
-    elif test is validation:
-        dataset = replace(dataset, notes=notes)
-    return dataset if texts else replace(dataset, train=_mixed(dataset.train))
+def with_test_split(dataset: Dataset, to_hold: Callable[[Tensor], Tensor]) -> Dataset:
+    """Its own, or else its validation split, or those that `to_hold` marks by their labels."""
+    if dataset.test:
+        return dataset
+    if dataset.validation:
+        note = "There is no test split, so the validation samples serve as one too"
+        return replace(dataset, test=dataset.validation, notes=(*dataset.notes, note))
+    held = to_hold(dataset.train.labels)
+    return replace(dataset, train=dataset.train[~held], test=dataset.train[held], held_out=True)
 
 
-def _first_of_all(count: int) -> Tensor:
-    return torch.arange(count) < min(max(1, round(TEST_SHARE * count)), MOST_TEST_LINES)
-
-
-def _some_of_each_class(labels: Tensor) -> Tensor:
-    """A class's only sample stays in training; of two, one is held."""
+def fifth_of_each_class(labels: Tensor) -> Tensor:
+    """Always the same. A class's only sample stays in training; of two, one is held."""
     order, held = shuffled(len(labels)), torch.zeros(len(labels), dtype=torch.bool)
     for members in order[labels[order].argsort(stable=True)].split(labels.bincount().tolist()):
         if len(members) > 1:
@@ -67,7 +48,7 @@ def _some_of_each_class(labels: Tensor) -> Tensor:
     return held
 
 
-def _mixed(samples: Samples) -> Samples:
+def mixed(samples: Samples) -> Samples:
     """Shuffled if they come class by class, where a limit would keep mostly the first classes."""
     grouped = len(samples.labels.unique_consecutive()) == samples.labels.bincount().count_nonzero()
     return samples[shuffled(len(samples))] if grouped else samples
@@ -94,13 +75,6 @@ def split(dataset: Dataset, limit: int | None, share: float) -> Splits:
         kept[order[kept[order]][limit:]] = False
     train = dataset.train if kept.all() else dataset.train[kept]
     return Splits(train, dataset.validation or dataset.train[held], dataset.test)
-
-
-def split_lines(dataset: Dataset, limit: int, share: float) -> Splits:
-    """Texts are no classes to draw from, and `divided` has shuffled them."""
-    held = 0 if dataset.validation else round(share * len(dataset.train))
-    validation = dataset.validation or dataset.train[:held]
-    return Splits(dataset.train[held : held + limit], validation, dataset.test)
 
 
 def place_in_class(labels: Tensor) -> Tensor:

@@ -21,12 +21,12 @@ from tqdm import tqdm, trange
 from lenet.data.dataset import NAMES, Dataset, Samples, digests, joined, source_of
 from lenet.data.measures import compared, tones_of
 from lenet.data.preprocessing import ink_of
-from lenet.data.readers.assembly import dataset_of, read_parts, samples_of
+from lenet.data.readers.assembly import assembled, dataset_of, read_parts, samples_of
 from lenet.data.readers.labels import MISSING, in_order
 from lenet.data.readers.part import Part
 from lenet.data.retina import as_ink
 from lenet.data.sources import read_dataset
-from lenet.data.splits import ids_of, split, split_lines, unseen
+from lenet.data.splits import TEST_SHARE, ids_of, split, unseen, with_test_split
 from lenet.errors import LenetError
 from lenet.models import LINE_CLASSES, Retina, Swept
 from lenet.models.swept import OTHER
@@ -35,6 +35,7 @@ from lenet.wording import setting
 
 SYNTHETIC = "synthetic-lines"
 TEST_LINES = 2000
+MOST_HELD_OUT = 5000  # labelled lines to test on, of data without a test split
 BLOCK = 500  # made-up lines that share the first number of their seed
 MEASURED = 40  # pictures that are measured to judge a whole set
 TRAIN, VALIDATION, TEST = range(3)
@@ -184,7 +185,7 @@ class Labelled(LineSet):
             for index, text in enumerate(map(_text, part.labels or ())):
                 if text and MISSING.fullmatch(text):
                     raise part.refusal(index, f"the label is missing ({text!r})")
-        dataset = dataset_of(data, parts, texts=True)
+        dataset = with_test_split(_shuffled(assembled(data, parts)), _first_fifth)
         labels, notes = [label for part in parts for label in part.labels or ()], dataset.notes
         if count := sum(not _text(label) for label in labels):
             notes += (f"Empty labels: {count:,}, taken to mean that nothing is written",)
@@ -195,7 +196,11 @@ class Labelled(LineSet):
         self.classes = tuple(in_order({name for label in trained for name in self.texts[label]}))
 
     def available(self, share: float) -> float:
-        return len(split_lines(self.dataset, len(self.dataset.train), share).train)
+        return len(self.dataset.train) - self._held(share)
+
+    def _held(self, share: float) -> int:
+        """How many lines to validate on: the first, since texts are no classes to draw from."""
+        return 0 if self.dataset.validation else round(share * len(self.dataset.train))
 
     @cached_property
     def width(self) -> float:  # type: ignore[override]
@@ -203,10 +208,12 @@ class Labelled(LineSet):
         return fmean(_strip(values).shape[1] for values in some.as_read())
 
     def to_learn(self, count: int, share: float, classes: Sequence[str]) -> tuple[Lines, Lines]:
-        splits = split_lines(self.dataset, count, share)
-        if not len(splits.train):
+        held = self._held(share)
+        train = self.dataset.train[held : held + count]
+        validation = self.dataset.validation or self.dataset.train[:held]
+        if not train:
             raise LenetError(f"{self.dataset.source} has no line left to train on; give more lines")
-        return self._read(splits.train, classes), self._read(splits.validation, classes)
+        return self._read(train, classes), self._read(validation, classes)
 
     def to_test(self, seen: Tensor, whole: bool, classes: Sequence[str]) -> Lines:
         train, test = self.dataset.train, self.dataset.test
@@ -233,6 +240,20 @@ class Labelled(LineSet):
 
         found = Lines.of(lines(), classes)
         return replace(found, ids=torch.tensor(ids, dtype=torch.int64), places=samples.places)
+
+
+def _shuffled(dataset: Dataset) -> Dataset:
+    """Always alike: each split takes the order that its lines have in one permutation of all."""
+    train, validation, test = dataset.train, dataset.validation, dataset.test
+    sizes = [len(train), len(validation or ()), len(test)]
+    places = torch.from_numpy(np.random.default_rng(0).permutation(sum(sizes))).argsort()
+    first, second, third = (own.argsort() for own in places.split(sizes))
+    validation = validation and validation[second]
+    return replace(dataset, train=train[first], validation=validation, test=test[third])
+
+
+def _first_fifth(labels: Tensor) -> Tensor:
+    return torch.arange(len(labels)) < min(max(1, round(TEST_SHARE * len(labels))), MOST_HELD_OUT)
 
 
 def _are_lines(parts: list[Part]) -> bool:

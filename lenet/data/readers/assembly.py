@@ -20,7 +20,7 @@ from lenet.data.readers.labels import check_labels, class_names, in_order
 from lenet.data.readers.layout import read_file, read_path
 from lenet.data.readers.part import SPLITS, Part, Request, some
 from lenet.data.readers.published import recognised
-from lenet.data.splits import divided
+from lenet.data.splits import fifth_of_each_class, mixed, with_test_split
 from lenet.errors import LenetError, printable
 from lenet.wording import setting
 
@@ -55,19 +55,28 @@ def read_rows(path: Path, label_column: str | None) -> list[Part]:
         return _checked(read_file(path, Request(label_column)))
 
 
-def dataset_of(data: Any, parts: list[Part], texts: bool = False) -> Dataset:
-    """With `texts`, each distinct label is a class, just as it is written."""
-    source = source_of(data)
-    if not texts:
-        parts = [_paged(replace(part, labels=class_names(part.labels or ()))) for part in parts]
+def dataset_of(data: Any, parts: list[Part]) -> Dataset:
+    """The labels name classes, and each page of a file is a sample."""
+    parts = [_paged(replace(part, labels=class_names(part.labels or ()))) for part in parts]
+    dataset = assembled(data, parts)
+    with _explained(dataset.source):
+        check_labels(dataset.source, parts, len(dataset.classes))
+    dataset = with_test_split(dataset, fifth_of_each_class)
+    classes, notes = dataset.classes, dataset.notes
+    sizes = dataset.train.labels.bincount(minlength=len(classes)).tolist()
+    if untrained := [repr(name) for name, size in zip(classes, sizes, strict=True) if not size]:
+        notes += (f"No training samples of class {some(untrained)}",)
+    classes = tuple(map(printable, classes))
+    return replace(dataset, classes=classes, train=mixed(dataset.train), notes=notes)
+
+
+def assembled(data: Any, parts: list[Part]) -> Dataset:
+    """Each distinct label is a class, just as it is written. The test split may be empty."""
+    with _explained(source := source_of(data)):
+        _check_alike(parts)
     listed = dict.fromkeys(name for part in parts for name in part.classes)
     classes = [*listed, *in_order({n for part in parts for n in part.labels or ()} - set(listed))]
-    with _explained(source):
-        _check_alike(parts)
-        if not texts:
-            check_labels(source, parts, len(classes))
-    found = [samples_of(part, classes) for part in parts]
-    redraw = None
+    found, redraw = [samples_of(part, classes) for part in parts], None
     if not isinstance(data, str | os.PathLike):
         places = torch_dataset.places(data, parts[0].labels or ())
         found = [replace(found[0], places=places)]
@@ -77,15 +86,15 @@ def dataset_of(data: Any, parts: list[Part], texts: bool = False) -> Dataset:
         for name in SPLITS
         if (own := [s for s, part in zip(found, parts, strict=True) if part.split == name])
     }
-    dataset = divided(source, tuple(classes if texts else map(printable, classes)), splits, texts)
-    notes = [*(note for part in parts for note in part.notes), *dataset.notes]
-    sizes = dataset.train.labels.bincount(minlength=len(classes)).tolist()
-    if not texts and (untrained := [repr(c) for c, n in zip(classes, sizes, strict=True) if not n]):
-        notes.append(f"No training samples of class {some(untrained)}")
+    train = splits.pop(parts[0].split)  # whatever it is named for
     is_numbered = all(map(str.isdecimal, classes)) and bool(parts[0].rows or source[0] == "<")
-    return replace(
-        dataset,
-        notes=tuple(map(printable, dict.fromkeys(notes))),
+    return Dataset(
+        source,
+        tuple(classes),
+        train,
+        test=splits.get("test", train[:0]),
+        validation=splits.get("validation"),
+        notes=tuple(dict.fromkeys(printable(note) for part in parts for note in part.notes)),
         characters=source not in PHOTOGRAPHS if source in NAMES else None,
         ordered=bool(listed) or is_numbered,
         redraw=redraw,
