@@ -15,8 +15,8 @@ import torch
 
 def note(frame, event, _):
     code, module = frame.f_code, frame.f_globals.get("__name__", "")
-    is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_name.startswith("<")
-    if event == "call" and is_function and module.startswith("lenet") and code.co_filename[0] != "<":
+    is_function = code.co_flags & inspect.CO_OPTIMIZED and code.co_name.isidentifier()
+    if event == "call" and is_function and module.startswith("lenet") and ".py" in code.co_filename:
         entered.add(module)
         if code.co_qualname == "AdamW.update":
             print(json.dumps([sorted(entered), list(sys.modules)]), flush=True)

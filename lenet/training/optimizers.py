@@ -161,10 +161,10 @@ class Schedule:
     A group keeps its peak as `initial_lr` while the run lasts, so that a checkpoint has it.
     """
 
-    def __init__(self, optimizer: Any, name: str, steps: int, done: int) -> None:
+    def __init__(self, optimizer: Any, name: str, steps: int, done: int, resumed: bool) -> None:
         self.optimizer, self.name, self.steps, self.done = optimizer, name, steps, done
         for group in optimizer.param_groups:
-            if not (done and "initial_lr" in group):  # a resumed optimiser has its rate already
+            if not (resumed and "initial_lr" in group):  # a resumed optimiser has its rate already
                 group["initial_lr"] = group["lr"]
                 group["lr"] = self._rate(group["initial_lr"], done)
 

@@ -238,11 +238,13 @@ class Resumption:
         for lost in run.own.restore(run.optimizer, self.training, run.team.device):
             if run.team.leads:
                 print(f"Warning: {lost}", file=sys.stderr)
-        self.training.clear()
         if run.own.scheduler is None and run.recipe.schedule != "constant":
             steps = run.recipe.epochs * run.epoch_steps
-            schedule = Schedule(run.optimizer, run.recipe.schedule, steps, run.step)
+            schedule = Schedule(
+                run.optimizer, run.recipe.schedule, steps, run.step, bool(self.training)
+            )
             run.scheduler = self.stack.enter_context(closing(schedule))
+        self.training.clear()
 
 
 def _settle(team: Team, network: Network, data: setup.RunData, own: OwnCode, plain: bool) -> Team:

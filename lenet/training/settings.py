@@ -35,9 +35,9 @@ RATE_FOR_LOGITS = 0.003  # AdamW's; at the default recipe's 0.01, rectifiers die
 TEMPERED = ("rbf_map", "rbf_mse", "softmax_cross_entropy")
 MNIST_SIDE = 28  # of the pictures that the recipes' distortions were chosen for
 
-# Ten epochs of a small set are too few updates, so `default` gives it at least this many.
-UPDATES, MOST_EPOCHS, SMALLEST_BATCH = 2000, 250, 32
-RATE_FOR_TRAINED = 0.003  # at `default`'s own, trained weights forget what they knew
+# Ten epochs of a small set are too few updates, so `default` gives it about this many.
+UPDATES, MOST_EPOCHS, SMALLEST_BATCH = 2000, 150, 32
+RATE_FOR_TRAINED = 0.002  # at `default`'s own, trained weights forget what they knew
 
 
 class Fixed(NamedTuple):

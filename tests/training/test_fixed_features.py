@@ -16,7 +16,7 @@ SMALL = {"neocognitron": {"planes": 8}, "hmax": {"prototypes": 100}}
 
 
 @pytest.fixture(params=SMALL)
-def small(request, train):
+def small(request, train, few_lessons):
     settings = {"recipe": request.param, "options": SMALL[request.param], "limit": 200}
     return lambda **changes: train(**settings | changes)
 
@@ -38,7 +38,7 @@ def test_a_run_resumes_loads_starts_another_and_exports(small, interrupt, few, t
     interrupt(1)
     with pytest.raises(KeyboardInterrupt):
         small(epochs=2, out="cut")
-    resumed = lenet.train(data=few, resume="cut")
+    resumed = lenet.train(data=few, resume="cut", device="cpu")
     assert_close(lenet.load(resumed).state_dict(), whole.model.state_dict(), rtol=0, atol=0)
     assert_close(features(small(init=whole, seed=1)), features(whole))
 

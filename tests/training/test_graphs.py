@@ -104,7 +104,7 @@ def test_replays_train_as_the_functions_do(train, graphs, capsys, monkeypatch, r
     monkeypatch.setattr("lenet.reading.line_sets.TEST_LINES", 2)
     settings = {"recipe": recipe, **SHORT}
     if recipe == "swept":  # some of its gradients are only rounding, which AdamW would scale up
-        settings |= {"batch_size": 2, "optimizer": "sgd", "epochs": 1}
+        settings |= {"batch_size": 2, "optimizer": "sgd"}
     plain = train(plain=True, **settings)
     assert (plain.metrics["backend"], graphs) == ("functions", [])
     run = train(**settings)

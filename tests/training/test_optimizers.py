@@ -9,6 +9,7 @@ from lenet import nn
 from lenet.models import LeNet5
 from lenet.training.backends.kernels import CompiledUpdate
 from lenet.training.batches import Batch
+from lenet.training.callbacks.rules import Curvature
 from lenet.training.curvature import curvature
 from lenet.training.optimizers import SGD, AdamW, LevenbergMarquardt, learning_rate
 from lenet.training.recipes import default, paper
@@ -53,8 +54,9 @@ def test_levenberg_marquardt_gives_each_parameter_its_own_step():
     optimizer = LevenbergMarquardt(dict(model.named_parameters()), replace(paper, temperature=2))
     batch, x = Batch(None, None, None, size=4), torch.tensor([[0.0, 1.98**0.5]])  # h = x²
     run = Mock(network=model, batch=batch, batches=lambda: [batch], inputs=lambda *_: x)
-    optimizer.before_epoch(run)
-    optimizer.after_backward(run)
+    run.optimizer, run.recipe = optimizer, optimizer.recipe
+    Curvature().before_epoch(run)
+    Curvature().after_backward(run)
     model[0].weight.grad = torch.ones(1, 2)
     optimizer.step()
     torch.testing.assert_close(before - model[0].weight, 4 * 5e-4 / torch.tensor([[0.02, 2.0]]))

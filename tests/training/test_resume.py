@@ -17,7 +17,6 @@ import time
 
 from lenet.cli import main
 from lenet.models import checkpoint
-from lenet.models import checkpoint
 
 def stall(folder, model, training, save=checkpoint.save):
     if len(training["history"]) == 3:
