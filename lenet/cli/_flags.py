@@ -1,30 +1,26 @@
 """Flags and flag types that several commands share."""
 
 import argparse
-import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 
-def whole(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not (text.isdecimal() and least <= int(text) <= most):
-            raise argparse.ArgumentTypeError(
-                f"{text!r} is not a whole number from {least} to {most}"
-            )
-        return int(text)
+def checked(kind: type, wanted: str, is_valid: Callable[[Any], object]) -> Callable[[str], Any]:
+    """The `type` of a flag. `wanted` says in words what is valid."""
+
+    def parse(text: str) -> Any:
+        with suppress(ValueError):
+            if is_valid(value := kind(text)):
+                return value
+        raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
 
     return parse
 
 
-def positive(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+def whole(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
+    return checked(int, f"a whole number from {least} to {most}", lambda n: least <= n <= most)
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:

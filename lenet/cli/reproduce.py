@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from lenet.cli._flags import add_device, whole
+from lenet.cli._flags import add_device, checked, whole
 from lenet.experiments import CLAIMS, TABLE
 
 NAMES = (*TABLE, *CLAIMS)
@@ -17,7 +17,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add(
         "names",
         nargs="*",
-        type=_name,
+        type=checked(str, f"one of {', '.join(NAMES)}", lambda name: name in NAMES),
         metavar="NAME",
         help=f"{', '.join(NAMES)} (default: all, which takes hours on a CPU)",
     )
@@ -70,12 +70,6 @@ def run(arguments: argparse.Namespace) -> int:
     for name, reason in failures.items():
         print(f"lenet: {name} is left out: {reason}", file=sys.stderr)
     return 1 if failures else 0
-
-
-def _name(text: str) -> str:
-    if text not in NAMES:
-        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(NAMES)}")
-    return text
 
 
 def _place(text: str) -> tuple[str, str]:

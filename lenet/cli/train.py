@@ -7,8 +7,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from lenet.cli._flags import add_data, add_device, add_layers, add_model, layers_of, positive, whole
-from lenet.training.recipe import KINDS
+from lenet.cli._flags import add_data, add_device, add_layers, add_model, checked, layers_of, whole
+from lenet.training.recipe import KINDS, RANGES
 from lenet.training.recipes import RECIPES
 from lenet.wording import FLAGS, command
 
@@ -19,6 +19,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = "recipes:\n" + "\n".join(f"  {r.name:17}{r.about}" for r in RECIPES.values())
     add = parser.add_argument
+    rate, share = checked(float, *RANGES["lr"]), checked(float, *RANGES["validation"])
     add("--recipe", choices=RECIPES, metavar="NAME", help="the settings that the flags override")
     add_model(parser, "your own nn.Module, in place of the recipe's network")
     add_data(parser, "the recipe's")
@@ -29,7 +30,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
     add("--epochs", type=whole(1), metavar="N", help="passes over the training samples")
     add("--batch-size", type=whole(1), metavar="N", help="samples in an update, over all processes")
-    add("--lr", type=positive, metavar="X", help="the peak learning rate")
+    add("--lr", type=rate, metavar="X", help="the peak learning rate")
     add(
         "--seed",
         type=whole(0),
@@ -37,7 +38,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         help="for the weights, the order, distortions and dropout",
     )
     add("--limit", type=whole(1), metavar="N", help="keep the first N training samples")
-    add("--validation", type=_share, metavar="X", help="the share of the training set to hold out")
+    add("--validation", type=share, metavar="X", help="the share of the training set to hold out")
     add(
         "--init",
         metavar="RUN",
@@ -117,10 +118,3 @@ def _tensorboard() -> str:
     """The command as the user must type it, whether or not the environment is activated."""
     ours = shutil.which("tensorboard", path=Path(sys.executable).parent)
     return "tensorboard" if ours in (None, shutil.which("tensorboard")) else str(ours)
-
-
-def _share(text: str) -> float:
-    with suppress(ValueError):
-        if 0 <= float(text) <= 0.5:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"{text!r} is not a share from 0 to 0.5")
