@@ -20,7 +20,7 @@ from torch import Tensor
 
 import lenet
 from lenet.data.dataset import Samples
-from lenet.experiments.plots import COLOURS, DASHES
+from lenet.experiments.markdown import COLOURS, DASHES
 from lenet.training.run import Run
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -21,7 +21,7 @@ TABLE: dict[str, float | None] = {
     "alexnet": None,
 }
 
-# Each is a function in claims.py or lineage.py, with _ for -.
+# Each is a function in claims.py, with _ for -.
 CLAIMS = (
     "sparse-c3",
     "pooling",

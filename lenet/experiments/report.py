@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from lenet.errors import LenetError
-from lenet.experiments import TABLE, claims, lineage
+from lenet.experiments import TABLE, claims
 from lenet.experiments.markdown import table
 from lenet.experiments.runs import RunCache, errors
 from lenet.training.recipes import RECIPES
@@ -21,7 +21,7 @@ def report(cache: RunCache, names: Sequence[str]) -> tuple[str, dict[str, str]]:
             if name in TABLE:
                 rows.append(_row(cache, name))
             else:
-                claim = (vars(claims) | vars(lineage))[name.replace("-", "_")]
+                claim = getattr(claims, name.replace("-", "_"))
                 sections.append(f"## {inspect.getdoc(claim)}\n\n{claim(cache)}")
         except LenetError as error:  # one absent data set must not cost the other results
             failures[name] = str(error)
