@@ -126,12 +126,13 @@ def source_of(data: Any) -> str:
 def joined(*parts: Samples) -> Samples:
     """What only some of the parts have, such as ids, is dropped."""
 
-    def together(values: list[Any]) -> Any:
+    def together(name: str) -> Any:
+        values = [getattr(part, name) for part in parts]
         if any(value is None for value in values):
             return None
         return torch.cat(values) if isinstance(values[0], Tensor) else [*chain(*values)]
 
-    return Samples(*map(together, map(list, zip(*(vars(p).values() for p in parts), strict=True))))
+    return Samples(*map(together, vars(parts[0])))
 
 
 def digest(values: np.ndarray) -> int:

@@ -22,22 +22,9 @@ MEASURED = 1 << 22  # values, at most, that the levels are taken from
 class Comparison(NamedTuple):
     """How well each picture's nearest neighbour tells its label, by the ink and whole."""
 
-    lead: float  # of the ink, in standard deviations
-    skill: float  # of the ink: 0 for chance, and 1 for no mistake
-    samples: int
-
-    @property
-    def ink_helps(self) -> bool:
-        return self.lead > CLEAR
-
-    @property
-    def ink_harms(self) -> bool:
-        return self.lead < -CLEAR
-
-    @property
-    def ink_suffices(self) -> bool:
-        """Whether the ink alone tells the labels. Under 100 samples, doing no harm is enough."""
-        return not self.ink_harms and (self.skill > 0.25 or self.samples < 100)
+    ink_helps: bool
+    ink_harms: bool
+    ink_suffices: bool  # it tells the labels by itself
 
 
 def compared(train: Samples) -> Comparison:
@@ -57,13 +44,16 @@ def compared(train: Samples) -> Comparison:
         wholes.append(scaled(picture, (len(values), SIDE, SIDE)).expand(3, -1, -1))
     ways, chance = (torch.stack(inks)[:, None], torch.stack(wholes)), 1 / len(classes)
     ink, whole = (_told_by_neighbour(pictures, some.labels) for pictures in ways)
-    lead, skill = _lead(ink, whole), (float(ink.float().mean()) - chance) / (1 - chance or 1)
+    lead = _lead(ink, whole)
+    skill = (float(ink.float().mean()) - chance) / (1 - chance or 1)  # 0 by chance, and 1 at best
     # A neighbour can match exact pixels, which a network cannot under the shifts of training. So
     # the ink also leads if it does much better on shifted pictures.
     ink, whole = (_told_by_neighbour(_shifted(pictures), some.labels) for pictures in ways)
     if lead >= 0 and ink.sum() - whole.sum() > len(some) / 10:
         lead = max(lead, _lead(ink, whole))
-    return Comparison(lead, skill, len(some))
+    # Under 100 samples are too few to show skill, so it suffices that the ink does no harm.
+    suffices = lead >= -CLEAR and (skill > 0.25 or len(some) < 100)
+    return Comparison(ink_helps=lead > CLEAR, ink_harms=lead < -CLEAR, ink_suffices=suffices)
 
 
 def _told_by_neighbour(pictures: Tensor, labels: Tensor) -> Tensor:
@@ -73,6 +63,7 @@ def _told_by_neighbour(pictures: Tensor, labels: Tensor) -> Tensor:
 
 
 def _lead(ink: Tensor, whole: Tensor) -> float:
+    """Of the ink, in standard deviations, over the samples that only one way gets right."""
     won, lost = int((ink & ~whole).sum()), int((whole & ~ink).sum())
     return (won - lost) / math.sqrt(won + lost or 1)
 

@@ -6,7 +6,7 @@ of the run itself is adapted.
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from statistics import median_low
@@ -171,10 +171,8 @@ def in_other_units(pictures: Tensor, retina: Retina) -> Tensor:
     For a network that learnt bytes, those are floats from 0 to 1 and whatever no byte can hold. For
     any other, they are bytes, unless its training values may have been bytes too.
     """
-    (low, high), is_bytes = (
-        byte_range(retina) or sorted(retina.levels),
-        pictures.dtype == torch.uint8,
-    )
+    low, high = byte_range(retina) or sorted(retina.levels)
+    is_bytes = pictures.dtype == torch.uint8
     if retina.bytes and is_bytes:
         return torch.zeros(len(pictures), dtype=torch.bool)
     values = pictures.flatten(1)
@@ -285,23 +283,17 @@ def _bytes(values: Tensor) -> Tensor:
     return values if values.dtype == torch.uint8 else values.double().round().clamp(0, 255).byte()
 
 
-def common_size(shapes: Sequence[Shape], count: int, largest: float = LARGEST) -> Shape:
-    """The size that `count` pictures get, of which these are some: their own, if they can."""
-    channels, rows, columns = max(shapes)[0], *(median_low(s[n] for s in shapes) for n in (1, 2))
-    fitting = math.sqrt(room() / (count * channels * rows * columns))
-    if len({shape[1:] for shape in shapes}) == 1 and max(rows, columns) <= largest and fitting >= 1:
-        return channels, rows, columns
-    scale = min(1, COMMON / max(rows, columns), fitting * 0.9)
-    return channels, max(1, int(scale * rows)), max(1, int(scale * columns))
-
-
 def stacked(dataset: Dataset, largest: float = LARGEST) -> Dataset:
-    """With its files decoded whole, at the size that is common in the training split."""
+    """With its files decoded whole: at their one size, or else at the training split's median."""
     if not dataset.train.files:
         return dataset
-    count = sum(map(len, dataset.splits()))
-    size = common_size(dataset.train.shapes(), count, largest)
-    return dataset.map(lambda samples: _whole(samples, size))
+    shapes, count = dataset.train.shapes(), sum(map(len, dataset.splits()))
+    channels, rows, columns = max(shapes)[0], *(median_low(s[n] for s in shapes) for n in (1, 2))
+    fitting = math.sqrt(room() / (count * channels * rows * columns))  # a scale that just fits
+    if len({shape[1:] for shape in shapes}) > 1 or max(rows, columns) > largest or fitting < 1:
+        scale = min(1, COMMON / max(rows, columns), fitting * 0.9)
+        rows, columns = max(1, int(scale * rows)), max(1, int(scale * columns))
+    return dataset.map(lambda samples: _whole(samples, (channels, rows, columns)))
 
 
 def _whole(samples: Samples, size: Shape) -> Samples:

@@ -268,7 +268,7 @@ def test_the_labels_show_whether_finding_the_ink_helps(ink):
 
     assert comparison(on_pages(x, ANYWHERE)).ink_helps
     assert comparison(on_pages(x[y * 0], [(0, 14 * label) for label in y])).ink_harms
-    assert comparison(as_bytes(255 * x)).lead == 0
+    assert comparison(as_bytes(255 * x)) == (False, False, True)
 
 
 def test_ink_is_found_in_files_alone_unless_the_user_overrules(tmp_path, ink):

@@ -52,8 +52,7 @@ def read_cached(name: str, request: Request) -> list[Part]:
             return _read(name, folder, request)
     folder.mkdir(parents=True, exist_ok=True)
     for url, target in targets.items():
-        if not target.is_file() or pooch.file_hash(str(target), "md5") != downloads[url]:
-            _fetch(url, downloads[url], target)
+        _fetch(url, downloads[url], target)
         if name == "emnist":
             _unpack_by_class(target)
     return _read(name, folder, request)
@@ -68,10 +67,8 @@ def _read(name: str, folder: Path, request: Request) -> list[Part]:
 
 
 def _fetch(url: str, md5: str, target: Path) -> None:
-    """pooch gives the file its name only once it is whole and has the right checksum."""
+    """pooch keeps a file with the right checksum, and names a new one only once it has that."""
     damaged = f"{target} is damaged, and we " if target.exists() else ""
-    print(f"Downloading {url}", file=sys.stderr)
-    pooch.get_logger().setLevel("WARNING")
     downloader = pooch.HTTPDownloader(sys.stderr.isatty(), chunk_size=1 << 16, timeout=PATIENCE)
     for _ in range(TRIES):
         try:

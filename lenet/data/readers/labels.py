@@ -78,10 +78,7 @@ def in_order(names: Iterable[str]) -> list[str]:
 
 def check_labels(source: str, parts: Sequence[Part], count: int) -> None:
     """Refuses a gap, a slip of the keyboard or row numbers, which would become classes."""
-    counts = Counter[str]()
-    for part in parts:
-        counts.update(part.labels or ())
-    problems = _problems(counts)
+    problems = _problems(Counter(name for part in parts for name in part.labels or ()))
     for part in parts:
         # Names of folders, and classes that the file lists, are never refused.
         if problems and part.labels and part.rows is not None:
