@@ -28,6 +28,7 @@ MAX_PIXELS = 80_000_000
 MAX_PAGES = 10_000
 ORIENTATION = 0x0112  # the EXIF tag; values above 4 swap width and height
 SUBFILE_TYPE = 254  # the TIFF tag whose lowest bit marks a thumbnail
+DAMAGED = "is damaged or is no picture; give a PNG, JPEG, HEIC, WebP, TIFF, BMP, GIF, PGM or PPM"
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | ArrayLike
 
@@ -73,7 +74,7 @@ def values_of(source: Source, page: int | None = None, name: str | None = None) 
     if hasattr(source, "read"):
         source = source.read()
     name = name or (os.fspath(source) if isinstance(source, str | os.PathLike) else "the picture")
-    with _explained(name):
+    with explained(name, DAMAGED):
         if isinstance(source, Image.Image):
             return _plain(source, name)
         if not isinstance(source, str | os.PathLike | bytes):
@@ -91,7 +92,7 @@ def values_of(source: Source, page: int | None = None, name: str | None = None) 
 
 def pages_of(source: os.PathLike[str] | bytes, name: str) -> list[Page]:
     """From the headers alone."""
-    with _explained(name), _open(source) as picture:
+    with explained(name, DAMAGED), _open(source) as picture:
         return _pages(picture, name)
 
 
@@ -112,20 +113,27 @@ def _pages(picture: Image.Image, name: str) -> list[Page]:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def explained(name: object, damage: str = "") -> Iterator[None]:
+    """What goes wrong while `name` is read becomes one printable line.
+
+    A decoder may raise almost anything on a damaged file, so `damage` is said of any other error.
+    """
     try:
         yield
     except LenetError as error:
-        raise LenetError(printable(str(error))) from None
-    except Image.DecompressionBombError as error:
-        raise _too_large(printable(name)) from error
-    except Exception as error:  # a decoder may raise almost anything on a damaged file
-        if isinstance(error, OSError) and error.filename:
-            raise LenetError(f"{printable(name)}: {error.strerror}; check the path") from error
-        raise LenetError(
-            f"{printable(name)} is damaged or is no picture; "
-            "give a PNG, JPEG, HEIC, WebP, TIFF, BMP, GIF, PGM or PPM"
-        ) from error
+        raise type(error)(printable(str(error))) from error.__cause__
+    except Exception as error:
+        if isinstance(error, MemoryError):
+            problem = f"{name} does not fit in memory; give fewer or smaller pictures"
+        elif isinstance(error, OSError) and (error.filename or not damage):
+            problem = f"{error.filename or name}: {error.strerror or error}; check the path"
+        elif isinstance(error, Image.DecompressionBombError):
+            problem = str(_too_large(name))
+        elif damage:
+            problem = f"{name} {damage}"
+        else:
+            raise
+        raise LenetError(printable(problem)) from error
 
 
 def _open(source: str | os.PathLike[str] | bytes) -> Image.Image:
@@ -134,7 +142,7 @@ def _open(source: str | os.PathLike[str] | bytes) -> Image.Image:
         return Image.open(file, formats=FORMATS)  # reads the header only
 
 
-def _too_large(name: str) -> LenetError:
+def _too_large(name: object) -> LenetError:
     return LenetError(f"{name} has more than {MAX_PIXELS // 10**6} megapixels; crop or shrink it")
 
 

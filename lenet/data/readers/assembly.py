@@ -1,8 +1,7 @@
 """Reading the parts of any data set, checking them, and assembling them into one Dataset."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
@@ -14,7 +13,7 @@ import torch
 from torch import Tensor
 
 from lenet.data.dataset import NAMES, Dataset, Picture, Samples, joined, source_of
-from lenet.data.picture_files import pages_of
+from lenet.data.picture_files import explained, pages_of
 from lenet.data.readers import torch_dataset
 from lenet.data.readers.labels import check_labels, class_names, in_order
 from lenet.data.readers.layout import read_file, read_path
@@ -35,10 +34,10 @@ def read_parts(data: Any, label_column: str | None) -> list[Part]:
     elif source in NAMES:
         from lenet.data.readers.downloads import read_cached  # torchvision takes a second to import
 
-        with _explained(source):
+        with explained(source):
             parts = _checked(read_cached(source, request))
     else:
-        with _explained(source):
+        with explained(source):
             parts = _checked(read_path(Path(source), request))
     parts = _labelled(parts)
     if label_column is not None and not any(part.label_column for part in parts):
@@ -50,7 +49,7 @@ def read_parts(data: Any, label_column: str | None) -> list[Part]:
 
 def read_rows(path: Path, label_column: str | None) -> list[Part]:
     """The parts of one file, in its order, with labels or without."""
-    with _explained(path):
+    with explained(path):
         path.stat()  # so that a missing file is reported as missing, and not as damaged
         return _checked(read_file(path, Request(label_column)))
 
@@ -59,7 +58,7 @@ def dataset_of(data: Any, parts: list[Part]) -> Dataset:
     """The labels name classes, and each page of a file is a sample."""
     parts = [_paged(replace(part, labels=class_names(part.labels or ()))) for part in parts]
     dataset = assembled(data, parts)
-    with _explained(dataset.source):
+    with explained(dataset.source):
         check_labels(dataset.source, parts, len(dataset.classes))
     dataset = with_test_split(dataset, fifth_of_each_class)
     classes, notes = dataset.classes, dataset.notes
@@ -72,7 +71,7 @@ def dataset_of(data: Any, parts: list[Part]) -> Dataset:
 
 def assembled(data: Any, parts: list[Part]) -> Dataset:
     """Each distinct label is a class, just as it is written. The test split may be empty."""
-    with _explained(source := source_of(data)):
+    with explained(source := source_of(data)):
         _check_alike(parts)
     listed = dict.fromkeys(name for part in parts for name in part.classes)
     classes = [*listed, *in_order({n for part in parts for n in part.labels or ()} - set(listed))]
@@ -120,21 +119,6 @@ def _redrawn(data: Any, places: Tensor, classes: list[str], samples: Samples, se
     if (again.labels < 0).any():
         raise LenetError(f"{part.origin} gives a new label; list them all in its `classes`")
     return again
-
-
-@contextmanager
-def _explained(source: object) -> Iterator[None]:
-    """Whatever goes wrong is one printable line."""
-    try:
-        yield
-    except LenetError as error:
-        raise LenetError(printable(str(error))) from error.__cause__
-    except OSError as error:
-        problem = f"{error.filename or source}: {error.strerror or error}; check the path"
-        raise LenetError(printable(problem)) from error
-    except MemoryError:
-        problem = f"{source} does not fit in memory; give fewer or smaller pictures"
-        raise LenetError(printable(problem)) from None
 
 
 def _checked(parts: list[Part]) -> list[Part]:

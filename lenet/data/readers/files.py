@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, ClassVar, Self, cast
 
 from lenet.data.dataset import check_size
+from lenet.data.picture_files import explained
 from lenet.errors import LenetError
 
 ROW_OF_NUMBERS = rb'(?:.*+\n){0,30}?[^\n\[{(<]{0,40}?(?:"?-?\d[-+\d.eE]*+"?[,;| \t]++){16}'
@@ -27,6 +28,7 @@ FORMATS = {
     "text": (ROW_OF_NUMBERS, r".*\.(csv|tsv|txt)(\.gz)?"),
     "published": (None, r"usps(\.t)?\.bz2|cifar-10-python\.tar\.gz|batches\.meta"),
 }
+DAMAGED = "is truncated or damaged; get a new copy"
 METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # others can outgrow their stated size
 HAS_PASSWORD = 1  # among a member's flags
 
@@ -62,17 +64,6 @@ def bytes_in(path: Path) -> int:
     """The size of a file, which may be in an archive."""
     with path.open("rb") as file:
         return file.seek(0, os.SEEK_END)
-
-
-@contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """Libraries raise errors of many kinds on a damaged file. Only the system's have an errno."""
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, LenetError | MemoryError) or getattr(error, "errno", None):
-            raise
-        raise LenetError(f"{path} is truncated or damaged; get a new copy") from error
 
 
 class Packed(PurePosixPath):
@@ -124,7 +115,7 @@ def as_folder(path: Path) -> tuple[Packed, list[str]]:
 
 
 def _load(path: Path, folder: Packed) -> list[str]:
-    with blaming(path), path.open("rb") as file:
+    with explained(path, DAMAGED), path.open("rb") as file:
         try:  # zip and macOS write UTF-8 without saying so
             archive, is_legacy = zipfile.ZipFile(file, metadata_encoding="utf-8"), False
         except UnicodeDecodeError:

@@ -7,9 +7,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import cast
 
-from lenet.data.picture_files import SUFFIXES, files_in
+from lenet.data.picture_files import SUFFIXES, explained, files_in
 from lenet.data.readers import arrays, published
-from lenet.data.readers.files import Packed, as_folder, blaming, format_of
+from lenet.data.readers.files import DAMAGED, Packed, as_folder, format_of
 from lenet.data.readers.folders import LEVELS, read_class_folders
 from lenet.data.readers.part import SPLIT_WORDS, NoSamples, Part, Request, some, split_of
 from lenet.errors import LenetError
@@ -50,12 +50,12 @@ def read_file(path: Path, request: Request) -> list[Part]:
     if kind == "idx":  # MNIST, Fashion-MNIST and KMNIST differ only in the names of their folders
         home = _family_of(path)[0]
         hints += [(home.parent if home.name == "raw" else home).name, (request.root or home).name]
-    with blaming(path):
+    with explained(path, DAMAGED):
         parts = [replace(part, hints=tuple(hints)) for part in reader.read(path, request)]
     may_have_partner = len(parts) == 1 and not parts[0].labels
     if not (partner := may_have_partner and _labels_beside(path)):
         return parts
-    with blaming(partner):
+    with explained(partner, DAMAGED):
         labels = reader.labels_in(partner, len(parts[0]))
     if labels and len(labels) != len(parts[0]):
         raise LenetError(
