@@ -20,7 +20,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from lenet.data.dataset import NAMES, Dataset, Samples, digests
-from lenet.data.fitting import for_found_ink, sparing_own
+from lenet.data.fitting import for_found_ink, with_keeps
 from lenet.data.preprocessing import prepared
 from lenet.data.retina import border
 from lenet.data.sources import read_dataset
@@ -231,7 +231,7 @@ def _recover(network: Network, dataset: Dataset, training: Saved, settings: Save
             is_known = torch.isin(digests(_as_bytes(part.pictures, network.retina)), own["seen"])
             own["seen"] = torch.cat([own["seen"], ids_of(part)[is_known]]).unique()
         if network.extent and network.retina.keeps == "size":
-            network.retina = sparing_own(network.retina, [part.pictures for part in parts])
+            network.retina = with_keeps(network.retina, [part.pictures for part in parts])
 
     as_it_was = fingerprint(_as_bytes(train.pictures, network.retina), train.labels)
     if recipe.get("non_characters") or (training and are_files and not settings):

@@ -146,7 +146,7 @@ def digests(pictures: Iterable[np.ndarray] | Tensor) -> Tensor:
     return torch.from_numpy(np.fromiter(map(digest, arrays), np.int64))
 
 
-def room() -> int:
+def byte_limit() -> int:
     """Bytes of pictures. Splitting copies them, so they may take a third of the memory."""
     limits = [3 * MOST_BYTES]
     if sys.platform != "win32":
@@ -161,7 +161,7 @@ def room() -> int:
 
 def check_size(origin: object, size: float, samples: int = 0, most: int | None = None) -> None:
     """A small compressed file can unpack to more than any memory holds."""
-    most = most or room()
+    most = most or byte_limit()
     if size > most:
         raise LenetError(
             f"{origin} unpacks to {size / 1e9:,.1f} GB or more, and the limit here is "

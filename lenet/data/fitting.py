@@ -84,7 +84,7 @@ def fit_to_data(
     found = [prepared(samples, network) for samples in splits]
     splits = Splits(*(samples for samples, _ in found))
     if form.characters and not form.finds_ink:
-        network.retina = sparing_own(retina, [samples.pictures for samples in splits if samples])
+        network.retina = with_keeps(retina, [samples.pictures for samples in splits if samples])
     notes = [_in_words(network.retina, form), *(note for _, own in found for note in own)]
     return dataset, splits, notes
 
@@ -278,7 +278,7 @@ def for_found_ink(retina: Retina) -> Retina:
     return replace(retina, **form, keeps="nothing")  # type: ignore[arg-type]
 
 
-def sparing_own(retina: Retina, own: list[Tensor]) -> Retina:
+def with_keeps(retina: Retina, own: list[Tensor]) -> Retina:
     """With the `keeps` that adapts the most pictures, but none of the run's `own`."""
     like_mnist = retina.bytes and retina.levels == (0, 255) and own[0].shape[1] == 1
     if any(in_other_tones(pictures, retina).any() for pictures in own):

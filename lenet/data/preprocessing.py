@@ -17,7 +17,7 @@ from PIL import Image
 from torch import Tensor
 from tqdm import tqdm
 
-from lenet.data.dataset import Dataset, Samples, check_size, digest, room
+from lenet.data.dataset import Dataset, Samples, byte_limit, check_size, digest
 from lenet.data.picture_files import open_picture
 from lenet.data.retina import as_ink, border, centred, from_ink, in_channels, resized, without_paper
 from lenet.data.splits import ids_of
@@ -289,7 +289,7 @@ def stacked(dataset: Dataset, largest: float = LARGEST) -> Dataset:
         return dataset
     shapes, count = dataset.train.shapes(), sum(map(len, dataset.splits()))
     channels, rows, columns = max(shapes)[0], *(median_low(s[n] for s in shapes) for n in (1, 2))
-    fitting = math.sqrt(room() / (count * channels * rows * columns))  # a scale that just fits
+    fitting = math.sqrt(byte_limit() / (count * channels * rows * columns))  # the largest scale
     if len({shape[1:] for shape in shapes}) > 1 or max(rows, columns) > largest or fitting < 1:
         scale = min(1, COMMON / max(rows, columns), fitting * 0.9)
         rows, columns = max(1, int(scale * rows)), max(1, int(scale * columns))

@@ -48,8 +48,8 @@ def fifth_of_each_class(labels: Tensor) -> Tensor:
     return held
 
 
-def mixed(samples: Samples) -> Samples:
-    """Shuffled if they come class by class, where a limit would keep mostly the first classes."""
+def shuffled_if_grouped(samples: Samples) -> Samples:
+    """If the samples come class by class, a limit would keep mostly the first classes."""
     grouped = len(samples.labels.unique_consecutive()) == samples.labels.bincount().count_nonzero()
     return samples[shuffled(len(samples))] if grouped else samples
 

@@ -265,9 +265,9 @@ def test_an_endless_line_is_refused(tmp_path, refusal, count, cause):
     assert f"0,000 {cause}" in refusal(tmp_path / "a.csv")
 
 
-def test_the_room_is_a_third_of_a_limit_on_memory(monkeypatch):
+def test_the_byte_limit_is_a_third_of_a_limit_on_memory(monkeypatch):
     monkeypatch.setattr(pytest.importorskip("resource"), "getrlimit", lambda _: (3000, 3000))
-    assert limits.room() == 1000
+    assert limits.byte_limit() == 1000
 
 
 ITEMS = {

@@ -14,7 +14,7 @@ from lenet.data.splits import ids_of, unseen
 
 
 def save(path, rows, header=()):
-    lines = [header] * bool(header) + list(rows)
+    lines = [header, *rows] if header else rows
     path.write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
     return path
 

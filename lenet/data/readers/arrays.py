@@ -12,15 +12,15 @@ import numpy as np
 
 from lenet.data.dataset import check_size
 from lenet.data.readers.files import bytes_in, format_of, opened
-from lenet.data.readers.labels import LABEL, as_written, is_one_hot, named
+from lenet.data.readers.labels import LABEL, as_written, is_one_hot, with_class_names
 from lenet.data.readers.part import (
     BY_ROWS,
     NoSamples,
     Part,
     Request,
     as_pictures,
-    each,
     is_picture,
+    picture_list,
     split_of,
 )
 from lenet.errors import LenetError
@@ -41,7 +41,7 @@ def read(path: Path, request: Request) -> list[Part]:
     for split in splits:
         own = {name: array for name, array in arrays.items() if split_of(name) == split}
         if part := _part(own, path, request.label_column, len(splits) > 1):
-            parts.append(replace(named(part, classes), split=split))
+            parts.append(replace(with_class_names(part, classes), split=split))
     if not parts:
         if [array.ndim for array in arrays.values()] == [1]:
             raise NoSamples(f"{path} holds labels; give the file of their images")
@@ -149,7 +149,9 @@ def _part(arrays: Arrays, path: Path, wanted: str | None, is_one_of_several: boo
     name = names[0]
     origin = f"{path}, {name}" if is_one_of_several else str(path)
     pictures = (
-        as_pictures(stacks[name], origin) if name in stacks else each(arrays[name].flat, origin)
+        as_pictures(stacks[name], origin)
+        if name in stacks
+        else picture_list(arrays[name].flat, origin)
     )
     part = Part(origin, pictures, None, rows=range(1, len(pictures) + 1))
     if name in stacks and stacks[name].ndim == 2 and format_of(path) == "matlab":

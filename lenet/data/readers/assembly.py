@@ -17,9 +17,9 @@ from lenet.data.picture_files import explained, pages_of
 from lenet.data.readers import torch_dataset
 from lenet.data.readers.labels import check_labels, class_names, in_order
 from lenet.data.readers.layout import read_file, read_path
-from lenet.data.readers.part import SPLITS, Part, Request, some
+from lenet.data.readers.part import SPLITS, Part, Request, in_brief
 from lenet.data.readers.published import recognised
-from lenet.data.splits import fifth_of_each_class, mixed, with_test_split
+from lenet.data.splits import fifth_of_each_class, shuffled_if_grouped, with_test_split
 from lenet.errors import LenetError, printable
 from lenet.wording import setting
 
@@ -64,9 +64,9 @@ def dataset_of(data: Any, parts: list[Part]) -> Dataset:
     classes, notes = dataset.classes, dataset.notes
     sizes = dataset.train.labels.bincount(minlength=len(classes)).tolist()
     if untrained := [repr(name) for name, size in zip(classes, sizes, strict=True) if not size]:
-        notes += (f"No training samples of class {some(untrained)}",)
+        notes += (f"No training samples of class {in_brief(untrained)}",)
     classes = tuple(map(printable, classes))
-    return replace(dataset, classes=classes, train=mixed(dataset.train), notes=notes)
+    return replace(dataset, classes=classes, train=shuffled_if_grouped(dataset.train), notes=notes)
 
 
 def assembled(data: Any, parts: list[Part]) -> Dataset:

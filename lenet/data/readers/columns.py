@@ -44,11 +44,11 @@ class Columns(NamedTuple):
     one_hot: int = 0  # the label is a single 1 in so many of the last columns
 
 
-def plain(name: str) -> str:
+def bare_name(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def of_pixels(names: Sequence[str], wanted: str | None, origin: str) -> Columns:
+def find_pixels(names: Sequence[str], wanted: str | None, origin: str) -> Columns:
     """The pixels' names differ only in their numbers: pixel0, 1x1 or 0."""
     patterns = [re.sub(r"\d+", "#", name.lower()) for name in names]
     common = {pattern for pattern, n in Counter(patterns).items() if n >= SMALLEST**2} - {""}
@@ -60,11 +60,11 @@ def of_pixels(names: Sequence[str], wanted: str | None, origin: str) -> Columns:
     if len(common) == 1 and len({names[column] for column in pixels}) == len(pixels):
         pixels.sort(key=places.__getitem__)
     if not common:  # such as A, B, C
-        special = (LABEL, ROW_NUMBER, SPLIT)
-        pixels = [c for c, n in enumerate(names) if not any(s.fullmatch(plain(n)) for s in special)]
+        special = "|".join(role.pattern for role in (LABEL, ROW_NUMBER, SPLIT))
+        pixels = [c for c, name in enumerate(names) if not re.fullmatch(special, bare_name(name))]
     if is_picture(len(pixels)) and len(pixels) == len(names):
         return Columns(pixels)  # unlabelled, as the test file of a competition is
-    columns = beside(names, pixels, wanted, origin)
+    columns = find_label(names, pixels, wanted, origin)
     pixels = [column for column in pixels if column != columns.label]
     if len(common) == 1 and all(len(places[column]) == 2 for column in pixels):
         height, width = (len({places[column][axis] for column in pixels}) for axis in (0, 1))
@@ -80,10 +80,12 @@ def of_pixels(names: Sequence[str], wanted: str | None, origin: str) -> Columns:
     return columns._replace(pictures=pixels)
 
 
-def beside(names: Sequence[str], pictures: list[int], wanted: str | None, origin: str) -> Columns:
+def find_label(
+    names: Sequence[str], pictures: list[int], wanted: str | None, origin: str
+) -> Columns:
     """With the label and the split, from among the other columns."""
     taken = set(pictures)
-    others = {c: plain(name) for c, name in enumerate(names) if c not in taken}
+    others = {c: bare_name(name) for c, name in enumerate(names) if c not in taken}
     split = next((c for c, name in others.items() if SPLIT.fullmatch(name)), None)
     free = [c for c, name in others.items() if c != split and not ROW_NUMBER.fullmatch(name)]
     if wanted is not None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lenet.data.dataset import Picture
-from lenet.data.readers.part import SPLITS, Part, some, split_of
+from lenet.data.readers.part import SPLITS, Part, in_brief, split_of
 from lenet.errors import LenetError
 from lenet.wording import setting
 
@@ -113,7 +113,7 @@ def _depth_of_classes(root: Path, tree: Tree) -> int:
         case [False, True]:
             return 0
     raise LenetError(
-        f"the classes in {root} could be the folders ({some(outer)}), their subfolders "
-        f"({some(inner)}) or the paths ({some(sorted(map('/'.join, nested)))}); "
+        f"the classes in {root} could be the folders ({in_brief(outer)}), their subfolders "
+        f"({in_brief(inner)}) or the paths ({in_brief(sorted(map('/'.join, nested)))}); "
         f"give {' or '.join(setting('label_column', n) for n in LEVELS)}"
     )

@@ -56,7 +56,7 @@ def _name(label: str) -> str:
     return unicodedata.normalize("NFKC", text) if text.isdecimal() else text  # full-width digits
 
 
-def named(part: Part, classes: Sequence[str]) -> Part:
+def with_class_names(part: Part, classes: Sequence[str]) -> Part:
     """With the classes that its file lists, if the labels are their numbers or their names."""
     names, labels = {str(n): name for n, name in enumerate(classes)}, set(part.labels or ()) - {""}
     if not labels or len(set(classes)) < len(classes):
@@ -111,7 +111,7 @@ def _problems(counts: Counter[str]) -> dict[str, str]:
     typical = median(counts.values())
     rare = max(1, typical / 50)
     highest = max((int(name) for name, n in numbers.items() if n > rare), default=None)
-    usual = {_gist(name): name for name, _ in reversed(counts.most_common())}
+    usual = {_canonical(name): name for name, _ in reversed(counts.most_common())}
     problems = {}
     if len(numbers) == len(counts) - 1 > 2 and "-1" in counts:  # -1, 0 and 1 are three classes
         problems["-1"] = "is missing ('-1')"
@@ -119,7 +119,7 @@ def _problems(counts: Counter[str]) -> dict[str, str]:
         is_only_word = name not in numbers and len(numbers) == len(counts) - 1 > 1
         if MISSING.fullmatch(name) or (is_only_word and PLACEHOLDER.fullmatch(name)):
             problems[name] = f"is missing ({name!r})" if name else "is missing"
-        elif 3 * count < counts[other := usual[_gist(name)]]:
+        elif 3 * count < counts[other := usual[_canonical(name)]]:
             problems[name] = f"{name[:40]!r} is {other[:40]!r} in other rows"
         elif count <= rare < typical / 3 and printable(name) != name:
             problems[name] = f"{name[:40]!r} holds a control character"
@@ -132,7 +132,7 @@ def _problems(counts: Counter[str]) -> dict[str, str]:
     return problems
 
 
-def _gist(name: str) -> str:
+def _canonical(name: str) -> str:
     """Equal for two spellings of one label. But a is not A, and -100 is not 100."""
     if name.isdecimal():
         return name.lstrip("0")

@@ -11,7 +11,7 @@ from lenet.data.picture_files import SUFFIXES, explained, files_in
 from lenet.data.readers import arrays, published
 from lenet.data.readers.files import DAMAGED, Packed, as_folder, format_of
 from lenet.data.readers.folders import LEVELS, read_class_folders
-from lenet.data.readers.part import SPLIT_WORDS, NoSamples, Part, Request, some, split_of
+from lenet.data.readers.part import SPLIT_WORDS, NoSamples, Part, Request, in_brief, split_of
 from lenet.errors import LenetError
 
 LITTER = re.compile(
@@ -125,7 +125,7 @@ def read_folder(folder: Path, request: Request) -> list[Part]:
         )
     used = {file for part in parts for file in part.files}
     if unused := [file for file in files if file not in used]:
-        note = f"Left out, for want of a label, a split or a known format: {some(unused)}"
+        note = f"Left out, for want of a label, a split or a known format: {in_brief(unused)}"
         parts[0] = parts[0].noting(note)
     return parts
 

@@ -89,7 +89,7 @@ def split_of(name: str | PurePath) -> str:
     return ""
 
 
-def some(things: Sequence[object]) -> str:
+def in_brief(things: Sequence[object]) -> str:
     return f"{things[0]}" + (f" and {len(things) - 1:,} more" if len(things) > 1 else "")
 
 
@@ -117,8 +117,8 @@ def as_pictures(values: np.ndarray, origin: object) -> np.ndarray:
     return np.require(narrowed(pictures), requirements=["C", "W"])
 
 
-def each(arrays: Iterable[np.ndarray], origin: str) -> list[Picture]:
-    """The same for pictures that may differ in size."""
+def picture_list(arrays: Iterable[np.ndarray], origin: str) -> list[Picture]:
+    """As `as_pictures`, for pictures that may differ in size."""
     pictures = (as_pictures(values[None], origin)[0] for values in arrays)
     return [Picture(f"{origin}, sample {n}", values) for n, values in enumerate(pictures)]
 

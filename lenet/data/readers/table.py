@@ -19,7 +19,14 @@ import pyarrow.compute as pc
 
 from lenet.data.dataset import Picture, check_size
 from lenet.data.picture_files import narrowed
-from lenet.data.readers.columns import Columns, Listing, beside, label_is_last, of_pixels, plain
+from lenet.data.readers.columns import (
+    Columns,
+    Listing,
+    bare_name,
+    find_label,
+    find_pixels,
+    label_is_last,
+)
 from lenet.data.readers.labels import LABEL, as_written, is_one_hot
 from lenet.data.readers.part import (
     SMALLEST,
@@ -67,11 +74,11 @@ def read_table(
     names = header if any(header) else [str(n + 1) for n in range(len(header))]
     wanted, (column, decode) = listing.wanted, _picture_column(first, names, origin, listing)
     if column is not None:
-        columns = beside(names, [column], wanted, origin)
+        columns = find_label(names, [column], wanted, origin)
     elif not (any(header) or wanted) and (hot := _one_hot_columns(first, len(names))):
         columns = Columns(range(len(names)), one_hot=hot)
     else:
-        columns = of_pixels(names, wanted, origin)
+        columns = find_pixels(names, wanted, origin)
 
     texts = (columns.label, columns.split, *columns.ends)
     cells: dict[Any, list[str]] = {column: [] for column in texts if column is not None}
@@ -100,7 +107,7 @@ def read_table(
     if isinstance(pictures, np.ndarray):
         pictures = as_pictures(pictures.reshape(-1, *columns.shape or pictures.shape[1:]), origin)
     part = Part(origin, pictures, labels if any(labels) else None, rows=rows)
-    is_named = label is not None and bool(LABEL.fullmatch(plain(names[label])))
+    is_named = label is not None and bool(LABEL.fullmatch(bare_name(names[label])))
     if label is not None and part.labels:
         part = replace(part, label_column=names[label])
         if label and not is_named:

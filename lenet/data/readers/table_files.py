@@ -18,10 +18,10 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 from tqdm import tqdm
 
-from lenet.data.dataset import check_size, room
-from lenet.data.readers.columns import Listing, plain
+from lenet.data.dataset import byte_limit, check_size
+from lenet.data.readers.columns import Listing, bare_name
 from lenet.data.readers.files import bytes_in, format_of, opened
-from lenet.data.readers.labels import LABEL, named
+from lenet.data.readers.labels import LABEL, with_class_names
 from lenet.data.readers.part import SMALLEST, NoSamples, Part, Request, bad_row, split_of
 from lenet.data.readers.table import Block, Cells, is_packed, number, read_table
 from lenet.errors import LenetError
@@ -46,7 +46,7 @@ def read(path: Path, request: Request) -> list[Part]:
 
 
 def _read_rows(rows: Iterable[Record], origin: str, listing: Listing) -> list[Part]:
-    rows = _filled(rows)
+    rows = _non_empty(rows)
     head = list(islice(rows, HEAD))
     start, names, header = _beginning(iter(head), origin, listing)
     # Files that were joined repeat their header.
@@ -58,7 +58,7 @@ def labels_in(path: Path, count: int) -> list[str] | None:
     """From a file with one label in each row. pandas may have put its index in front of them."""
     if format_of(path) != "text":
         return None
-    rows = [_cells(text) for _, text in _filled(_rows(path, ","))]
+    rows = [_cells(text) for _, text in _non_empty(_rows(path, ","))]
     if not rows or len(rows[0]) > (1 if rows[0][0] else 2):
         return None
     has_header = len(rows) == count + 1 and (rows[0][-1] == "0" or math.isnan(number(rows[0][-1])))
@@ -93,7 +93,7 @@ def _lines(path: Path) -> Iterator[str]:
                 if (done := done + len(text)) > checked + BLOCK // 8:
                     # The whole size is estimated from the part read, at two characters for a pixel.
                     share = getattr(raw, "fileobj", raw).tell() / bytes_in(path)
-                    check_size(path, done / share, row, 2 * room())
+                    check_size(path, done / share, row, 2 * byte_limit())
                     checked = done
                 yield text
     except UnicodeDecodeError:
@@ -109,7 +109,7 @@ def _separator(head: str) -> str | None:
     return max(marks, key=lambda m: head.count(m) * (0.4 if m == "," else 1), default=None)
 
 
-def _filled(rows: Iterable[Record]) -> Iterator[Record]:
+def _non_empty(rows: Iterable[Record]) -> Iterator[Record]:
     """Without empty rows, or the empty cells that spreadsheets leave at the end of one."""
     return ((row, text) for row, whole in rows if (text := whole.rstrip()))  # APART is white space
 
@@ -141,7 +141,7 @@ def _beginning(rows: Iterator[Record], origin: str, listing: Listing) -> tuple[i
         if 1 < len(title) < width / 2 and all(map(str.isdecimal, title)):
             raise bad_row(origin, after - 1, "too few columns")
     headers = [other for other in above if len(other[1]) >= (width / 2 if has_pixels else width)]
-    headers = [h for h in headers if any(LABEL.fullmatch(plain(c)) for c in h[1])] or headers
+    headers = [h for h in headers if any(LABEL.fullmatch(bare_name(c)) for c in h[1])] or headers
     return headers[-1] if headers else (row, [""] * width, "")
 
 
@@ -216,7 +216,7 @@ def _batches(file: parquet.ParquetFile, path: Path) -> Iterator[Block]:
     values = sum(chunk.num_values for chunk in chunks)
     check_size(path, max(values, sum(c.total_uncompressed_size for c in chunks)), metadata.num_rows)
     texts = [c.total_uncompressed_size for c in chunks if c.physical_type == "BYTE_ARRAY"]
-    size = min(BATCH * metadata.num_rows // max(values, 1), room() // 8 // max([1, *texts]))
+    size = min(BATCH * metadata.num_rows // max(values, 1), byte_limit() // 8 // max([1, *texts]))
     row = 1
     for batch in file.iter_batches(max(1, size), use_threads=False):
         yield Block(range(row, row := row + len(batch)), batch.columns)
@@ -230,4 +230,4 @@ def _with_names(part: Part, schema: pa.Schema) -> Part:
     except (TypeError, KeyError, ValueError):
         return part
     labels = ["" if label == "-1" else label for label in part.labels or ()]
-    return named(replace(part, labels=labels if any(labels) else None), classes)
+    return with_class_names(replace(part, labels=labels if any(labels) else None), classes)

@@ -13,10 +13,10 @@ from PIL import Image
 from torch.utils.data import ConcatDataset, IterableDataset, Subset
 from tqdm import tqdm
 
-from lenet.data.dataset import check_size, room, source_of
+from lenet.data.dataset import byte_limit, check_size, source_of
 from lenet.data.picture_files import as_array, values_of
-from lenet.data.readers.labels import as_written, named
-from lenet.data.readers.part import Part, as_pictures, each
+from lenet.data.readers.labels import as_written, with_class_names
+from lenet.data.readers.part import Part, as_pictures, picture_list
 from lenet.data.splits import LABEL_BITS
 from lenet.errors import LenetError
 from lenet.generators import keeping_all, seed_all
@@ -27,7 +27,7 @@ PROBED = 64  # samples that are read twice, to see whether they change
 def read(data: Any, numbers: Sequence[int] | None = None, seed: int = 0) -> Part:
     """All the samples, always alike, or another draw of those with these numbers."""
     source = source_of(data)
-    pictures, labels, size, most = [], [], 0, room()
+    pictures, labels, size, most = [], [], 0, byte_limit()
     with keeping_all():
         items = _items(data, numbers, seed)
         for item in tqdm(items, "Reading samples", leave=False, disable=None, delay=1):
@@ -38,12 +38,12 @@ def read(data: Any, numbers: Sequence[int] | None = None, seed: int = 0) -> Part
     if not pictures:
         raise LenetError(f"{source} is empty; give one with samples")
     is_alike = len({picture.shape for picture in pictures}) == 1
-    found = as_pictures(np.stack(pictures), source) if is_alike else each(pictures, source)
+    found = as_pictures(np.stack(pictures), source) if is_alike else picture_list(pictures, source)
     while isinstance(data, Subset):
         data = data.dataset
     # torchvision's MNIST calls its classes "7 - seven".
     names = [re.sub(r"^(\d) - [a-z]+$", r"\1", str(n)) for n in getattr(data, "classes", ())]
-    return named(Part(source, found, as_written(labels)), names)
+    return with_class_names(Part(source, found, as_written(labels)), names)
 
 
 def places(data: Any, labels: Sequence[str]) -> torch.Tensor:
