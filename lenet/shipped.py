@@ -9,10 +9,12 @@ import gc
 import hashlib
 import json
 import sys
-from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
+
+from torch._C._dynamo.guards import dict_version
 
 PACKAGE = Path(__file__).parent
 DIGESTS = PACKAGE / "shipped.json"
@@ -61,6 +63,22 @@ def digests() -> dict[str, str]:
     return {file: _digest(file) for file in (*_layers.files.values(), *_step.files.values())}
 
 
+class Answer:
+    """It holds until a namespace is written or a function gets other code, as under %autoreload.
+
+    A twin asks on every call, and this is far quicker than comparing all that those contain.
+    """
+
+    def __init__(self, edit: str, holders: list[Any]) -> None:
+        distinct = {id(holder): holder for holder in holders}.values()
+        self.namespaces = [holder for holder in distinct if isinstance(holder, dict)]
+        self.functions = [holder for holder in distinct if isinstance(holder, FunctionType)]
+        self.edit, self.given_at = edit, self.state()
+
+    def state(self) -> list[Any]:
+        return [*map(dict_version, self.namespaces), *map(attrgetter("__code__"), self.functions)]
+
+
 class Definitions:
     """Some modules, and how they were when they were imported."""
 
@@ -70,8 +88,7 @@ class Definitions:
         self.files = {_module_of(file): file for file in files if file != SHORTCUTS}
         self.at_import: dict[str, dict[str, Any] | None] = {}  # None: from an edited file
         self.imports: dict[str, tuple[object, bool]] = {}  # its spec, and whether as shipped
-        # The last answer holds while these namespaces and functions refer to the same objects.
-        self.last: tuple[list[Any], list[Any] | None, str] = [], None, ""
+        self.last: Answer | None = None
 
     def remember(self, name: str) -> None:
         if name in sys.modules:
@@ -80,19 +97,14 @@ class Definitions:
             self.imports[name] = module.__spec__, as_shipped
             if self.at_import.get(name) is None:
                 self.at_import[name] = self._contents(module, []) if as_shipped else None
-            self.last = [], None, ""
+            self.last = None
 
     def edited(self) -> str:
-        holders, held, answer = self.last
-        with suppress(RuntimeError, ValueError):  # == on an array that was patched in
-            if gc.get_referents(*holders) == held:
-                return answer
-        holders = []
-        answers = [self._edit_in(name, holders) for name in list(self.at_import)]
-        answer = next(filter(None, answers), "")
-        holders = list({id(holder): holder for holder in holders}.values())
-        self.last = holders, gc.get_referents(*holders), answer
-        return answer
+        if self.last is None or self.last.state() != self.last.given_at:
+            holders: list[Any] = []
+            edits = [self._edit_in(name, holders) for name in list(self.at_import)]
+            self.last = Answer(next(filter(None, edits), ""), holders)
+        return self.last.edit
 
     def _edit_in(self, name: str, holders: list[Any]) -> str:
         module = sys.modules[name]

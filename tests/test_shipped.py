@@ -39,7 +39,6 @@ def other(*_):
         (Linear.backward, "__code__", other.__code__, "Linear.backward"),
         (convolution, "rot180", torch.clone, "rot180"),
         (convolution, "Conv2d", type("Conv2d", (convolution.Conv2d,), {}), "Conv2d"),
-        (convolution.conv2d, "__defaults__", (None, 2, 0), "conv2d"),
         (SQUASH, "A", 1.7, "A in"),
         (SQUASH, "S", torch.ones(2), "S in"),
         (nn.Squash, "forward", other, "Squash.forward"),

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
+from typing import Any
 
 
 def checked(kind: type, wanted: str, is_valid: Callable[[Any], object]) -> Callable[[str], Any]:
@@ -65,7 +66,7 @@ def add_layers(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--layers", type=Path, metavar="DIR", help=text)
 
 
-def layers_of(arguments: argparse.Namespace) -> AbstractContextManager[None]:
+def layers_of(arguments: argparse.Namespace) -> AbstractContextManager[Any]:
     if not arguments.layers:
         return nullcontext()
     from lenet import exercises

@@ -204,7 +204,7 @@ class RunState:
             return self._choice.step.network(self.inputs(self.batch.indices, self.batch.warps))
 
     def score(self, samples: Samples) -> Guesses:
-        return self.task.score(samples, self._choice and self._choice.forward)
+        return self.task.score(samples, self._choice.forward if self._choice else None)
 
     # The epochs
 

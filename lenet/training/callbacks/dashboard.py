@@ -120,6 +120,7 @@ class Writer(SummaryWriter):
     """Writes in the run's thread. In torch's own thread, a full disk would end in a traceback."""
 
     file_writer: Any
+    all_writers: Any
 
     def __init__(self, folder: Path, steps_done: int) -> None:
         self.events = EventFile(folder)
