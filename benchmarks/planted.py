@@ -28,9 +28,8 @@ import torch
 from torch import Tensor
 
 import lenet
-from lenet.checking.calls import applied_functions, is_float
+from lenet.checking.calls import applied_functions, differentiable, is_float
 from lenet.checking.cases import CASES, Case
-from lenet.checking.measure import differentiable
 from lenet.checking.report import failures
 from lenet.functional.tanh import Tanh
 

@@ -2,10 +2,12 @@
 named arguments. A Module's parameters and buffers come after what its caller gives it."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 from unittest import mock
@@ -14,9 +16,11 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 from torch.nn import Module
+from torch.nn.utils.stateless import _reparametrize_module
 from torch.utils import _pytree as pytree
 
 from lenet.errors import LenetError
+from lenet.user_code import call, existing, run_file
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,8 @@ def call_of(
         )
     named = dict(zip(argument_names(f, len(args)), args, strict=True)) | (kwargs or {})
     paths, spec = pytree.tree_flatten_with_path(
-        named, is_leaf=lambda value: value is not named and _holds_no_tensor(value)
+        named,
+        is_leaf=lambda value: value is not named and not pytree.tree_any(torch.is_tensor, value),
     )
     names = [f"{path[0].key}{pytree.keystr(path[1:])}" for path, _ in paths]  # type: ignore[attr-defined]
     given = [x for _, x in paths]
@@ -57,37 +62,31 @@ def call_of(
 
     owner = f.func if isinstance(f, partial) else owner
     module = owner if module is None and isinstance(owner, Module) else module
-    parameters = {} if module is None else dict(module.named_parameters())
-    state = {} if module is None else parameters | dict(module.named_buffers())
+    holder = Module() if module is None else module
+    parameters = dict(holder.named_parameters())  # a tied tensor is listed once
+    state = parameters | dict(holder.named_buffers())
     target = f.apply if is_function(f) else f
     if any(map(torch.nn.parameter.is_lazy, state.values())):
         raise LenetError(f"{name_of(f)} is lazy, and has no parameters yet; call it once first")
-    holder, latest = _Holder(module), dict[str, Tensor]()
-    swapped_in = partial(torch.func.functional_call, holder, latest, tie_weights=False)
-    # A tied tensor is one argument, which each layer that has it gets, and gets once.
-    position = {id(x): i for i, x in enumerate(state.values(), len(given))}
-    slots = {
-        name: position[id(x)]
-        for path, layer in holder.named_modules()
-        for tensors in (layer.named_parameters, layer.named_buffers)
-        for name, x in tensors(path, recurse=False, remove_duplicate=False)
-    }
+    latest: dict[str, Tensor] = {}
 
     def holding(code: Callable[[], Any]) -> Any:
-        return swapped_in(code) if state else code()
+        # Stacked, or a layer that has two names would not get its own tensors back.
+        with _reparametrize_module(holder, latest, tie_weights=True, stack_weights=True):
+            return code()
 
     def code(*flat: Any) -> Any:
         arguments = list(flat)
         for i, layout in sparse.items():  # of which only the stored entries reach f
             arguments[i] = arguments[i].where(dense[i] != 0, 0).to_sparse(layout=layout)
-        latest.update({name: arguments[i] for name, i in slots.items()})
+        latest.update(zip(state, arguments[len(given) :], strict=True))
         values = pytree.tree_unflatten(arguments[: len(given)], spec)
         positional = [values.pop(name) for name in list(named)[: len(args)]]
         return holding(lambda: target(*positional, **values))
 
     arguments = [*given, *state.values()]
     inputs = [i for i in range(len(given) + len(parameters)) if is_float(arguments[i])]
-    chosen = any(is_float(x) and x.requires_grad for x in given)
+    chosen = differentiable(given)
     asked = [i for i in inputs if arguments[i].requires_grad or (i < len(given) and not chosen)]
     asked = [i for i in asked if arguments[i].numel()]
     sparse = {i: arguments[i].layout for i in asked if arguments[i].layout != torch.strided}
@@ -103,6 +102,21 @@ def call_of(
     return FlatCall(f, module, code, holding, dense, names, len(given), asked, skipped, direct)
 
 
+def function_in(file: Path, name: str) -> Any:
+    """Runs the file."""
+    defined = call(file.name, str(file), run_file, existing(file, name))
+    functions = [name for name, value in defined.items() if is_function(value)]
+    if name not in functions:
+        remedy = f"choose from {', '.join(functions)}" if functions else "define one there"
+        raise LenetError(f"{file} has no torch.autograd.Function {name}; {remedy}")
+    return defined[name]
+
+
+def importing_from(folder: Path) -> AbstractContextManager[object]:
+    """A file may import the modules beside it, as under `python FILE.py`."""
+    return mock.patch.object(sys, "path", [str(folder.resolve()), *sys.path])
+
+
 @contextmanager
 def applied_functions() -> Iterator[list[tuple[Any, tuple[Any, ...]]]]:
     """Each Function that is applied inside, with its arguments as they were before it ran."""
@@ -114,17 +128,6 @@ def applied_functions() -> Iterator[list[tuple[Any, tuple[Any, ...]]]]:
 
     with mock.patch.object(Function, "apply", classmethod(recording)):
         yield calls
-
-
-class _Holder(Module):
-    """Lets `functional_call` run any code while a Module's tensors are replaced."""
-
-    def __init__(self, module: Module | None) -> None:
-        super().__init__()
-        self.module = module
-
-    def forward(self, code: Callable[[], Any]) -> Any:
-        return code()
 
 
 def tensors_in(value: Any) -> list[Tensor]:
@@ -176,5 +179,5 @@ def is_float(value: Any) -> bool:
     return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
 
 
-def _holds_no_tensor(value: Any) -> bool:
-    return not any(map(torch.is_tensor, pytree.tree_leaves(value)))
+def differentiable(arguments: Sequence[Any]) -> list[Tensor]:
+    return [x for x in arguments if isinstance(x, Tensor) and x.requires_grad]

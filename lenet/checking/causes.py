@@ -1,7 +1,7 @@
 """The usual causes of a wrong gradient. One is named only if it reproduces what backward returned,
 or if undoing it makes every entry right."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -14,8 +14,7 @@ from torch import Tensor
 
 from lenet.checking.differences import Differences
 from lenet.checking.trial import Trial
-from lenet.checking.truth import Truth
-from lenet.checking.vectors import flat, shaped, size_of
+from lenet.checking.vectors import Truth, flat, shaped, size_of
 from lenet.errors import LenetError
 
 NOT_FINITE = "backward returns NaN or infinity: look for 0/0, log 0 or an overflow"
@@ -58,9 +57,6 @@ class Comparison:
 
     def gradient(self, δ: Tensor) -> Tensor:
         return self.trial.gradients(self.trial.split(δ))[self.position]
-
-    def backward(self, draw: int, alter: Callable[[list[Any]], object]) -> Any:
-        return self.trial.backward(self.trial.δ[draw], alter)[self.position]
 
 
 def is_gradient(found: Any, x: Tensor, truth: Truth) -> bool:
@@ -137,9 +133,12 @@ def _clipped(c: Comparison) -> str:
 
 def _ignored_output(c: Comparison) -> str:
     trial = c.trial
-    for k, output in enumerate(trial.live if 1 < len(trial.live) <= MOST_INPUTS else ()):
-        others = torch.cat([torch.full_like(flat(y), j != k) for j, y in enumerate(trial.outputs)])
-        if Differences(trial, trial.δ * others).truth(c.position, c.claimed).fits(c.claimed):
+    if not 1 < len(trial.live) <= MOST_INPUTS:
+        return ""
+    owners = torch.cat([torch.full_like(flat(y), k) for k, y in enumerate(trial.outputs)])
+    for k, output in enumerate(trial.live):
+        δ = trial.δ.masked_fill(owners == k, 0)
+        if Differences(trial, δ).truth(c.position, c.claimed).fits(c.claimed):
             remedy = "add its share, or call ctx.mark_non_differentiable on it"
             return f"backward ignores the gradient of output {output}: {remedy}"
     return ""
@@ -210,17 +209,19 @@ def _rearranged_result(c: Comparison) -> str:
 
 def _rearranged_input(c: Comparison) -> str:
     """Rearranges an input between the passes: does backward come out right if it sees that?"""
+
+    def gradient(position: int, change: Change, draw: int) -> Any:
+        def rearrange(arguments: list[Any]) -> None:
+            saved = arguments[position].data  # or autograd would refuse the saved tensor
+            saved.copy_(change(saved).clone())
+
+        return c.trial.backward(c.trial.δ[draw], rearrange)[c.position]
+
     for position in c.trial.asked[:MOST_INPUTS]:
         for cause, change in _rearrangements(c.trial.arguments[position]):
-            alter = partial(_rearrange, position=position, change=change)
-            if c.is_right(partial(c.backward, alter=alter)):
+            if c.is_right(partial(gradient, position, change)):
                 return f"{cause.format(c.trial.names[position])} in backward"
     return ""
-
-
-def _rearrange(arguments: Sequence[Any], position: int, change: Change) -> None:
-    saved = arguments[position].data  # through `data`, or autograd would refuse the saved tensor
-    saved.copy_(change(saved).clone())
 
 
 def _forward_again(c: Comparison) -> str:

@@ -1,26 +1,29 @@
 """`lenet.gradcheck`: every check, in its order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from itertools import islice
 from numbers import Real
 from textwrap import shorten
 from typing import Any
 from unittest import mock
 
-from lenet.checking.calls import FlatCall, applied_functions, call_of, is_function, name_of
+from lenet import user_code
+from lenet.checking.calls import FlatCall, applied_functions, call_of, file_of, is_function, name_of
 from lenet.checking.differences import Differences, drops_to_float32, rounded_to
-from lenet.checking.loading import examples_of, isolated
 from lenet.checking.low_precision import as_given, outputs_agree
 from lenet.checking.nearby import constants_of, moved, moves_near
 from lenet.checking.reference import Reference, paired, reference_for, same_output, shared_functions
 from lenet.checking.report import FAILED, OK, SKIPPED, Report, Verdict, failures
 from lenet.checking.second import second_derivatives
-from lenet.checking.trial import Trial
+from lenet.checking.trial import Trial, isolated
 from lenet.checking.uses import Uses
 from lenet.checking.vectors import FLOAT32, FLOAT64
 from lenet.checking.verdict import judge, left_out
 from lenet.errors import LenetError
+
+MOST_EXAMPLES = 20
 
 
 def gradcheck(
@@ -54,6 +57,44 @@ def gradcheck(
     return Report(name_of(f), [report.rows for report in reports], precision, tolerance=tolerance)
 
 
+@isolated()
+def examples_of(function: Any) -> list[Any]:
+    """`example()` returns forward's arguments, or returns or yields several tuples of them."""
+    name = f"{name_of(function)}.example"
+    if not hasattr(function, "example"):
+        raise LenetError(
+            f"{name_of(function)} has no example; "
+            "give it a @staticmethod example() that returns a tuple of forward's arguments, "
+            "or call lenet.gradcheck with the arguments"
+        )
+    given = user_code.call(name, file_of(function), function.example)
+    if isinstance(given, Iterator):
+        examples = user_code.call(name, file_of(function), list, islice(given, MOST_EXAMPLES + 1))
+    elif isinstance(given, tuple | list) and all(isinstance(x, tuple | list) for x in given):
+        examples = given
+    else:
+        examples = [given]
+    if not 1 <= len(examples) <= MOST_EXAMPLES:
+        count = "too many" if examples else "no"
+        raise LenetError(f"{name} gives {count} cases; give from 1 to {MOST_EXAMPLES}")
+    for example in examples:
+        if not isinstance(example, tuple | list):
+            kind = type(example).__name__
+            raise LenetError(f"{name} returns a {kind}; return a tuple, such as (x,)")
+    return [_with_claims(function, example) for example in examples]
+
+
+def _with_claims(f: Any, example: Sequence[Any]) -> Sequence[Any]:
+    """In an example, a tensor without requires_grad is a constant only if backward gives None."""
+    call = call_of(f, example)
+    if call.direct and call.asked and call.skipped:
+        with suppress(LenetError):
+            trial = Trial(replace(call, asked=[*call.asked, *call.skipped]))
+            found = trial.backward(trial.δ[0])
+            return trial.leaves(frozen=[i for i in call.skipped if found[i] is None])
+    return example
+
+
 def _report(call: FlatCall, other: FlatCall | None = None) -> Report:
     """It raises if forward raises on these arguments. Whatever else goes wrong is a failure."""
     if not call.asked:
@@ -72,7 +113,13 @@ def _report(call: FlatCall, other: FlatCall | None = None) -> Report:
             return Report(name_of(call.f), [], error=str(error))
         reference = None if other is None else reference_for(given, other)
         try:
-            trial, rows = _examine(given, reference)
+            trial, rows = _first_derivatives(given, reference)
+            if not failures(rows) and trial is not given:
+                rows.append(as_given(given, trial))
+            if not failures(rows):
+                rows += _nearby(trial, reference)
+            if not failures(rows):
+                rows.append(second_derivatives(trial))
         except LenetError as error:
             return Report(given.name, [], error=str(error))
         if failures(rows) and not (call.direct or reference):
@@ -80,20 +127,14 @@ def _report(call: FlatCall, other: FlatCall | None = None) -> Report:
         return Report(given.name, [[*rows, *left_out(trial)]], trial.precision)
 
 
-def _examine(given: Trial, reference: Reference | None) -> tuple[Trial, list[Verdict]]:
-    """The rows, and the trial in whose precision the gradients were judged."""
-    trial, rows = _first_derivatives(given, reference)
-    if not failures(rows) and trial is not given:
-        rows.append(as_given(given, trial))
-    if not failures(rows):
-        rows += _nearby(trial, reference)
-    if not failures(rows):
-        rows.append(second_derivatives(trial))
-    return trial, rows
-
-
 def _first_derivatives(given: Trial, reference: Reference | None) -> tuple[Trial, list[Verdict]]:
-    trial = given if reference else _in_float64(given)
+    """The trial in whose precision they were judged, and the rows."""
+    trial = given
+    if not reference and given.input_precision is not FLOAT64:
+        with suppress(LenetError, TypeError):  # a device may have no float64
+            wide = Trial(given.call, in_float64=True)
+            wide.backward(wide.δ[0])
+            trial = wide  # as both passes run in it
     rows = _gradients(trial, reference)
     if failures(rows) and trial is not given and not outputs_agree(given, trial):
         # A kernel that takes any memory for float32 does not raise in float64; it gives nonsense.
@@ -127,16 +168,6 @@ def _nearby(trial: Trial, reference: Reference | None) -> list[Verdict]:
         reason = "forward's domain, a kink or rounding prevents it; give tensors that vary"
         return [Verdict("nearby", SKIPPED, f"not checked off the constant tensors: {reason}")]
     return [Verdict("nearby", OK)]
-
-
-def _in_float64(given: Trial) -> Trial:
-    """If both passes run in it."""
-    if given.input_precision is not FLOAT64:
-        with suppress(LenetError, TypeError):  # a device may have no float64
-            wide = Trial(given.call, in_float64=True)
-            wide.backward(wide.δ[0])
-            return wide
-    return given
 
 
 def _gradients(trial: Trial, reference: Reference | None) -> list[Verdict]:

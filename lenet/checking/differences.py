@@ -13,16 +13,17 @@ import torch
 from torch import Tensor
 
 from lenet.checking.trial import Trial
-from lenet.checking.truth import Truth, truth_of
 from lenet.checking.vectors import (
     FLOAT32,
     PRECISIONS,
     Precision,
+    Truth,
     finite,
     flat,
     rms,
     signed,
     size_of,
+    truth_of,
 )
 from lenet.errors import LenetError
 

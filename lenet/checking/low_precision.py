@@ -10,8 +10,7 @@ from torch import Tensor
 from lenet.checking.causes import NOT_FINITE
 from lenet.checking.report import FAILED, OK, Verdict
 from lenet.checking.trial import Trial
-from lenet.checking.truth import Truth
-from lenet.checking.vectors import Precision, finite, flat, rms, signed
+from lenet.checking.vectors import Precision, Truth, finite, flat, rms, signed
 from lenet.errors import LenetError
 
 OVERFLOW = "a value on the way overflows, underflows or cancels in this precision"

@@ -11,8 +11,7 @@ from torch.nn import Module
 from lenet.checking.calls import FlatCall, call_of
 from lenet.checking.report import FAILED, SKIPPED, Verdict
 from lenet.checking.trial import Trial
-from lenet.checking.truth import Truth, truth_of
-from lenet.checking.vectors import finite, flat, rms
+from lenet.checking.vectors import Truth, finite, flat, rms, truth_of
 from lenet.errors import LenetError
 
 

@@ -91,9 +91,9 @@ class Report:
 
     def __repr__(self) -> str:
         """pytest shows this in a failed assertion, and cuts out the middle past 240 characters."""
-        for row in failures(self.rows):
-            words = ". ".join(filter(None, [row.cause, row.finding]))
-            return textwrap.shorten(f"{self.name} fails, {row.label}: {words}", 240)
+        if failed := failures(self.rows):
+            words = ". ".join(filter(None, [failed[0].cause, failed[0].finding]))
+            return textwrap.shorten(f"{self.name} fails, {failed[0].label}: {words}", 240)
         return self.text
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:

@@ -1,7 +1,7 @@
 """A call run forward and backward in one precision, with whatever goes wrong put into words."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property, partial
 from typing import Any
 from unittest import mock
@@ -13,7 +13,7 @@ from lenet import user_code
 from lenet.checking.calls import FlatCall, file_of, is_float, name_of, tensors_in
 from lenet.checking.vectors import FLOAT32, FLOAT64, SEED, coarsest, flat, shaped, signed, size_of
 from lenet.errors import LenetError
-from lenet.generators import seed_all
+from lenet.generators import keeping_all, seed_all
 
 
 class Trial:
@@ -171,13 +171,9 @@ class Trial:
     def run(self, part: str, code: Callable[..., Any], *args: Any) -> Any:
         """Seeded, so that a layer like dropout draws the same every time."""
         seed_all(self.seeds[part], self.arguments[self.asked[0]].is_cpu)
-        default = torch.get_default_dtype()
-        torch.set_default_dtype(torch.float64 if self.input_precision is FLOAT64 else default)
-        try:
-            with self.watch(what := f"{self.name}.{part}"):
-                return user_code.call(what, self.file, code, *args)
-        finally:
-            torch.set_default_dtype(default)
+        dtype = torch.float64 if self.input_precision is FLOAT64 else torch.get_default_dtype()
+        with default_dtype(dtype), self.watch(what := f"{self.name}.{part}"):
+            return user_code.call(what, self.file, code, *args)
 
     def graph(self) -> Iterator[Any]:
         """Every node of autograd's that y depends on."""
@@ -217,6 +213,24 @@ class Trial:
                     f"{name} is no tensor; {self.name}.backward must return None for it"
                 )
         return {i: _detached(found[i]) for i in self.asked}
+
+
+@contextmanager
+def isolated(device: str = "cpu") -> Iterator[None]:
+    """Autograd is on, and the caller's random numbers are left as they were."""
+    with keeping_all(device), torch.inference_mode(False), torch.enable_grad():
+        torch.default_generator.manual_seed(0)
+        yield
+
+
+@contextmanager
+def default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
 
 
 def _detached(x: Any, in_float64: bool = False) -> Any:

@@ -14,8 +14,7 @@ from torch.autograd import Function, forward_ad
 from lenet.checking.calls import is_function
 from lenet.checking.report import ABSENT, FAILED, NONE, OK, WRONG, Verdict, in_brief
 from lenet.checking.trial import Trial
-from lenet.checking.truth import truth_of
-from lenet.checking.vectors import finite, flat, shaped, signed
+from lenet.checking.vectors import finite, flat, shaped, signed, truth_of
 from lenet.errors import LenetError
 
 Findings = Iterator[str]  # for each situation in turn, what goes wrong in it, or nothing
@@ -128,13 +127,9 @@ class Uses:
             outputs = trial.forward(leaves := trial.leaves())
             outputs = [drop(y) if k in unused else y for k, y in enumerate(outputs)]
             found = trial.differentiate(outputs, leaves, self.δs)
-            if len(unused) < len(every):
-                expected = trial.gradients(
-                    [0 * δ if k in unused else δ for k, δ in enumerate(self.δs)]
-                )
-            else:
-                expected = {i: 0 * g for i, g in self.plain.items()}
-            yield self._differ(found, expected)
+            δs = [0 * δ if k in unused else δ for k, δ in enumerate(self.δs)]
+            zeros = {i: 0 * gradient for i, gradient in self.plain.items()}
+            yield self._differ(found, trial.gradients(δs) if len(unused) < len(every) else zeros)
 
     def _two_calls(self) -> Findings:
         """As for a layer that is used twice in one network."""
@@ -209,9 +204,9 @@ class Uses:
 
     def _tangents(self, leaves: list[Any], vs: dict[int, Tensor]) -> list[Tensor]:
         with forward_ad.dual_level():
-            inputs = [
-                forward_ad.make_dual(x, vs[i]) if i in vs else x for i, x in enumerate(leaves)
-            ]
+            inputs = list(leaves)
+            for i, v in vs.items():
+                inputs[i] = forward_ad.make_dual(leaves[i], v)
             duals = map(forward_ad.unpack_dual, self.trial.forward(inputs))
             return [torch.zeros_like(y) if tangent is None else tangent for y, tangent in duals]
 

@@ -13,8 +13,7 @@ from lenet.checking.calls import is_float, tensors_in
 from lenet.checking.causes import Comparison, likely_cause, out_of_order, shape_cause
 from lenet.checking.report import FAILED, OK, SKIPPED, Verdict, percent
 from lenet.checking.trial import Trial
-from lenet.checking.truth import Truth
-from lenet.checking.vectors import finite, flat
+from lenet.checking.vectors import Truth, finite, flat
 from lenet.errors import LenetError
 
 Source = Callable[[int, Tensor], Truth]  # takes an input's position, and its claimed gradients
@@ -91,7 +90,8 @@ def _judge(
     is_right = truth.fits(claimed) and not shapes
     known_cause = known.giving(position, returned, truth.value) if known and not is_right else ""
 
-    for shape in shapes:
+    if shapes:
+        shape = shapes.pop()
         cause = out_of_order(c) or known_cause or shape_cause(shape, x.shape)
         return row(FAILED, f"backward returns the shape {tuple(shape)}", cause)
     unknown = ~truth.slack.isfinite()  # one direction may leave the domain where another does not

@@ -96,7 +96,8 @@ def check_ours(layer: str | None) -> bool:
 
 def check_yours(target: str, tolerance: float) -> bool:
     from lenet.checking import gradcheck
-    from lenet.checking.loading import function_in, importing_from, isolated
+    from lenet.checking.calls import function_in, importing_from
+    from lenet.checking.trial import isolated
 
     file, name = function_named(target)
     with importing_from(file.parent), isolated():

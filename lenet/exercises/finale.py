@@ -11,8 +11,8 @@ from torch.utils._pytree import tree_map_only
 from tqdm import tqdm
 
 from lenet.backprop.lenet5 import J, T
-from lenet.checking.calls import file_of
-from lenet.checking.loading import importing_from, isolated
+from lenet.checking.calls import file_of, importing_from
+from lenet.checking.trial import isolated
 from lenet.data.retina import present
 from lenet.data.sources import open_dataset
 from lenet.errors import LenetError

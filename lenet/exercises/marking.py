@@ -12,15 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lenet.checking.calls import call_of
+from lenet.checking.calls import call_of, function_in, importing_from
 from lenet.checking.causes import is_gradient
+from lenet.checking.check import examples_of
 from lenet.checking.differences import Differences, drops_to_float32
-from lenet.checking.loading import examples_of, function_in, importing_from, isolated
 from lenet.checking.reference import Reference
 from lenet.checking.report import Verdict, failures
-from lenet.checking.trial import Trial
-from lenet.checking.truth import truth_of
-from lenet.checking.vectors import FLOAT32, flat, size_of
+from lenet.checking.trial import Trial, default_dtype, isolated
+from lenet.checking.vectors import FLOAT32, flat, size_of, truth_of
 from lenet.checking.verdict import KnownMistakes, Source, judge
 from lenet.errors import LenetError
 from lenet.exercises import networks, real_use
@@ -64,7 +63,7 @@ def mark_step(step: Exercise | Added, folder: Path) -> Mark:
         return Mark(step.file, FAILED, "the file is missing; `lenet exercises` writes it again")
     printed = Printed()
     with (
-        real_use.default_dtype(torch.float64),
+        default_dtype(torch.float64),
         isolated(),
         importing_from(folder),
         redirect_stdout(printed),

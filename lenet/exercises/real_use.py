@@ -1,13 +1,13 @@
 """What training does to a Function, and the small examples in float64 do not."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from lenet.checking.calls import file_of, is_float
+from lenet.checking.trial import default_dtype
 from lenet.errors import LenetError
 from lenet.exercises.examples import EXAMPLES, finished, ours, transposed
 from lenet.exercises.marks import Failure, are_wrong
@@ -60,16 +60,6 @@ def failures(step: Exercise, theirs: Any) -> Iterator[Failure]:
 def _near(found: Tensor, right: Tensor) -> bool:
     """Loosely, for float32. The right one may cancel to 0, as a batch normalisation's dx can."""
     return bool((found - right).abs().max() <= 1e-3 * right.abs().max() + 1e-9)
-
-
-@contextmanager
-def default_dtype(dtype: torch.dtype) -> Iterator[None]:
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(before)
 
 
 def _gradients(apply: Any, arguments: Any, situation: Situation) -> tuple[Tensor, ...]:

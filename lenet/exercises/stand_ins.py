@@ -13,9 +13,7 @@ from unittest import mock
 import torch
 
 from lenet import shipped
-from lenet.checking.calls import is_float
-from lenet.checking.loading import function_in, importing_from
-from lenet.checking.measure import differentiable
+from lenet.checking.calls import differentiable, function_in, importing_from, is_float
 from lenet.errors import LenetError
 from lenet.exercises.by_hand import ByHand
 from lenet.exercises.examples import COVERS, finished, ours

@@ -5,8 +5,8 @@ import torch
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from lenet.checking.calls import differentiable
 from lenet.checking.cases import CASES
-from lenet.checking.measure import differentiable
 from lenet.models import NETWORKS
 
 # The rest have tests of their own: they read lines, are too large, or have layers that no δ passes.

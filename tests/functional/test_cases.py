@@ -10,8 +10,8 @@ from torch.testing import assert_close
 
 from lenet import functional as LF
 from lenet import nn
+from lenet.checking.calls import differentiable
 from lenet.checking.cases import CASES, LABELS, SIGNS
-from lenet.checking.measure import differentiable
 from tests.functional.parity import assert_parity, both_passes, every_case, every_device
 
 every_smooth_case = pytest.mark.parametrize(

@@ -10,8 +10,8 @@ import torch.nn.functional as F
 
 from lenet import functional as LF
 from lenet import nn
+from lenet.checking.calls import differentiable
 from lenet.checking.cases import CASES
-from lenet.checking.measure import differentiable
 from lenet.models import LeNet5
 from tests.functional.parity import (
     Operations,

@@ -6,8 +6,8 @@ from torch import ones
 
 from lenet import functional as LF
 from lenet import nn
+from lenet.checking.calls import differentiable
 from lenet.checking.cases import LABELS, TABLE
-from lenet.checking.measure import differentiable
 from lenet.models import LeNet5
 from tests.functional.parity import every_case
 

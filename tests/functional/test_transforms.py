@@ -8,8 +8,8 @@ from torch.testing import assert_close
 from benchmarks.twin import stock_twin
 from lenet import functional as LF
 from lenet import nn
+from lenet.checking.calls import differentiable
 from lenet.checking.cases import CASES
-from lenet.checking.measure import differentiable
 from lenet.functional import convolution
 from lenet.models import LeNet1
 from tests.functional.parity import (
