@@ -10,16 +10,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lenet.backprop import lenet5, numerical, two_layers
+from lenet.backprop import lenet5, two_layers
 from lenet.checking.causes import shape_cause
 from lenet.checking.vectors import flat
 from lenet.errors import LenetError
-from lenet.exercises import graphs, mistakes
+from lenet.exercises import graphs
 from lenet.exercises.answers import Answer, agrees
 from lenet.exercises.by_hand import Borrowed, refuse_differences
 from lenet.exercises.examples import GRAPHS, LENET5, NUMERICAL, TWO_LAYERS, UPDATES
 from lenet.exercises.marks import Failure, Text, are_wrong, is_blank, listed
+from lenet.exercises.mistakes import cause_of
 from lenet.exercises.steps import LAYERS, STEPS, Exercise
+
+Named = dict[str, Any]
 
 
 def examples(step: Exercise, file: Path) -> Iterator[Failure | None]:
@@ -39,16 +42,14 @@ def _numerical(theirs: Answer, formula: str, f: Any, x: Tensor, h: float) -> Fai
     if not moved.allclose(x, rtol=0, atol=1e-9):
         raise LenetError("numerical_gradient leaves x changed; put each entry back, or move a copy")
     right = torch.autograd.functional.jacobian(f, x)
-    cause = partial(mistakes.returning, numerical.numerical_gradient, f=f, x=x, h=h)
-    shown = {"f(x)": Text(formula), "x": x, "h": h}
+    given, shown = {"f": f, "x": x, "h": h}, {"f(x)": Text(formula), "x": x, "h": h}
     if not x.is_contiguous():
         shown["x's layout"] = Text("transposed, so reshape() and flatten() give copies")
-    return _compared({"gradient": found}, {"gradient": right}, cause, shown)
+    return _compared("numerical_gradient", {"gradient": found}, {"gradient": right}, given, shown)
 
 
 def _two_layers(theirs: Answer, x: Tensor, y: Tensor, θ: list[Tensor], λ: float) -> Failure | None:
     names = ["dw1", "db1", "dw2", "db2"]
-    parameters = dict(zip(names, θ, strict=True))
 
     def gradients(factor: float = 1) -> Any:
         given = [x, y, *(factor * each for each in θ)]
@@ -57,13 +58,6 @@ def _two_layers(theirs: Answer, x: Tensor, y: Tensor, θ: list[Tensor], λ: floa
         if not all(map(torch.equal, given, copies)):
             raise LenetError("backward changes x, y or a parameter in place; make a new tensor")
         return returned
-
-    def cause(name: str, found: Tensor, right: Tensor) -> str:
-        values = {"x": x, "y": y, "θ": θ, "λ": λ, "parameter": parameters[name], "right": right}
-        other = next((other for other in names if agrees(found, true[other])), "")
-        if other:
-            return f"it is {other}: return {', '.join(names)}, in this order"
-        return mistakes.returning(two_layers.backward, name, found, **values)
 
     if not isinstance(returned := gradients(), tuple | list) or len(returned) != len(names):
         raise LenetError(f"backward does not return four gradients; return {', '.join(names)}")
@@ -76,21 +70,19 @@ def _two_layers(theirs: Answer, x: Tensor, y: Tensor, θ: list[Tensor], λ: floa
             lambda factor: flat(*gradients(factor)),
             size=1,
         )
-    shown = {"x": x, "y": y, **{name[1:]: parameters[name] for name in names}, "lambda": λ}
-    return _compared(found, true, cause, shown)
+    shown = {"x": x, "y": y, **dict(zip(("w1", "b1", "w2", "b2"), θ, strict=True)), "lambda": λ}
+    return _compared("two_layers", found, true, {"x": x, "y": y, "θ": θ, "λ": λ}, shown)
 
 
 def _update(theirs: Answer, parameter: Tensor, gradient: Tensor, rate: float) -> Failure | None:
     given: dict[str, Any] = {"parameter": parameter, "gradient": gradient, "rate": rate}
     found = theirs.call("update", parameter.clone(), gradient.clone(), rate)
     right = two_layers.update(parameter, gradient, rate)
-    cause = partial(mistakes.returning, two_layers.update, **given)
-    return _compared({"update": found}, {"update": right}, cause, given)
+    return _compared("two_layers", {"update": found}, {"update": right}, given, given)
 
 
-def _compared(
-    found: dict[str, Any], true: dict[str, Tensor], cause: Any, shown: dict[str, Any]
-) -> Failure | None:
+def _compared(step: str, found: Named, true: Named, given: Named, shown: Named) -> Failure | None:
+    """The formulas of the step's mistakes get what is `given`."""
     causes = {}
     for name, right in true.items():
         if agrees(value := found[name], right):
@@ -98,9 +90,12 @@ def _compared(
         shown = shown | {f"your {name}": value, f"right {name}": right}
         if not isinstance(value, Tensor):
             causes[name] = f"it is {_kind(value)}: return a torch tensor"
+        elif others := [other for other in true if agrees(value, true[other])]:
+            causes[name] = f"it is {others[0]}: return {', '.join(true)}, in this order"
         else:
+            known = cause_of(step, name, (given | {"right": right}, value.double()))
             misshapen = shape_cause(value.shape, right.shape) if value.shape != right.shape else ""
-            causes[name] = cause(name, value.double(), right=right) or misshapen
+            causes[name] = known or misshapen
     return Failure(are_wrong(list(causes)), causes, shown) if causes else None
 
 

@@ -2,12 +2,14 @@
 
 A mistake is named only if it reproduces what a backward pass did: every entry, or the very error.
 
-A table's key is some Functions and the names of their gradients. Under it, each cause has a list
-of formulas, and the first that fits is named. In a cause, {} is the gradient's name.
+A table's key names some Functions and, after a colon, some of their gradients. Under it, each cause
+has a list of formulas, and the first that fits is named. In a cause, {} is the gradient's name.
 A formula takes `c`, which holds forward's arguments by name, δ, that name as `result`, and the
 `right` gradient.
 """
 
+from collections.abc import Sequence
+from itertools import product
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,78 +20,58 @@ from lenet.checking.calls import argument_names
 from lenet.checking.trial import Trial
 from lenet.exercises.mistakes import convolution, layers, losses, networks
 
-TABLES = (
-    convolution.TABLE,
-    convolution.WITH_A_STRIDE,
-    layers.TABLE,
-    losses.OF_EVERY_LOSS,
-    losses.TABLE,
-    networks.TABLE,
-)
 MISTAKES = [
-    (functions, gradient, cause.format(gradient), formula)
-    for table in TABLES
-    for (functions, *gradients), causes in table.items()
-    for gradient in gradients
+    (function, gradient, cause.format(gradient), formula)
+    for key, causes in (convolution.TABLE | layers.TABLE | losses.TABLE | networks.TABLE).items()
+    for function, gradient in product(*map(str.split, key.split(":")))
     for cause, formulas in causes.items()
     for formula in formulas
 ]
+
+Attempt = tuple[dict[str, Any], Tensor | str]  # the values in `c`, and the result or the error
+
+
+def cause_of(function: str, result: str, *attempts: Attempt) -> str:
+    """That of the first mistake which reproduces every attempt, if one does."""
+    for name, gradient, cause, formula in MISTAKES:
+        if (name, gradient) == (function, result) and all(
+            _gives(formula, SimpleNamespace(**values, result=result), outcome)
+            for values, outcome in attempts
+        ):
+            return cause
+    return ""
 
 
 class UsualMistakes:
     """The checker's `KnownMistakes`, for a trial of an attempt at `function`, which is ours."""
 
     def __init__(self, function: Any, trial: Trial) -> None:
-        self.trial, self.names = trial, argument_names(function, len(trial.arguments))
-        asked = {f"d{self.names[i]}": i for i in trial.asked}
-        self.mistakes = [
-            (asked[gradient], cause, formula)
-            for functions, gradient, cause, formula in MISTAKES
-            if function in functions and gradient in asked
-        ]
+        self.trial, self.function = trial, function.__name__
+        self.names = argument_names(function, len(trial.arguments))
 
-    def giving(self, position: int, returned: list[Tensor], right: Tensor) -> str:
-        shape = self.trial.arguments[position].shape
-        for at, cause, formula in self.mistakes:
-            if at == position and all(
-                _same(self._outcome(formula, position, δ, true.view(shape)), gradient)
-                for δ, true, gradient in zip(self.trial.δ, right, returned, strict=True)
-            ):
-                return cause
-        return ""
+    def giving(self, position: int, returned: Sequence[Tensor | str], right: Tensor) -> str:
+        x = self.trial.arguments[position]
+        arguments = dict(zip(self.names, self.trial.arguments, strict=True))
+        attempts = [
+            (arguments | {"δ": self.trial.split(δ)[0], "right": true.view(x.shape)}, outcome)
+            for δ, true, outcome in zip(self.trial.δ, right, returned, strict=False)
+        ]
+        return cause_of(self.function, f"d{self.names[position]}", *attempts)
 
     def raising(self, error: BaseException | None) -> tuple[int, str] | None:
-        for position, cause, formula in self.mistakes:
+        for position in self.trial.asked:
             zeros = torch.zeros_like(self.trial.arguments[position])
-            outcome = self._outcome(formula, position, self.trial.δ[0], zeros)
-            if isinstance(outcome, str) and outcome == str(error):
+            if cause := self.giving(position, [str(error)], zeros[None]):
                 return position, cause
         return None
 
-    def _outcome(self, formula: Any, position: int, δ: Tensor, right: Tensor) -> Tensor | str:
-        arguments = dict(zip(self.names, self.trial.arguments, strict=True))
-        δ, result = self.trial.split(δ)[0], f"d{self.names[position]}"
-        return _run(formula, SimpleNamespace(**arguments, δ=δ, result=result, right=right))
-
-
-def returning(kind: Any, name: str, returned: Tensor, **values: Any) -> str:
-    """The cause of the mistake that gives a plain function's result `name`. `c` holds `values`."""
-    c = SimpleNamespace(**values, result=name)
-    for kinds, result, cause, formula in MISTAKES:
-        if kind in kinds and result == name and _same(_run(formula, c), returned):
-            return cause
-    return ""
-
 
 @torch.no_grad()
-def _run(formula: Any, c: SimpleNamespace) -> Tensor | str:
+def _gives(formula: Any, c: SimpleNamespace, outcome: Tensor | str) -> bool:
     try:
-        return formula(c)
+        gradient = formula(c)
     except RuntimeError as error:  # on these sizes, the mistake raises
-        return str(error)
-
-
-def _same(outcome: Tensor | str, gradient: Tensor) -> bool:
+        return isinstance(outcome, str) and outcome == str(error)
     if isinstance(outcome, str) or outcome.shape != gradient.shape:
         return False
-    return torch.allclose(outcome, gradient, rtol=1e-6, atol=1e-9, equal_nan=True)
+    return torch.allclose(gradient, outcome, rtol=1e-6, atol=1e-9, equal_nan=True)

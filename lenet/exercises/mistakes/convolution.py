@@ -8,10 +8,7 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
-from lenet.functional.convolution import Conv2d
-from lenet.functional.sparse_convolution import SparseConv2d, lay_out
-
-BOTH = (Conv2d, SparseConv2d)
+from lenet.functional.sparse_convolution import lay_out
 
 
 def pad(x: Tensor, rows: int, columns: int) -> Tensor:
@@ -31,47 +28,30 @@ def windows(c: Any, padding: Any = None) -> list[int]:
     return [c.x.shape[i] + 2 * padding[i] - c.w.shape[i] + 1 for i in (-2, -1)]
 
 
-def unskipped(c: Any, size: Any = None, stride: Any = None) -> Tensor:
+def unskipped(c: Any, stride: Any = None, size: Any = None) -> Tensor:
     δ, (down, across) = c.δ.new_zeros(*c.δ.shape[:2], *size or windows(c)), stride or c.stride
     δ[:, :, ::down, ::across] = c.δ
     return δ
 
 
-def resized(δ: Tensor, size: Any) -> Tensor:
-    return F.pad(δ, (0, size[1] - δ.shape[3], 0, size[0] - δ.shape[2]))
-
-
 def spaced(c: Any, stride: Any, after: Any = (0, 0)) -> Tensor:
     """δ with its entries `stride` apart, and then `after` rows and columns of zeros."""
     size = [(c.δ.shape[i] - 1) * stride[i] + 1 for i in (-2, -1)]
-    return F.pad(unskipped(c, size, stride), (0, after[1], 0, after[0]))
+    return F.pad(unskipped(c, stride, size), (0, after[1], 0, after[0]))
 
 
 def remainders(c: Any) -> list[int]:
     return [(n - 1) % k for n, k in zip(windows(c), c.stride, strict=True)]
 
 
-def repeated(c: Any) -> Tensor:
-    return c.δ.repeat_interleave(c.stride[0], 2).repeat_interleave(c.stride[1], 3)
-
-
-def zeros_first(c: Any) -> Tensor:
-    return F.pad(spaced(c, c.stride), (c.stride[1] - 1, 0, c.stride[0] - 1, 0))
-
-
-def at_stride(c: Any, axes: tuple[int, int], cut: bool) -> Tensor:
-    stride = [c.stride[axis] for axis in axes]
-    return resized(spaced(c, stride), windows(c)) if cut else unskipped(c, stride=stride)
-
-
 def dx(
-    c: Any, δ: Any = None, w: Any = None, border: Any = None, padding: Any = None, stride: Any = 1
+    c: Any, δ: Any = None, w: Any = None, border: Any = None, padding: Any = None, **options: Any
 ) -> Tensor:
     """The right rule, but for the parts that are given."""
     δ = unskipped(c) if δ is None else δ
     w = kernels(c).flip(2, 3).transpose(0, 1) if w is None else w
     border = border or (w.shape[2] - 1, w.shape[3] - 1)
-    return crop(F.conv2d(pad(δ, *border), w, stride=stride), *(padding or c.padding))
+    return crop(F.conv2d(pad(δ, *border), w, **options), *(padding or c.padding))
 
 
 def whole_grid(c: Any, δ: Any = None, x: Any = None, stride: Any = 1) -> Tensor:
@@ -85,9 +65,12 @@ def dw(c: Any, δ: Any = None, x: Any = None, stride: Any = 1) -> Tensor:
     return grid[c.numbers > 0] if hasattr(c, "numbers") else grid
 
 
-def either(c: Any, unskip: Any, stride: Any = 1) -> Tensor:
-    rule = dx if c.result == "dx" else dw
-    return rule(c, δ=unskip(c), stride=stride)
+def either(c: Any, unskip: Any, resized: bool = False, stride: Any = 1) -> Tensor:
+    """With this δ′ as it is, or cut or filled up to the right size."""
+    δ, (rows, columns) = unskip(c), windows(c)
+    if resized:
+        δ = F.pad(δ, (0, columns - δ.shape[3], 0, rows - δ.shape[2]))
+    return (dx if c.result == "dx" else dw)(c, δ=δ, stride=stride)
 
 
 def last_window_only(c: Any) -> Tensor:
@@ -115,12 +98,8 @@ UNSKIPPING: dict[str, list[Any]] = {
         lambda c, off=off: unskipped(c, stride=[max(1, k + off) for k in c.stride])
         for off in (-1, 1)
     ],
-    "the entries of delta stay side by side: entry i belongs to the window that starts at i * k": [
-        lambda c: resized(c.δ, windows(c))
-    ],
     "each entry of delta is repeated, as in pooling: a window that was left out gets 0": [
-        repeated,
-        lambda c: resized(repeated(c), windows(c)),
+        lambda c: c.δ.repeat_interleave(c.stride[0], 2).repeat_interleave(c.stride[1], 3)
     ],
     "there are k zeros between the entries of delta: entries that are k apart have k - 1": [
         lambda c: spaced(c, [k + 1 for k in c.stride]),
@@ -130,31 +109,28 @@ UNSKIPPING: dict[str, list[Any]] = {
     "below and to the right": [
         lambda c: unskipped(c).roll(remainders(c), (2, 3)),
         lambda c: pad(spaced(c, c.stride), *remainders(c)),
-        zeros_first,
-        lambda c: resized(zeros_first(c), windows(c)),
+        lambda c: F.pad(spaced(c, c.stride), (c.stride[1] - 1, 0, c.stride[0] - 1, 0)),
     ],
     "delta is un-skipped along one axis only: the stride skips rows and columns": [
         lambda c: spaced(c, (c.stride[0], 1)),
         lambda c: spaced(c, (1, c.stride[1])),
-        lambda c: resized(spaced(c, (c.stride[0], 1)), windows(c)),
-        lambda c: resized(spaced(c, (1, c.stride[1])), windows(c)),
     ],
     "the two strides are mixed up: ctx.stride is (down, across), and they may differ": [
-        partial(at_stride, axes=axes, cut=cut)
-        for axes, cut in product([(0, 0), (1, 1), (1, 0)], [False, True])
+        lambda c, way=way, axes=axes: way(c, [c.stride[axis] for axis in axes])
+        for way, axes in product([unskipped, spaced], [(0, 0), (1, 1), (1, 0)])
     ],
     "the two remainders are swapped: F.pad takes the columns first": [
         lambda c: spaced(c, c.stride, remainders(c)[::-1])
     ],
     "the un-skipped delta has the wrong size: it needs an entry for each window of stride 1, "
     "which is H + 2p - s + 1 along each axis": [
-        lambda c: unskipped(c, windows(c, padding=(0, 0))),
+        lambda c: unskipped(c, size=windows(c, padding=(0, 0))),
         *(lambda c, n=n: spaced(c, c.stride, n) for n in product(range(4), repeat=2)),
     ],
 }
 
-TABLE: dict[Any, Any] = {
-    (BOTH, "dx"): {
+TABLE: dict[str, dict[str, Any]] = {
+    "Conv2d SparseConv2d: dx": {
         "the kernel is not rotated: dx correlates the padded delta with rot180(w)": [
             lambda c: dx(c, w=kernels(c).transpose(0, 1))
         ],
@@ -185,8 +161,13 @@ TABLE: dict[Any, Any] = {
         "each window overwrites dx: where windows overlap, their gradients add up": [
             last_window_only
         ],
+        "the kernel is dilated: the stride spreads the windows apart, and so it is delta that gets "
+        "the zeros": [lambda c: dx(c, δ=c.δ, padding=(0, 0), dilation=c.stride)],
+        "delta is padded by k - 1: its border comes from the kernel's size, and is s - 1": [
+            lambda c: dx(c, border=[k - 1 for k in c.stride])
+        ],
     },
-    (BOTH, "dw"): {
+    "Conv2d SparseConv2d: dw": {
         "dw is rotated: only dx needs a rotation, and dw is the plain correlation of x with "
         "delta": [lambda c: c.right.flip(-2, -1)],
         "delta is rotated for dw: only w is ever rotated, and only for dx": [
@@ -202,43 +183,31 @@ TABLE: dict[Any, Any] = {
             lambda c: dw(c, δ=unskipped(c)[-1:], x=pad(c.x, *c.padding)[-1:])
         ],
     },
-    ((Conv2d,), "dw"): {
+    "Conv2d: dw": {
         "dw comes out as (in, out, ...): swap its first two axes back": [
             lambda c: c.right.transpose(0, 1)
         ],
     },
-    ((SparseConv2d,), "dw"): {
+    "SparseConv2d: dw": {
         "dw is the whole grid of kernels: keep only the connected cells, as w does": [whole_grid],
         "the kernels of dw are in the order of the input maps: w lists them by output map": [
             lambda c: whole_grid(c).transpose(0, 1)[c.numbers.T > 0]
         ],
     },
-}
-WITH_A_STRIDE: dict[Any, Any] = {
-    (BOTH, "dx", "dw"): {
+    "Conv2d SparseConv2d: dx dw": {
+        "the entries of delta stay side by side: entry i belongs to the window that starts at "
+        "i * k": [lambda c: either(c, lambda c: c.δ, resized=True)],
         **{
-            cause: [partial(either, unskip=how) for how in ways]
+            cause: [partial(either, unskip=way, resized=r) for way in ways for r in (False, True)]
             for cause, ways in UNSKIPPING.items()
         },
         "the backward correlation has a stride too, which skips entries of the gradient: "
         "un-skip delta, and then correlate at stride 1": [
-            lambda c, how=how: either(c, how, c.stride) for how in (lambda c: c.δ, unskipped)
+            lambda c: either(c, lambda c: c.δ, stride=c.stride),
+            lambda c: either(c, unskipped, stride=c.stride),
         ],
     },
-    (BOTH, "dx"): {
-        "the kernel is dilated: the stride spreads the windows apart, and so it is delta that gets "
-        "the zeros": [
-            lambda c: F.conv2d(
-                pad(c.δ, *(s - 1 for s in c.w.shape[-2:])),
-                kernels(c).flip(2, 3).transpose(0, 1),
-                dilation=c.stride,
-            )
-        ],
-        "delta is padded by k - 1: its border comes from the kernel's size, and is s - 1": [
-            lambda c: dx(c, border=[k - 1 for k in c.stride])
-        ],
-    },
-    (BOTH, "dx", "dw", "db"): {
+    "Conv2d SparseConv2d: dx dw db": {
         "{} is divided by the stride: the zeros of un-skipping already allow for it": [
             lambda c, axes=axes: c.right / prod(c.stride[:axes]) for axes in (1, 2)
         ],

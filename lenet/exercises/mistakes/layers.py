@@ -7,21 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lenet.checking.stock import squash
-from lenet.functional.avg_pool import AvgPool2d
-from lenet.functional.batch_norm import BatchNorm, batch_axes, count, gain, per_map
-from lenet.functional.convolution import Conv2d
-from lenet.functional.dropout import Dropout
-from lenet.functional.linear import Linear
-from lenet.functional.max_pool import MaxPool2d
-from lenet.functional.rbf import RBF
-from lenet.functional.relu import ReLU
-from lenet.functional.sigmoid import Sigmoid
-from lenet.functional.sparse_convolution import SparseConv2d
-from lenet.functional.squash import A, S, Squash
-from lenet.functional.subsample import Subsample
-from lenet.functional.tanh import Tanh
-
-TRAINED = (Linear, Conv2d, SparseConv2d, Subsample, RBF)
+from lenet.functional.batch_norm import batch_axes, count, gain, per_map
+from lenet.functional.squash import A, S
 
 
 def by_output(δ: Tensor) -> Tensor:
@@ -29,22 +16,17 @@ def by_output(δ: Tensor) -> Tensor:
     return δ.transpose(0, 1).flatten(1)
 
 
-def enlarged(δ: Tensor, size: tuple[int, int]) -> Tensor:
-    return δ.repeat_interleave(size[0], 2).repeat_interleave(size[1], 3)
+def block(c: Any) -> tuple[int, int]:
+    return getattr(c, "size", (2, 2))  # subsampling has no choice
+
+
+def over_blocks(c: Any, y: Tensor) -> Tensor:
+    """In the shape of x, with each entry all over its block."""
+    return like_x(c, y.repeat_interleave(block(c)[0], 2).repeat_interleave(block(c)[1], 3))
 
 
 def like_x(c: Any, blocks: Tensor) -> Tensor:
     return F.pad(blocks, (0, c.x.shape[3] - blocks.shape[3], 0, c.x.shape[2] - blocks.shape[2]))
-
-
-def only_whole_blocks(c: Any) -> Tensor:
-    height, width = getattr(c, "size", (2, 2))
-    return c.right[:, :, : height * c.δ.shape[2], : width * c.δ.shape[3]]
-
-
-def every_tie(c: Any) -> Tensor:
-    best = like_x(c, enlarged(F.max_pool2d(c.x, c.size), c.size))
-    return like_x(c, enlarged(c.δ, c.size)) * (c.x == best)
 
 
 def to_winners(c: Any, scatter: Any, axis: int) -> Tensor:
@@ -62,8 +44,8 @@ def routes(c: Any, μ: float = 1, σ: float = 1, ε: float = 1) -> Tensor:
     return δ * per_map(gain(c.w, torch.ones_like(c.v)), c.x) / deviation
 
 
-TABLE: dict[Any, Any] = {
-    (TRAINED, "db"): {
+TABLE: dict[str, dict[str, Any]] = {
+    "Linear Conv2d SparseConv2d Subsample RBF: db": {
         "db is the L1 norm of delta: it is the signed sum, with no absolute value": [
             lambda c: by_output(c.δ).abs().sum(1)
         ],
@@ -74,25 +56,25 @@ TABLE: dict[Any, Any] = {
             lambda c, shape=shape: c.δ.sum().view(shape) for shape in ((), (1,))
         ],
     },
-    (TRAINED, "dx", "dw", "db", "dc"): {
+    "Linear Conv2d SparseConv2d Subsample RBF: dx dw db dc": {
         "{} is divided by the batch size: layers sum over the batch, and only the "
         "loss takes the mean": [lambda c: c.right / len(c.x)],
     },
-    ((Linear,), "dx"): {
+    "Linear: dx": {
         "dx multiplies by w.T, as forward does: on the way back it is delta @ w": [
             lambda c: c.δ @ c.w.T
         ],
     },
-    ((Linear,), "dw"): {
+    "Linear: dw": {
         "dw is transposed: w has a row for each output, so dw is delta.T @ x": [
             lambda c: c.right.T
         ],
     },
-    ((Sigmoid, Tanh, Squash), "dz"): {
+    "Sigmoid Tanh Squash: dz": {
         "delta comes back unchanged: that is the gradient at the output, and the activation's "
         "slope is still to come": [lambda c: c.δ],
     },
-    ((ReLU,), "dz"): {
+    "ReLU: dz": {
         "delta passes where z is negative too: note that a >= 0 holds everywhere": [lambda c: c.δ],
         "delta is multiplied by the output: the slope is 1 there, not a": [
             lambda c: c.δ * c.z.relu()
@@ -101,12 +83,12 @@ TABLE: dict[Any, Any] = {
             lambda c: c.δ.relu()
         ],
     },
-    ((Sigmoid,), "dz"): {
+    "Sigmoid: dz": {
         "the sigmoid is applied twice: what forward saved is already the output a": [
             lambda c: c.δ * (a := c.z.sigmoid().sigmoid()) * (1 - a)
         ],
     },
-    ((Squash,), "dz"): {
+    "Squash: dz": {
         "the saved tensor is taken for z: it is the output a, and tanh(S z) = a / A": [
             lambda c: c.δ * A * S * (1 - torch.tanh(S * squash(c.z)) ** 2)
         ],
@@ -118,7 +100,7 @@ TABLE: dict[Any, Any] = {
             lambda c: c.right / S
         ],
     },
-    ((AvgPool2d,), "dx"): {
+    "AvgPool2d: dx": {
         "each entry gets the whole of delta: the mean gave it a share of 1 / n": [
             lambda c: c.right * c.size[0] * c.size[1]
         ],
@@ -127,17 +109,17 @@ TABLE: dict[Any, Any] = {
             lambda c: like_x(c, c.δ.repeat(1, 1, *c.size) / (c.size[0] * c.size[1]))
         ],
     },
-    ((AvgPool2d, Subsample), "dx"): {
+    "AvgPool2d Subsample: dx": {
         "the rows and columns that fill no block are missing: they get a gradient of 0": [
-            only_whole_blocks
+            lambda c: c.right[:, :, : c.δ.shape[2] * block(c)[0], : c.δ.shape[3] * block(c)[1]]
         ],
     },
-    ((MaxPool2d,), "dx"): {
+    "MaxPool2d: dx": {
         "every tied maximum is paid, which multiplies the gradient: only the first one wins": [
-            every_tie
+            lambda c: over_blocks(c, c.δ).where(c.x == over_blocks(c, F.max_pool2d(c.x, c.size)), 0)
         ],
         "the whole window is paid: only the winner touches the output": [
-            lambda c: like_x(c, enlarged(c.δ, c.size))
+            lambda c: over_blocks(c, c.δ)
         ],
         "an entry that wins two windows keeps only one delta: add them up, as scatter_add does": [
             lambda c: to_winners(c, torch.scatter, 2)
@@ -145,25 +127,25 @@ TABLE: dict[Any, Any] = {
         "every delta lands in the first map: a winner is a place in its own map, so flatten "
         "only the rows and columns": [lambda c: to_winners(c, torch.scatter_add, 0)],
     },
-    ((Subsample,), "dx"): {
+    "Subsample: dx": {
         "the coefficient is missing: z is c times the sum, so dx is c times delta": [
-            lambda c: like_x(c, enlarged(c.δ, (2, 2)))
+            lambda c: over_blocks(c, c.δ)
         ],
     },
-    ((Subsample,), "dx", "dc"): {
+    "Subsample: dx dc": {
         "the block is averaged: subsampling adds its four entries, and divides by nothing": [
             lambda c: c.right / 4
         ],
     },
-    ((RBF,), "dx", "dw"): {
+    "RBF: dx dw": {
         "the factor 2 from the square is missing": [lambda c: c.right / 2],
     },
-    ((RBF,), "dw"): {
+    "RBF: dw": {
         "dw has the sign of dx: w is subtracted from x, so its gradient is the opposite": [
             lambda c: -c.right
         ],
     },
-    ((BatchNorm,), "dx"): {
+    "BatchNorm: dx": {
         "the batch's mean and variance are taken for constants: in training, x moves them too": [
             lambda c: routes(c, μ=0, σ=0)
         ],
@@ -187,18 +169,18 @@ TABLE: dict[Any, Any] = {
             lambda c: c.right * per_map((c.v + c.ε).sqrt(), c.x)
         ],
     },
-    ((BatchNorm,), "dw"): {
+    "BatchNorm: dw": {
         "the variance is taken for sigma: forward divides by sqrt(v + epsilon)": [
             lambda c: c.right / (c.v + c.ε).sqrt()
         ],
         "dw uses x itself: w multiplies the normalised u": [lambda c: by_output(c.δ * c.x).sum(1)],
     },
-    ((BatchNorm,), "db"): {
+    "BatchNorm: db": {
         "only the samples are summed: a map's rows and columns share its w and b too": [
             lambda c: c.δ.sum(0)
         ],
     },
-    ((Dropout,), "dx"): {
+    "Dropout: dx": {
         "the factor 1 / (1 - p) is missing: forward scales up what it keeps": [lambda c: c.δ * c.m],
         "delta is multiplied by 1 - p: backward uses forward's own factor, and not its inverse": [
             lambda c: c.δ * c.m * (1 - c.p)

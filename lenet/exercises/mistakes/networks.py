@@ -8,10 +8,7 @@ from torch import Tensor
 
 from lenet.backprop import two_layers
 from lenet.backprop.numerical import numerical_gradient
-from lenet.backprop.skip import Skip, activations
-
-TWO_LAYERS = (two_layers.backward,)
-FIRST, SECOND = ("dw1", "db1"), ("dw2", "db2")
+from lenet.backprop.skip import activations
 
 
 def quotients(c: Any, up: float, down: float, left_behind: float = 0) -> Tensor:
@@ -31,17 +28,21 @@ def slope(a: Tensor) -> Tensor:
     return a * (1 - a)
 
 
+def l2_term(c: Any) -> Tensor:
+    return c.λ * c.θ[["dw1", "db1", "dw2", "db2"].index(c.result)]
+
+
 def chain(c: Any, δ2: Any = None, δ1: Any = None) -> Tensor:
     """One gradient of the two layers by the right rule, but for the δ that is given."""
     a, h = two_layers.forward(c.x, c.θ)
     second = (δ2(h, c.y) if δ2 else h - c.y) / len(c.x)
     first = δ1(second, c.θ[2], a) if δ1 else second @ c.θ[2] * slope(a)
-    δ, x = (first, c.x) if c.result in FIRST else (second, a)
-    return (δ.T @ x if "w" in c.result else δ.sum(0)) + c.λ * c.parameter
+    δ, x = (first, c.x) if c.result in ("dw1", "db1") else (second, a)
+    return (δ.T @ x if "w" in c.result else δ.sum(0)) + l2_term(c)
 
 
 def with_l2(c: Any, factor: Any) -> Tensor:
-    return c.right + (factor(c) - 1) * c.λ * c.parameter
+    return c.right + (factor(c) - 1) * l2_term(c)
 
 
 def skipping(c: Any, δ1: Any, transposed: bool = False) -> Tensor:
@@ -126,19 +127,19 @@ USED_TWICE = {
     ),
 }
 
-TABLE: dict[Any, Any] = {
-    ((numerical_gradient,), "gradient"): NUMERICAL,
-    (TWO_LAYERS, *FIRST, *SECOND): {
+TABLE: dict[str, dict[str, Any]] = {
+    "numerical_gradient: gradient": NUMERICAL,
+    "two_layers: dw1 db1 dw2 db2": {
         **{cause: [partial(chain, δ2=δ2)] for cause, δ2 in AT_THE_OUTPUT.items()},
         **{cause: [partial(with_l2, factor=factor)] for cause, factor in L2.items()},
     },
-    (TWO_LAYERS, *FIRST): {cause: [partial(chain, δ1=δ1)] for cause, δ1 in IN_THE_MIDDLE.items()},
-    (TWO_LAYERS, "dw1", "dw2"): {
+    "two_layers: dw1 db1": {cause: [partial(chain, δ1=δ1)] for cause, δ1 in IN_THE_MIDDLE.items()},
+    "two_layers: dw1 dw2": {
         "it is transposed: w has a row for each output, so its gradient is delta.T @ input": [
             lambda c: c.right.T
         ],
     },
-    ((two_layers.update,), "update"): {
+    "two_layers: update": {
         "the step climbs the loss: the gradient points uphill, so subtract it": [
             lambda c: c.parameter + c.rate * c.gradient
         ],
@@ -146,8 +147,8 @@ TABLE: dict[Any, Any] = {
             lambda c: c.parameter - c.gradient
         ],
     },
-    ((Skip,), "dx", "dw1"): {cause: [partial(skipping, δ1=δ1)] for cause, δ1 in USED_TWICE.items()},
-    ((Skip,), "dx"): {
+    "Skip: dx dw1": {cause: [partial(skipping, δ1=δ1)] for cause, δ1 in USED_TWICE.items()},
+    "Skip: dx": {
         "delta2 goes back through w2.T, as in forward: on the way back it is delta2 @ w2": [
             lambda c: skipping(c, lambda skip, layer, slope: (skip + layer) * slope, True)
         ],
