@@ -36,8 +36,7 @@ def _serve(arguments: argparse.Namespace, student: "Student | None") -> None:
 
     import torch
 
-    from lenet.explorer.app import create_app
-    from lenet.explorer.server import address, listen
+    from lenet.explorer.app import address, create_app, listen
     from lenet.explorer.subject import open_subject
 
     torch.set_num_threads(1)  # one picture gains nothing from more, and the browser needs a core

@@ -2,23 +2,21 @@
 
 steps.py, steps.toml       what each step asks for
 examples.py                the inputs that it is marked on
-sheets.py, source.py       the files that a student gets, cut from our source or a teacher's
-marks.py, worker.py        marking a folder, in a process of its own
-marking.py, real_use.py    marking one step: a Function
-networks.py, graphs.py     and those of plain functions, which answers.py loads
+sheets.py, source.py       the files that are handed out, cut from our source or a teacher's
+marks.py                   marking a folder, in a process of its own
+marking.py                 marking one step: a Function
+networks.py, graphs.py     and those of plain functions
 mistakes/                  the usual mistakes in each step, which the checker is given to name
-by_hand.py                 refusing a backward pass that is borrowed or estimated
+rules.py                   failing a backward pass that is borrowed or estimated, or breaks in use
 stand_ins.py               our layers, running the student's Functions
 finale.py                  training on the student's engine, with no autograd
-gradescope.py              a teacher's autograder
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from lenet.exercises.gradescope import autograder
 from lenet.exercises.marks import mark
-from lenet.exercises.sheets import write
+from lenet.exercises.sheets import autograder, write
 
 if TYPE_CHECKING:
     from lenet.exercises.finale import train

@@ -30,6 +30,14 @@ def finished(function: Any, *arguments: Any) -> Any:
     return super(function, function).apply(*arguments)
 
 
+def agrees(found: Any, right: Tensor, tolerance: float = 1e-5) -> bool:
+    """A Python number will do for a tensor of no axes. The right one may cancel to 0."""
+    found = torch.tensor(found) if isinstance(found, int | float) else found
+    if not isinstance(found, Tensor) or found.shape != right.shape:
+        return False
+    return bool((found - right).abs().max() <= tolerance * right.abs().max() + 1e-9)
+
+
 def transposed(x: Tensor) -> Tensor:
     """The same numbers in the same shape, but with the axes in reverse order in memory."""
     axes = list(reversed(range(x.dim())))

@@ -16,9 +16,9 @@ from lenet.checking.trial import isolated
 from lenet.data.retina import present
 from lenet.data.sources import open_dataset
 from lenet.errors import LenetError
-from lenet.exercises.answers import Answer
 from lenet.exercises.examples import NONE, ONE
 from lenet.exercises.marks import OK, listed, mark
+from lenet.exercises.networks import Answer
 from lenet.exercises.steps import LAYERS, STEPS
 from lenet.functional.sparse_convolution import kernel_numbers
 from lenet.models import LeNet5

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from lenet.backprop import engine
 from lenet.errors import LenetError
-from lenet.exercises.answers import Answer, agrees
-from lenet.exercises.by_hand import Borrowed
-from lenet.exercises.marks import Failure, Text, are_wrong, is_blank
+from lenet.exercises.examples import agrees
+from lenet.exercises.marks import Failure, are_wrong, is_blank
+from lenet.exercises.rules import Refused
 
 LEAVES = {"a": 2.0, "b": -3.0, "d": 5.0, "u": [1.0, -2.0, 4.0], "v": [3.0, 5.0, -1.0]}
 CONSTANTS = {"4": torch.tensor(4.0), "pair": (1, 1), "None": None}
@@ -83,13 +83,13 @@ class Walk:
         self.grads = {f"{name}.grad": nodes[name].grad for name in leaves}
 
 
-def failure(theirs: Answer, graph: str) -> Failure | None:
+def failure(Node: Any, run: Callable[..., Any], graph: str) -> Failure | None:
     calls, right, walk = [call.split() for call in graph.split(",")], Walk(), Walk()
     right.take(calls, engine.Node, lambda name, *inputs: getattr(engine, name)(*inputs))
     try:
-        walk.take(calls, theirs["Node"], theirs.call)
+        walk.take(calls, Node, run)
     except LenetError as error:
-        if isinstance(error, Borrowed) or is_blank(error):
+        if isinstance(error, Refused) or is_blank(error):
             raise
         finding, wrong, cause = str(error), [], _too_early(calls, walk.order)
         if "Boolean value of Tensor" in finding:
@@ -102,8 +102,8 @@ def failure(theirs: Answer, graph: str) -> Failure | None:
         cause = _cause(calls, walk, right)
 
     shown: dict[str, Any] = {name[0]: LEAVES[name[0]] for name in right.grads}
-    shown |= {result: Text(OPERATIONS[op][0].format(*inputs)) for result, op, *inputs in calls}
-    shown["your backs"] = Text(", ".join(walk.order) or "none is called")
+    shown |= {result: OPERATIONS[op][0].format(*inputs) for result, op, *inputs in calls}
+    shown["your backs"] = ", ".join(walk.order) or "none is called"
     for name in wrong:
         shown |= {f"your {name}": walk.grads[name], f"right {name}": right.grads[name]}
     return Failure(finding, dict.fromkeys(wrong or ["this"], cause), shown)

@@ -1,10 +1,17 @@
 """Marking one step, in this process: the student's Function against ours, example by example."""
 
+import faulthandler
 import io
+import json
+import os
+import pickle
+import sys
 import unicodedata
 from collections.abc import Iterator
 from contextlib import redirect_stderr, redirect_stdout, suppress
+from dataclasses import asdict
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -22,29 +29,15 @@ from lenet.checking.trial import Trial, default_dtype, isolated
 from lenet.checking.vectors import FLOAT32, flat, size_of, truth_of
 from lenet.checking.verdict import KnownMistakes, Source, judge
 from lenet.errors import LenetError
-from lenet.exercises import networks, real_use
-from lenet.exercises.by_hand import Borrowed, ByHand, refuse_differences
+from lenet.exercises import networks
 from lenet.exercises.examples import EXAMPLES, finished, ours
-from lenet.exercises.marks import (
-    BLANK,
-    FAILED,
-    OK,
-    Failure,
-    Mark,
-    Text,
-    are_wrong,
-    is_blank,
-    listed,
-)
+from lenet.exercises.marks import BLANK, FAILED, OK, Failure, Mark, are_wrong, is_blank, listed
 from lenet.exercises.mistakes import UsualMistakes
+from lenet.exercises.rules import ByHand, Refused, failures_in_use, refuse_differences
 from lenet.exercises.sheets import tools_of
 from lenet.exercises.steps import Added, Exercise
 
 MOST_PRINTED = 1000  # characters
-
-
-class Changed(LenetError):
-    pass
 
 
 class Printed(io.StringIO):
@@ -94,7 +87,7 @@ def _examples(step: Exercise | Added, file: Path, printed: Printed) -> Iterator[
     elif step.function:
         theirs = function_in(file, step.function)
         yield from (_by_ours(step, theirs, arguments, printed) for arguments in EXAMPLES[step.name])
-        yield from real_use.failures(step, theirs)
+        yield from failures_in_use(step, theirs)
     else:
         yield from networks.examples(step, file)
 
@@ -106,18 +99,17 @@ def _by_ours(step: Exercise, theirs: Any, arguments: Any, printed: Printed) -> F
     known = UsualMistakes(ours(step), trial)
     try:
         wrong = _wrong(trial, right, Reference(trial, [right], "lenet").truth, known)
+        fault = next((row.finding for row in wrong if row.no_gradient), "")
     except LenetError as error:
-        if isinstance(error, Borrowed | Changed) or is_blank(error):
+        if isinstance(error, Refused) or is_blank(error):
             raise
-        finding, wrong = str(error), []
-    else:
-        if not wrong:
-            return None
-        finding = _finding(trial, wrong)
+        wrong, fault = [], str(error)
+    if not (wrong or fault):
+        return None
     δ, answers = _simplest_failure(trial, right, [row.position for row in wrong], printed)
     shown = {**dict(zip(trial.names, arguments, strict=True)), "delta": trial.split(δ)[0]}
-    only_wrong = bool(wrong) and not any(row.no_gradient for row in wrong)
-    return Failure(finding, _causes(trial, wrong), shown | answers, only_wrong)
+    causes = _causes(trial, wrong)
+    return Failure(fault or are_wrong(list(causes)), causes, shown | answers, only_wrong=not fault)
 
 
 def _by_differences(theirs: Any, teachers: Any, arguments: Any) -> Failure | None:
@@ -128,10 +120,9 @@ def _by_differences(theirs: Any, teachers: Any, arguments: Any) -> Failure | Non
         trial.backward(trial.δ[0])  # watched, before the passes that are too many to watch
         if drops_to_float32(right):
             right.precision = FLOAT32
-    if not (wrong := _wrong(trial, right, Differences(right, right.δ).truth)):
-        return None
+    wrong = _wrong(trial, right, Differences(right, right.δ).truth)
     findings = "; ".join(row.finding for row in wrong)
-    return Failure(findings, _causes(trial, wrong), {})
+    return Failure(findings, _causes(trial, wrong), {}) if wrong else None
 
 
 def _wrong(
@@ -140,9 +131,8 @@ def _wrong(
     trial.precision = right.precision
     shapes = [[y.shape for y in each.outputs] for each in (trial, right)]
     if shapes[0] != shapes[1] or not trial.y.allclose(right.y):
-        raise Changed("forward has been changed, and gives another output; put it back")
-    rows = judge(trial, truth, known)
-    wrong = failures(rows)
+        raise Refused("forward has been changed, and gives another output; put it back")
+    wrong = failures(judge(trial, truth, known))
     if all(row.error < 0.01 for row in wrong):  # an estimate is at least nearly right
 
         def scaled(factor: float) -> dict[int, Tensor]:
@@ -155,13 +145,6 @@ def _wrong(
         size, what = size_of(torch.cat([*scaled(1).values()])), f"{trial.name}.backward"
         refuse_differences(what, lambda factor: right.value(scaled(factor)), gradient, size)
     return wrong
-
-
-def _finding(trial: Trial, wrong: list[Verdict]) -> str:
-    for row in wrong:
-        if row.no_gradient:
-            return row.finding
-    return are_wrong(list(_causes(trial, wrong)))
 
 
 def _causes(trial: Trial, wrong: list[Verdict]) -> dict[str, str]:
@@ -184,7 +167,8 @@ def _simplest_failure(
     trial: Trial, right: Trial, positions: list[int], printed: Printed
 ) -> tuple[Tensor, dict[str, Any]]:
     """The simplest δ on which all these gradients are wrong, and both answers for each."""
-    for δ in _simple_δs(len(right.y)):
+    units, rising = torch.eye(len(right.y)), torch.arange(1.0, len(right.y) + 1)
+    for δ in [*units[:4], -units[0], rising, (rising + 1) * (-1) ** rising]:
         printed.clear()
         true = right.backward(δ)
         try:
@@ -201,19 +185,8 @@ def _simplest_failure(
     return δ, answers
 
 
-def _simple_δs(size: int) -> Iterator[Tensor]:
-    yield from torch.eye(size)[:4]
-    yield -torch.eye(size)[0]
-    yield torch.arange(1.0, size + 1)
-    yield (torch.arange(size) + 2.0) * (-1) ** torch.arange(1, size + 1)
-
-
 def _table(values: dict[str, Any]) -> list[str]:
-    labels = [
-        _spelt(name)
-        + (f" {tuple(value.shape)}" if isinstance(value, Tensor) and value.dim() else "")
-        for name, value in values.items()
-    ]
+    labels = [_label(name, value) for name, value in values.items()]
     width, lines = max(map(len, labels)), []
     for label, value in zip(labels, values.values(), strict=True):
         first, *rest = _written(value).splitlines()
@@ -222,16 +195,37 @@ def _table(values: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _spelt(name: str) -> str:
-    """μ as mu, since not every terminal has Greek."""
-    return name if name.isascii() else unicodedata.name(name[0]).split()[-1].lower()
+def _label(name: str, value: Any) -> str:
+    """μ is spelt mu, since not every terminal has Greek."""
+    name = name if name.isascii() else unicodedata.name(name[0]).split()[-1].lower()
+    return f"{name} {tuple(value.shape)}" if isinstance(value, Tensor) and value.dim() else name
 
 
 def _written(value: Any) -> str:
-    if isinstance(value, Text):
-        return value
     if not isinstance(value, Tensor):
-        return repr(value)[:200] or " "
+        return (value if isinstance(value, str) else repr(value))[:200] or " "
     array = value.detach().to_dense().double().numpy().round(12) + 0  # no -0
     width = max((len(f"{entry:.6g}") for entry in array.flat), default=0)
     return np.array2string(array, 200, formatter={"all": lambda entry: f"{entry:{width}.6g}"})
+
+
+def main(folder: str, results: str, stack: str, seconds: str) -> None:
+    """The process that `marks.py` starts. It writes each mark as a line of JSON."""
+    import_module("torch.fx.experimental.symbolic_shapes")  # or autograd would, in a step's time
+    steps = pickle.load(sys.stdin.buffer)
+    sys.dont_write_bytecode = True  # into the student's folder, where it could go stale
+    torch.set_num_threads(1)
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
+    with Path(stack).open("w") as dump, Path(results).open("w", encoding="ascii") as marks:
+        faulthandler.enable(dump)
+        for step in steps:
+            # Its timer is a thread in C, so it works on every system and needs no GIL.
+            faulthandler.dump_traceback_later(float(seconds), file=dump, exit=True)
+            print(json.dumps(asdict(mark_step(step, Path(folder)))), file=marks, flush=True)
+    os._exit(0)  # without waiting for a thread that a student has started
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -24,10 +24,6 @@ LOG = logging.getLogger(__name__)
 LOG.addHandler(logging.NullHandler())
 
 
-class Text(str):
-    """Shown without quotes."""
-
-
 class Failure(NamedTuple):
     finding: str
     causes: dict[str, str]  # for each wrong result, by its name; "" where none is known
@@ -124,7 +120,7 @@ def _until_one_ends_the_process(
         results, stack = Path(scratch, "results"), Path(scratch, "stack")
         arguments = [folder, results, stack, seconds]
         worker = subprocess.run(
-            [sys.executable, "-P", "-m", "lenet.exercises.worker", *map(str, arguments)],
+            [sys.executable, "-P", "-m", "lenet.exercises.marking", *map(str, arguments)],
             input=pickle.dumps(steps),
             capture_output=True,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},

@@ -1,5 +1,6 @@
 """Marking the steps that are plain functions: the numerical gradient, the networks, the engine."""
 
+import sys
 from collections.abc import Iterator
 from copy import deepcopy
 from functools import partial
@@ -15,26 +16,50 @@ from lenet.checking.causes import shape_cause
 from lenet.checking.vectors import flat
 from lenet.errors import LenetError
 from lenet.exercises import graphs
-from lenet.exercises.answers import Answer, agrees
-from lenet.exercises.by_hand import Borrowed, refuse_differences
-from lenet.exercises.examples import GRAPHS, LENET5, NUMERICAL, TWO_LAYERS, UPDATES
-from lenet.exercises.marks import Failure, Text, are_wrong, is_blank, listed
+from lenet.exercises.examples import GRAPHS, LENET5, NUMERICAL, TWO_LAYERS, UPDATES, agrees
+from lenet.exercises.marks import Failure, are_wrong, is_blank, listed
 from lenet.exercises.mistakes import cause_of
+from lenet.exercises.rules import ByHand, Refused, refuse_differences
+from lenet.exercises.sheets import tools_of
 from lenet.exercises.steps import LAYERS, STEPS, Exercise
+from lenet.user_code import call, run_file
 
 Named = dict[str, Any]
+
+
+class Answer:
+    """The folder must be on the path, since one step imports others."""
+
+    def __init__(self, step: Exercise, file: Path) -> None:
+        self.file, self.tools = file, tools_of(step)
+        for other in (file.with_name(STEPS[number - 1].file) for number in step.needs):
+            if not other.is_file():
+                raise LenetError(f"it uses {other.name}, which is missing; put that beside it")
+            sys.modules.pop(other.stem, None)  # it may be another folder's, or an older edit
+        self.names = call(file.name, str(file), run_file, file)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.names:
+            raise LenetError(f"{self.file.name} has no {name}; keep the names that it came with")
+        return self.names[name]
+
+    def call(self, name: str, *arguments: Any) -> Any:
+        with ByHand(self.tools, name):
+            return call(name, str(self.file), self[name], *arguments)
 
 
 def examples(step: Exercise, file: Path) -> Iterator[Failure | None]:
     """For each example in turn, its failure or None."""
     theirs = Answer(step, file)
-    parts: dict[str, list[tuple[Any, Any]]] = {
-        "numerical_gradient": [(_numerical, NUMERICAL)],
-        "two_layers": [(_two_layers, TWO_LAYERS), (_update, UPDATES)],
-        "lenet5": [(_lenet5, LENET5)],
-        "engine": [(graphs.failure, zip(GRAPHS))],
-    }
-    return (check(theirs, *example) for check, given in parts[step.name] for example in given)
+    if step.name == "numerical_gradient":
+        yield from (_numerical(theirs, *example) for example in NUMERICAL)
+    elif step.name == "two_layers":
+        yield from (_two_layers(theirs, *example) for example in TWO_LAYERS)
+        yield from (_update(theirs, *example) for example in UPDATES)
+    elif step.name == "lenet5":
+        yield from (_lenet5(theirs, *example) for example in LENET5)
+    else:
+        yield from (graphs.failure(theirs["Node"], theirs.call, graph) for graph in GRAPHS)
 
 
 def _numerical(theirs: Answer, formula: str, f: Any, x: Tensor, h: float) -> Failure | None:
@@ -42,9 +67,9 @@ def _numerical(theirs: Answer, formula: str, f: Any, x: Tensor, h: float) -> Fai
     if not moved.allclose(x, rtol=0, atol=1e-9):
         raise LenetError("numerical_gradient leaves x changed; put each entry back, or move a copy")
     right = torch.autograd.functional.jacobian(f, x)
-    given, shown = {"f": f, "x": x, "h": h}, {"f(x)": Text(formula), "x": x, "h": h}
+    given, shown = {"f": f, "x": x, "h": h}, {"f(x)": formula, "x": x, "h": h}
     if not x.is_contiguous():
-        shown["x's layout"] = Text("transposed, so reshape() and flatten() give copies")
+        shown["x's layout"] = "transposed, so reshape() and flatten() give copies"
     return _compared("numerical_gradient", {"gradient": found}, {"gradient": right}, given, shown)
 
 
@@ -111,7 +136,7 @@ def _lenet5(theirs: Answer, *example: Any) -> Failure | None:
     try:
         found, stop = theirs.call("backward", _noting(back, calls)), None
     except LenetError as error:
-        if isinstance(error, Borrowed) or (is_blank(error) and not calls):
+        if isinstance(error, Refused) or (is_blank(error) and not calls):
             raise
         found, stop = None, error
     pairs = found if isinstance(found, dict) else {}
@@ -150,10 +175,10 @@ def _noting(back: dict[str, Any], calls: dict[str, list[Any]]) -> dict[str, Any]
     """The same, but `calls` gets each one's first δ, and then the gradients that are needed."""
 
     def noted(name: str, δ: Any) -> Any:
-        call = calls.setdefault(name, [deepcopy(δ)])
+        note = calls.setdefault(name, [deepcopy(δ)])
         returned = back[name](δ)
-        if len(call) == 1:
-            call += deepcopy(returned[: 3 if name in lenet5.LAYERS else 1])
+        if len(note) == 1:
+            note += deepcopy(returned[: 3 if name in lenet5.LAYERS else 1])
         return returned
 
     return {name: partial(noted, name) for name in back}

@@ -1,13 +1,16 @@
-"""The files that a student gets: our own code or a teacher's, with the backward pass taken out."""
+"""The files that are handed out: for a student, our own code or a teacher's with the backward pass
+taken out; for a teacher, an autograder."""
 
 import ast
 import os
 import re
+import shlex
 import textwrap
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from lenet.errors import LenetError
 from lenet.exercises.marks import OK, listed, marks_of
@@ -56,6 +59,22 @@ of its input. Work it out with torch's forward operations or loops, not with aut
 kernel such as conv_transpose2d, or finite differences. Change neither δ nor a saved tensor in
 place. Tensors may be float32 or float64, and need not be contiguous, so prefer reshape to view.
 forward may run again before backward, so keep nothing outside ctx."""
+SETUP = """\
+#!/usr/bin/env bash
+# The image's Python may be older than lenet needs, so it only installs uv, which fetches another.
+set -euo pipefail
+cd "${AUTOGRADER:-/autograder}/source"
+python3 -m pip install --target tools uv
+tools/bin/uv venv --python 3.12 venv
+tools/bin/uv pip install --python venv --compile-bytecode --torch-backend cpu torch numpy scipy
+venv/bin/python -c "import lenet.exercises.marking"
+"""
+RUN = """\
+#!/usr/bin/env bash
+cd "${{AUTOGRADER:-/autograder}}/source"
+venv/bin/python -m lenet gradcheck ../submission --json {options} > ../results/results.json
+test -s ../results/results.json  # the marker's own status is 1 if any step fails
+"""
 
 
 def write(
@@ -79,6 +98,27 @@ def write(
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     return [path for path in missing if path in sheets]
+
+
+def autograder(file: str | os.PathLike[str], steps: Numbers = None, add: Additions = ()) -> None:
+    """Write a zip file for Gradescope, which brings lenet's marker and its own Python to mark these
+    steps. It holds an added step's blank, not its answer."""
+    course, package = chosen(steps, add), Path(__file__).parents[1]
+    if os.path.lexists(file):
+        raise LenetError(f"{file} exists; remove it, or give another name")
+    numbers = ",".join(str(step.number) for step in course if isinstance(step, Exercise))
+    added: list[Exercise | Added] = [step for step in course if isinstance(step, Added)]
+    options = ["--steps", numbers or "none", *(f"--add={s.file}:{s.function}" for s in added)]
+    scripts = {"setup.sh": SETUP, "run_autograder": RUN.format(options=shlex.join(options))}
+    files = scripts | sheets_of(added, solved=False)
+    with ZipFile(file, "x", ZIP_DEFLATED) as archive:
+        for name, text in files.items():
+            entry = ZipInfo(name)
+            entry.external_attr = 0o100755 << 16  # a file that may be run
+            archive.writestr(entry, text)
+        for source in sorted(package.rglob("*")):
+            if source.suffix in (".py", ".json", ".toml"):
+                archive.write(source, source.relative_to(package.parent))
 
 
 def route_through(course: list[Exercise | Added], folder: str) -> str:

@@ -15,13 +15,12 @@ import torch
 from lenet import shipped
 from lenet.checking.calls import differentiable, function_in, importing_from, is_float
 from lenet.errors import LenetError
-from lenet.exercises.by_hand import ByHand
 from lenet.exercises.examples import COVERS, finished, ours
 from lenet.exercises.marking import mark_step
 from lenet.exercises.marks import BLANK, FAILED, Mark, is_blank
+from lenet.exercises.rules import ByHand
 from lenet.exercises.sheets import tools_of
 from lenet.exercises.steps import Added, Exercise, steps_at
-from lenet.kernels import obstacles
 from lenet.training.backends import step as backends
 from lenet.user_code import call
 from lenet.wording import command
@@ -43,7 +42,6 @@ def using(folder: str | os.PathLike[str]) -> Iterator["Student"]:
                 mock.patch.object(function, "apply", partial(student.apply, function))
             )
         shipped.announcement(shipped.edited())  # or a shortcut would report these patches as edits
-        stack.enter_context(mock.patch.object(obstacles, "in_process", lambda: student.words))
         stack.enter_context(backends.imposing(student))
         stack.enter_context(importing_from(student.folder))
         try:

@@ -1,7 +1,11 @@
-"""The page's routes."""
+"""The page's server, which listens on this computer only, and its routes."""
 
+import errno
+import json
+import logging
 import math
 import mimetypes
+import socket
 import uuid
 from functools import cache, lru_cache
 from statistics import fmean
@@ -12,21 +16,21 @@ import torch
 from flask import Flask, Response, abort, request
 from torch import Tensor
 from werkzeug.exceptions import HTTPException, InternalServerError, RequestEntityTooLarge
+from werkzeug.serving import BaseWSGIServer, make_server
 
 from lenet.data.picture_files import values_of
 from lenet.data.preprocessing import drawn, extent_to_draw, prepared_picture, scaled, size_of
 from lenet.data.retina import from_ink, visible
 from lenet.errors import LenetError
-from lenet.explorer.description import describe
 from lenet.explorer.faults import cause_of
-from lenet.explorer.passes import passes
+from lenet.explorer.passes import describe, passes
 from lenet.explorer.subject import Subject, mark_test_set
-from lenet.explorer.wire import pack
 from lenet.explorer.worked import LIMITS, worked
 from lenet.models import Retina
 from lenet.pictures.normalise import normalised
 from lenet.reading.separate import is_blank
 
+HOST = "127.0.0.1"
 UPLOAD_LIMIT = 20_000_000  # bytes
 DRAWING_LIMIT = 280  # pixels along a side
 TOO_LARGE = f"the file is larger than {UPLOAD_LIMIT // 10**6} MB; choose a smaller one"
@@ -39,9 +43,7 @@ mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, whic
 def create_app(subject: Subject) -> Flask:
     app = Flask(__name__)
     app.config.update(MAX_CONTENT_LENGTH=UPLOAD_LIMIT)
-    app.before_request(_refuse_other_hosts)
-    app.before_request(_refuse_other_sites)
-    app.after_request(_confine)
+    app.before_request(_refuse_strangers)
     app.register_error_handler(LenetError, lambda error: ({"error": str(error)}, 400))
     app.register_error_handler(RequestEntityTooLarge, lambda _: ({"error": TOO_LARGE}, 413))
     app.register_error_handler(HTTPException, lambda e: ({"error": e.description}, e.code))
@@ -61,8 +63,10 @@ def create_app(subject: Subject) -> Flask:
         return _packed(passes(subject, picture, target) | known)
 
     @app.after_request
-    def sign(response: Response) -> Response:
+    def add_headers(response: Response) -> Response:
         response.headers["Lenet-Start"] = start  # a page from an earlier start then reloads
+        response.headers["Content-Security-Policy"] = "default-src 'self'; frame-ancestors 'none'"
+        response.headers["X-Content-Type-Options"] = "nosniff"
         return response
 
     @app.get("/")
@@ -75,11 +79,12 @@ def create_app(subject: Subject) -> Flask:
 
     @app.get("/api/test-set")
     def mistakes() -> Json:
-        return {"size": len(test_set().samples), "mistakes": test_set().mistakes}
+        samples, wrong = test_set()
+        return {"size": len(samples), "mistakes": wrong}
 
     @app.get("/api/sample")
     def sample() -> Response:
-        samples = test_set().samples
+        samples, _ = test_set()
         index = _whole("index", 0, len(samples) - 1)
         return both_passes(samples.pictures[index], int(samples.labels[index]))
 
@@ -112,6 +117,22 @@ def create_app(subject: Subject) -> Flask:
     return app
 
 
+def listen(app: Flask, port: int) -> BaseWSGIServer:
+    """A server that is ready for `serve_forever`. Port 0 is any free one."""
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)  # else two lines for every pen move
+    try:  # left to bind the port itself, werkzeug would print its own advice and exit
+        listener = socket.create_server((HOST, port))
+    except OSError as error:
+        cause = "is in use" if error.errno == errno.EADDRINUSE else "is not open to you"
+        raise LenetError(f"port {port} {cause}; choose another with --port") from error
+    with listener:
+        return make_server(HOST, port, app, threaded=True, fd=listener.fileno())
+
+
+def address(server: BaseWSGIServer) -> str:
+    return f"http://{HOST}:{server.port}/"
+
+
 def _has_paper(retina: Retina) -> bool:
     """Whether the training pictures have a plain background, which photographs do not."""
     return math.isclose(fmean(retina.padding), retina.levels[0])
@@ -124,7 +145,23 @@ def _for_the_pad(picture: Tensor, retina: Retina) -> Tensor:
 
 
 def _packed(answer: Json) -> Response:
-    return Response(pack(answer), mimetype="application/octet-stream")
+    """An answer that holds tensors. Printing an update's 80,000 numbers as JSON would take most of
+    its time. `unpack` in static/api.js reads this:
+
+        4 bytes     the length of the JSON, little-endian
+        JSON        the answer, with {"shape": [...], "float32": offset} for each tensor
+        float32     all the tensors' numbers, little-endian
+    """
+    numbers = bytearray()
+
+    def place(tensor: Tensor) -> dict[str, Any]:
+        offset = len(numbers) // 4
+        numbers.extend(tensor.detach().numpy().astype("<f4").tobytes())
+        return {"shape": tensor.shape, "float32": offset}
+
+    text = json.dumps(answer, default=place).encode()
+    body = len(text).to_bytes(4, "little") + text + numbers
+    return Response(body, mimetype="application/octet-stream")
 
 
 def _unexpected(error: InternalServerError) -> tuple[Json, int]:
@@ -145,19 +182,10 @@ def _whole(name: str, least: int, most: int) -> int:
     return number
 
 
-def _refuse_other_hosts() -> None:
-    """A site may point its own name at 127.0.0.1. Flask before 3.1 would ignore TRUSTED_HOSTS."""
-    if request.host.partition(":")[0].lower() not in ("localhost", "127.0.0.1"):
-        abort(400, "this page answers only at localhost or 127.0.0.1")
-
-
-def _refuse_other_sites() -> None:
-    """Any page that the user has open may send requests here, though it cannot read the answers."""
+def _refuse_strangers() -> None:
+    # A site may point its own name at 127.0.0.1. Flask before 3.1 would ignore TRUSTED_HOSTS.
+    if request.host.partition(":")[0].lower() not in ("localhost", HOST):
+        abort(400, f"this page answers only at localhost or {HOST}")
+    # Any page that the user has open may send requests here, though it cannot read the answers.
     if request.path != "/" and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
         abort(403)
-
-
-def _confine(response: Response) -> Response:
-    response.headers["Content-Security-Policy"] = "default-src 'self'; frame-ancestors 'none'"
-    response.headers["X-Content-Type-Options"] = "nosniff"
-    return response

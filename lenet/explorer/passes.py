@@ -1,4 +1,5 @@
-"""One picture forward through the plain layers, and δ back through their own backward passes."""
+"""The view of the network: its layers, one picture forward through them, and δ back through their
+own backward passes."""
 
 import math
 from typing import Any
@@ -6,13 +7,48 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lenet import nn
 from lenet.data.retina import present
-from lenet.explorer.columns import columns_of, drawn
-from lenet.explorer.description import as_grid
-from lenet.explorer.faults import cause_of
+from lenet.explorer.columns import Column, columns_of, drawn
+from lenet.explorer.faults import cause_of, wrong_gradients
 from lenet.explorer.subject import Subject
+from lenet.functional.sparse_convolution import full_grid
+from lenet.models import codes
 from lenet.models.tracing import Call, trace
+from lenet.models.wrapper import name_of
 from lenet.reading.separate import doubt_about
+
+LOSSES = {
+    "rbf_map": ("MAP loss", "T = {0.temperature:g}, j = {0.rubbish:g}"),
+    "rbf_mse": ("RBF squared error", "T = {0.temperature:g}"),
+    "softmax_cross_entropy": ("softmax cross-entropy", "T = {0.temperature:g}"),
+    "log_likelihood": ("negative log-likelihood", ""),
+    "sigmoid_cross_entropy": ("sigmoid cross-entropy", ""),
+    "squared_error": ("squared error", "targets ±1"),
+    "margin": ("margin loss", "margin 1"),
+}
+
+
+def describe(subject: Subject) -> dict[str, Any]:
+    """What stays the same from one picture to the next: layers, kernels, connections and codes."""
+    network, (loss, constants) = subject.network, LOSSES[str(subject.objective.loss)]
+    columns = columns_of(network, trace(network, network.example(1).requires_grad_())[0])
+    last, bitmaps = columns[-1].output.layer, None
+    if isinstance(last, nn.RBF) and last.centers.shape[1] == codes.ROWS * codes.COLUMNS:
+        bitmaps = last.centers.unflatten(1, (codes.ROWS, codes.COLUMNS))
+    return {
+        "name": name_of(network),
+        "run": subject.run,
+        "note": subject.note,
+        "parameters": sum(p.numel() for p in network.parameters()),
+        "classes": network.classes,
+        "smallestWins": subject.smallest_wins,
+        "loss": loss,
+        "constants": constants.format(subject.objective),
+        "wrong": wrong_gradients(columns, subject.objective),
+        "layers": [_describe_column(column) for column in columns],
+        "codes": bitmaps,
+    }
 
 
 def passes(subject: Subject, picture: Tensor, target: int | None = None) -> dict[str, Any]:
@@ -30,7 +66,6 @@ def passes(subject: Subject, picture: Tensor, target: int | None = None) -> dict
     ranking = penalties[0].argsort(stable=True).tolist()
     target = ranking[0] if target is None else target
     loss = subject.objective(scores, torch.tensor([target]))
-    _keep_each_δ(calls, loss)
 
     convolutions: list[Any] = [column.convolution for column in columns if column.convolution]
     weights = [call.layer.weight for call in convolutions]
@@ -50,26 +85,12 @@ def passes(subject: Subject, picture: Tensor, target: int | None = None) -> dict
         if z := column.convolution:
             convolution: Any = z.layer
             dw = dws.get(z) if z in reached else None
-            grid = as_grid(convolution, convolution.weight if dw is None else dw)
+            grid = _as_grid(convolution, convolution.weight if dw is None else dw)
             layer |= {"x": drawn(z.sources[0].y), "z": drawn(z.y), "δz": δ_at(z)}
             layer["dw"] = grid * math.nan if dw is None else grid
     doubt = doubt_about(network, *penalties[0, ranking[:2]].tolist())
     reading = {"ranking": ranking, "doubt": doubt}
     return reading | {"target": target, "loss": loss.detach(), "layers": layers, "error": error}
-
-
-def _keep_each_δ(calls: list[Call], loss: Tensor) -> None:
-    """Have each δ copied as it arrives, since the backward pass that gets it may overwrite it."""
-
-    def copy(arrived: tuple[Tensor | None, ...]) -> None:
-        for call in calls:
-            if call.δ is not None and any(call.δ is δ for δ in arrived):
-                call.δ = call.δ.clone()
-
-    nodes = [loss.grad_fn] if loss.grad_fn else []
-    for node in nodes:
-        node.register_prehook(copy)
-        nodes += [before for before, _ in node.next_functions if before and before not in nodes]
 
 
 def _reached(calls: list[Call]) -> set[Call]:
@@ -81,3 +102,28 @@ def _reached(calls: list[Call]) -> set[Call]:
         else:
             reached.discard(call)
     return reached
+
+
+def _as_grid(convolution: Any, kernels: Tensor) -> Tensor:
+    """A convolution's weight, or the gradient of it, as (out, in, rows, columns)."""
+    return full_grid(kernels.flatten(0, -3), _table_of(convolution))
+
+
+def _table_of(convolution: Any) -> Tensor:
+    """(out, in): whether each map reads each of those before."""
+    if isinstance(convolution, nn.SparseConv2d):
+        return convolution.table
+    groups, (outputs, inputs) = getattr(convolution, "groups", 1), convolution.weight.shape[:2]
+    return torch.block_diag(*torch.ones(groups, outputs // groups, inputs)).bool()
+
+
+def _describe_column(column: Column) -> dict[str, Any]:
+    about = {"name": column.name, "kind": column.kind, "sources": column.sources}
+    about["shape"] = drawn(column.output.y).shape
+    if column.convolution is None:
+        return about
+    convolution: Any = column.convolution.layer
+    w = _as_grid(convolution, convolution.weight)
+    reads = [row.nonzero()[:, 0].tolist() for row in _table_of(convolution)]
+    given = drawn(column.convolution.sources[0].y).shape
+    return about | {"w": w, "given": given, "reads": reads, "activation": column.activation}

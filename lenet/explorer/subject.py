@@ -56,13 +56,8 @@ def open_subject(
     return Subject(network, network.smallest_wins, objective, name, note, data, label_column)
 
 
-@dataclass(frozen=True)
-class Marked:
-    samples: Samples
-    mistakes: list[int]
-
-
-def mark_test_set(subject: Subject) -> Marked:
+def mark_test_set(subject: Subject) -> tuple[Samples, list[int]]:
+    """The samples, and the places of those that the network gets wrong."""
     with TRACING:  # a copy of its own, so that the pad can trace the network meanwhile
         network = copy.deepcopy(subject.network)
     try:
@@ -70,4 +65,4 @@ def mark_test_set(subject: Subject) -> Marked:
     except OSError as error:
         raise LenetError(f"{error.filename} cannot be read: {error.strerror}") from error
     answers = penalties_of(network, samples.pictures).argmin(1)
-    return Marked(samples, (answers != samples.labels).nonzero()[:, 0].tolist())
+    return samples, (answers != samples.labels).nonzero()[:, 0].tolist()

@@ -87,7 +87,9 @@ class _Watcher(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is F.conv2d:
-            self.correlations.append(self._operands(*args, **(kwargs or {})))
+            names = "input", "weight", "bias", "stride", "padding", "dilation"
+            given = dict(zip(names, args, strict=False)) | (kwargs or {})
+            self.correlations.append(self._operands(given))
         result = func(*args, **(kwargs or {}))
         if isinstance(result, Tensor):
             self.made.append(result)
@@ -97,19 +99,11 @@ class _Watcher(TorchFunctionMode):
             self.paddings.append((_as_maps(args[0]), result))
         return result
 
-    def _operands(
-        self,
-        input: Tensor,
-        weight: Tensor,
-        bias: Any = None,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
-        groups: int = 1,
-    ) -> Correlation:
+    def _operands(self, given: dict[str, Any]) -> Correlation:
         """From conv2d's arguments, with the zeros of padding and dilation written out."""
-        over = _as_maps(input)
-        kernel = spread(_as_maps(weight), pair("conv2d", "dilation", dilation, 1))
+        over, padding = _as_maps(given["input"]), given.get("padding", 0)
+        dilation = pair("conv2d", "dilation", given.get("dilation", 1), 1)
+        kernel = spread(_as_maps(given["weight"]), dilation)
         if padding == "same":
             rows, columns = kernel.shape[-2:]
             sides = (columns - 1) // 2, columns // 2, (rows - 1) // 2, rows // 2
@@ -118,7 +112,7 @@ class _Watcher(TorchFunctionMode):
             sides = columns, columns, rows, rows
         if any(sides):
             return Correlation(F.pad(over, sides), kernel, over)
-        sources = (old for old, new in self.paddings if new.data_ptr() == input.data_ptr())
+        sources = (old for old, new in self.paddings if new.data_ptr() == given["input"].data_ptr())
         return Correlation(over, kernel, next(sources, None))
 
 

@@ -37,6 +37,9 @@ class Call:
     rearranges: bool  # y is its input, at most in another shape
     δ: Tensor | None = None  # at y, once a backward pass has got there
 
+    def keep(self, δ: Tensor | None) -> None:
+        self.δ = δ if δ is None else δ.clone()  # the backward pass that gets it may overwrite it
+
 
 def trace(network: Network, x: Tensor) -> tuple[list[Call], Tensor]:
     """The calls in eval mode, from the input's to the output's, and the output itself."""
@@ -128,7 +131,7 @@ class _Tracer(TorchFunctionMode):
             self.makers[y] = call
             if y.grad_fn:
                 self.nodes[y.grad_fn] = call
-                y.register_hook(partial(setattr, call, "δ"))
+                y.register_hook(call.keep)
 
 
 def _class_of(module: Module) -> str:

@@ -33,7 +33,7 @@ def saved(tmp_path):
 
 @pytest.fixture(scope="session")
 def unpack():
-    """Reads a response in the layout of wire.py."""
+    """Reads a response in the layout of `_packed` in app.py."""
 
     def read(response):
         assert response.status_code == 200, response.text

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from benchmarks.explorer import THREE
-from lenet.explorer.server import address, listen
+from lenet.explorer.app import address, listen
 
 pytestmark = pytest.mark.skipif("LENET_FIREFOX" not in os.environ, reason="needs LENET_FIREFOX=1")
 

@@ -14,8 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.explorer import THREE, draw, launch, settle
 from lenet import models
-from lenet.explorer.app import UPLOAD_LIMIT, create_app
-from lenet.explorer.server import address, listen
+from lenet.explorer.app import UPLOAD_LIMIT, address, create_app, listen
 from lenet.explorer.subject import Subject, open_subject
 from lenet.explorer.worked import worked
 from lenet.models.codes import glyphs

@@ -10,8 +10,7 @@ from lenet import functional as LF
 from lenet import models, nn
 from lenet.data.dataset import Samples
 from lenet.data.retina import present
-from lenet.explorer.description import LOSSES, describe
-from lenet.explorer.passes import passes
+from lenet.explorer.passes import LOSSES, describe, passes
 from lenet.explorer.subject import Subject, open_subject
 from lenet.functional.convolution import Conv2d
 from lenet.functional.losses.rbf_map import RBFMAPLoss

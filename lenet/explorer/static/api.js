@@ -28,7 +28,7 @@ export function followRestarts() {
   setInterval(() => document.hidden || ask("convolution/limits").catch(() => {}), PATIENCE);
 }
 
-/** Reads what wire.py writes. */
+/** Reads what `_packed` in app.py writes. */
 function unpack(buffer) {
   const end = 4 + new DataView(buffer).getUint32(0, true);
   const numbers = new Float32Array(buffer.slice(end));

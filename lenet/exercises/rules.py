@@ -1,24 +1,31 @@
-"""Tells a backward pass that was worked out from one that is borrowed or estimated."""
+"""Why a step with the right numbers may still fail: its backward pass is borrowed or estimated, or
+it breaks on what training brings and the small examples in float64 do not."""
 
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from lenet.checking.calls import file_of, is_float
+from lenet.checking.trial import default_dtype
 from lenet.errors import LenetError
+from lenet.exercises.examples import EXAMPLES, agrees, finished, ours, transposed
+from lenet.exercises.marks import Failure, are_wrong
 from lenet.exercises.source import PACKAGES
+from lenet.exercises.steps import Exercise
+from lenet.user_code import call
 
 BACKWARD_KERNELS = ("backward", "conv_transpose", "convolution_transpose", "unpool")
 HUGE = 2.0**60  # and its square still fits a float32
 
 
-class Borrowed(LenetError):
-    pass
+class Refused(LenetError):
+    """The step earns nothing, whatever its numbers are."""
 
 
 class ByHand(TorchDispatchMode):
@@ -42,7 +49,7 @@ class ByHand(TorchDispatchMode):
         super().__exit__(*exception)
         del self.caller
         if self.borrowed:
-            raise Borrowed(
+            raise Refused(
                 f"{self.what} calls {self.borrowed}, which earns nothing; work the gradient out "
                 "with forward operations, such as @, sum and F.conv2d"
             )
@@ -92,7 +99,7 @@ def refuse_differences(
         (value(HUGE) / HUGE).allclose(ray[0]) and gradient(start).any() and not gradient(HUGE).any()
     )
     if vanishes or jitter(gradient, 1) > 1e-14 * max(1, size) + 30 * jitter(value, 1e-300):
-        raise Borrowed(
+        raise Refused(
             f"{what} estimates the gradient by finite differences, which earns nothing; they "
             "check a backward pass, but are far too slow to be one, so derive the formula"
         )
@@ -103,3 +110,63 @@ def _kernel(op: Any, args: Any) -> str:
     if name in ("convolution", "_convolution") and args[6]:  # transposed
         name = "conv_transpose"
     return f"torch's backward kernel {name}" if any(k in name for k in BACKWARD_KERNELS) else ""
+
+
+class Situation(NamedTuple):
+    cause: str  # of a failure that shows only here
+    layout: Callable[[Tensor], Tensor] = torch.clone  # of the inputs
+    δ_layout: Callable[[Tensor], Tensor] = torch.clone
+    dtype: torch.dtype = torch.float64
+    called_again: bool = False
+    first_is_constant: bool = False
+
+
+LAYOUT = "reshape() gives a copy of such a tensor, and view() raises; zeros_like keeps its layout"
+SITUATIONS = {
+    "in float32": Situation("make new tensors in the dtype of the inputs", dtype=torch.float32),
+    "when the tensors are not contiguous": Situation(LAYOUT, transposed, transposed),
+    "when delta is expanded, as after sum()": Situation(
+        LAYOUT, δ_layout=lambda δ: δ.flatten()[0].expand_as(δ)
+    ),
+    "when forward has run again meanwhile": Situation(
+        "keep what backward needs on ctx: every call shares a global", called_again=True
+    ),
+    "when the first input needs no gradient": Situation(
+        "entry i of ctx.needs_input_grad is for input i", first_is_constant=True
+    ),
+}
+
+
+def failures_in_use(step: Exercise, theirs: Any) -> Iterator[Failure]:
+    """On the step's largest example. A step that fails only here may still be trained with."""
+    arguments = max(EXAMPLES[step.name], key=lambda example: example[0].numel())
+    for words, situation in SITUATIONS.items():
+        right = _gradients(lambda *inputs: finished(ours(step), *inputs), arguments, situation)
+        try:
+            found = call("it", file_of(theirs), _gradients, theirs.apply, arguments, situation)
+        except LenetError as error:
+            yield Failure(f"{words}, {error}", {"this": situation.cause}, {}, only_wrong=True)
+            continue
+        names = step.blanks.split()[-len(right) :]  # the first may have been a constant
+        pairs = zip(names, found, right, strict=True)
+        if wrong := [name for name, one, true in pairs if not agrees(one, true, 1e-3)]:
+            causes = dict.fromkeys(wrong, situation.cause)
+            yield Failure(f"{are_wrong(wrong)} {words}", causes, {}, only_wrong=True)
+
+
+def _gradients(apply: Any, arguments: Any, situation: Situation) -> tuple[Tensor, ...]:
+    def copy(x: Tensor, factor: float) -> Tensor:
+        values = x.detach() * factor if x.requires_grad else x
+        return situation.layout(values.to(situation.dtype)).requires_grad_(x.requires_grad)
+
+    inputs, others = ([copy(x, k) if is_float(x) else x for x in arguments] for k in (1, -0.5))
+    leaves = [x for x in inputs if is_float(x) and x.requires_grad]
+    if situation.first_is_constant and len(leaves) > 1:
+        leaves.pop(0).requires_grad_(False)
+    with default_dtype(situation.dtype):
+        y = apply(*inputs)
+        y = y[0] if isinstance(y, tuple) else y
+        if situation.called_again:
+            apply(*others)
+        δ = situation.δ_layout(torch.arange(y.numel()).cos().add(0.5).view(y.shape))
+        return torch.autograd.grad(y, leaves, δ, materialize_grads=True)
