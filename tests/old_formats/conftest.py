@@ -19,9 +19,21 @@ from pathlib import Path
 import pytest
 import torch
 
+from lenet.data.readers import assembly
+from lenet.pictures import normalise
 from tests.old_formats import tables
 
 RUNS = Path(__file__).parent / "runs"
+CHARACTERS = {}
+
+read_path_once = cache(assembly.read_path)
+
+
+def character_once(picture, *settings, find=normalise.character):
+    key = picture.size, picture.tobytes(), settings
+    if key not in CHARACTERS:
+        CHARACTERS[key] = find(picture, *settings)
+    return CHARACTERS[key]
 
 
 @dataclass
@@ -57,3 +69,10 @@ def data_of(tmp_path_factory, mnist):
 @pytest.fixture
 def old(data_of, tmp_path):
     return lambda name: OldRun(name, data_of(name.split("-")[1].split("_")[0]), tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def read_once(monkeypatch):
+    """Each opening reads the run's data and finds their ink again. No test rewrites a data set."""
+    monkeypatch.setattr(assembly, "read_path", read_path_once)
+    monkeypatch.setattr(normalise, "character", character_once)

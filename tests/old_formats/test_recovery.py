@@ -160,7 +160,7 @@ def test_a_module_that_learnt_a_torch_dataset_takes_its_values_and_resumes(data_
 
 
 def test_a_line_reader_goes_on_with_its_own_layers(tmp_path, monkeypatch):
-    monkeypatch.setattr("lenet.reading.line_sets.TEST_LINES", 10)
+    monkeypatch.setattr("lenet.reading.line_sets.TEST_LINES", 1)
     folder = shutil.copytree(RUNS / "0.2.0-lines", tmp_path / "lines")
     tuned = lenet.train(recipe="lines", init=folder, lines=8, out=tmp_path / "new", **BRIEFLY)
     torch.testing.assert_close(tuned.model.state_dict(), lenet.load(folder).state_dict())

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ import torch.nn.functional as F
 from PIL import Image
 
 import lenet
+from lenet import export
 from lenet.explorer.app import create_app
 from lenet.explorer.subject import open_subject
 from lenet.models import checkpoint
@@ -26,7 +28,7 @@ METRICS = "test_error", "validation_error", "train_samples", "test_samples"
 
 
 def share_wrong(scores, samples):
-    return int((torch.as_tensor(scores).argmax(1) != samples.labels).sum()) / len(samples)
+    return int((scores.argmax(1) != samples.labels).sum()) / len(samples)
 
 
 @pytest.mark.parametrize("name", [*TABLES, *FOLDERS, "0.2.0-mixed"])
@@ -65,18 +67,18 @@ def test_predict_reads_the_rows_of_its_data_wherever_they_are(cli, old, name, tm
     assert f": {right} of " in said
 
 
-def test_an_export_says_how_its_data_are_prepared(cli, old, tmp_path):
-    onnxruntime = pytest.importorskip("onnxruntime")
-    run = old("0.2.0-dark")
+def test_an_export_says_how_its_data_are_prepared(cli, old, tmp_path, monkeypatch):
+    """Short of the slow conversion, whose scores and metadata test_export.py checks."""
+    run, export_onnx = old("0.2.0-dark"), Mock(return_value=0.0)
+    monkeypatch.setattr(export, "export_onnx", export_onnx)
     assert cli("export", run.folder(), "--onnx", tmp_path / "old.onnx")[0] == 0
-    session = onnxruntime.InferenceSession(tmp_path / "old.onnx")
-    retina = json.loads(session.get_modelmeta().custom_metadata_map["retina"])
+    model, _ = export_onnx.call_args.args
+    retina = json.loads(export.metadata(model)["retina"])
     test = lenet.open_dataset(run.data).test
     x = F.interpolate(test.pictures.float(), retina["box"], mode="bilinear", antialias=True).round()
     x = F.pad(x, [(retina["plane"] - retina["box"]) // 2] * 4, value=retina["padding"][0])
     x = retina["background"] + x / 255 * (retina["ink"] - retina["background"])
-    (scores,) = session.run(None, {"input": x.numpy()})
-    assert share_wrong(scores, test) == run.results["test_error"]
+    assert share_wrong(model(x), test) == run.results["test_error"]
 
 
 @pytest.mark.parametrize("name", ["0.1.0-tiny", "0.2.0-grey"])
