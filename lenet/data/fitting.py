@@ -114,7 +114,7 @@ def _choose_form(
         overrule = setting("pictures", "characters")
         reason = f" (the labels show no gain from finding the ink; {overrule} overrules)"
     whole = stacked(dataset, math.inf if is_own else LARGEST)
-    characters = wanted is None and dataset.characters
+    characters = False if wanted == "whole" else dataset.characters
     if characters is None:
         pictures = whole.train.pictures
         is_plain = sizes == {pictures.shape[2:]} and tones_of(pictures, 1).has_paper

@@ -132,10 +132,11 @@ def _checked(parts: list[Part]) -> list[Part]:
 
 def _labelled(parts: list[Part]) -> list[Part]:
     """The parts with labels, those to train on first. Notes name the others."""
-    has_train = any(part.split == "train" and part.labels for part in parts)
-    spare = [part for part in parts if has_train and not part.split]
-    notes = [f"Left out, as it belongs to no split: {part.origin}" for part in spare]
-    parts = [replace(p, split=p.split or "train") for p in parts if p.split or not has_train]
+    notes = []
+    if any(part.split == "train" and part.labels for part in parts):
+        notes = [f"Left out, as it belongs to no split: {p.origin}" for p in parts if not p.split]
+        parts = [part for part in parts if part.split]
+    parts = [replace(part, split=part.split or "train") for part in parts]
     parts.sort(key=lambda part: list(SPLITS).index(part.split))
     first = [part for part in parts if part.split == parts[0].split and part.labels]
     if not first:

@@ -148,8 +148,10 @@ class Listing:
         with_suffix = [sum(c.lower().endswith(SUFFIXES) for c in set(own)) for own in columns]
         if any(with_suffix):
             return with_suffix.index(max(with_suffix))
-        found = [sum(map(self.has, set(own))) for own in columns if by_id]
-        return found.index(max(found)) if found and 2 * max(found) >= len(columns[0]) else None
+        if not by_id:
+            return None
+        found = [sum(map(self.has, set(own))) for own in columns]
+        return found.index(max(found)) if 2 * max(found) >= len(columns[0]) else None
 
     def picture(self, cell: object, origin: str, row: int) -> Picture:
         """The cell holds the bytes of a file, or names one."""

@@ -45,6 +45,7 @@ def _splits(root: Path, tree: Tree) -> dict[str, Tree]:
     tree = _unwrapped(tree)
     if all(split_of(names[0]) for names in tree) and all(len(names) == 1 for names in tree):
         return {}
+    # For each split, the folders that are named for it, and the tree under each.
     homes: dict[str, dict[tuple[str, ...], Tree]] = {split: {} for split in SPLITS}
     inside = all(len(names) == 2 and split_of(names[1]) for names in tree)  # cat/train, cat/test
     for names, files in tree.items():

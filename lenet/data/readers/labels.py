@@ -112,11 +112,11 @@ def _problems(counts: Counter[str]) -> dict[str, str]:
     rare = max(1, typical / 50)
     highest = max((int(name) for name, n in numbers.items() if n > rare), default=None)
     usual = {_canonical(name): name for name, _ in reversed(counts.most_common())}
-    problems = {}
-    if len(numbers) == len(counts) - 1 > 2 and "-1" in counts:  # -1, 0 and 1 are three classes
+    problems, has_one_word = {}, len(counts) == len(numbers) + 1
+    if has_one_word and len(numbers) > 2 and "-1" in counts:  # -1, 0 and 1 are three classes
         problems["-1"] = "is missing ('-1')"
     for name, count in counts.items():
-        is_only_word = name not in numbers and len(numbers) == len(counts) - 1 > 1
+        is_only_word = has_one_word and len(numbers) > 1 and name not in numbers
         if MISSING.fullmatch(name) or (is_only_word and PLACEHOLDER.fullmatch(name)):
             problems[name] = f"is missing ({name!r})" if name else "is missing"
         elif 3 * count < counts[other := usual[_canonical(name)]]:

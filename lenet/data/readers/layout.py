@@ -52,8 +52,7 @@ def read_file(path: Path, request: Request) -> list[Part]:
         hints += [(home.parent if home.name == "raw" else home).name, (request.root or home).name]
     with explained(path, DAMAGED):
         parts = [replace(part, hints=tuple(hints)) for part in reader.read(path, request)]
-    may_have_partner = len(parts) == 1 and not parts[0].labels
-    if not (partner := may_have_partner and _labels_beside(path)):
+    if len(parts) > 1 or parts[0].labels or not (partner := _labels_beside(path)):
         return parts
     with explained(partner, DAMAGED):
         labels = reader.labels_in(partner, len(parts[0]))
@@ -164,10 +163,9 @@ def _read_files(
     """Those that are named for a split, and the others only if that leaves none to train on."""
     splits = {f: split_of(f.relative_to(folder)) for f in files if "submission" not in f.name}
     parts: list[Part] = []
-    owners: dict[str, Path] = {}
-    named, others = [f for f in splits if splits[f]], [f for f in splits if not splits[f]]
-    for group in (named, others):
-        for file in [] if _can_train(parts) else group:
+    owners: dict[str, Path] = {}  # the first file with labels for each split
+    for group in ([f for f in splits if splits[f]], [f for f in splits if not splits[f]]):
+        for file in group:
             try:
                 found = read_file(file, request)
             except NoSamples as problem:
@@ -183,6 +181,8 @@ def _read_files(
                         f"{file.relative_to(folder)}; give one of the files, or keep one for each "
                         "of train, valid and test, with that word in its name"
                     )
+        if _can_train(parts):
+            break
     return parts
 
 

@@ -107,8 +107,6 @@ def read(path: Path, request: Request) -> list[Part]:
 def _usps(path: Path) -> list[Part]:
     """In LIBSVM's text: a label from 1 to 10, and then column:value for values from -1 to 1."""
     rows = [line.split() for line in bz2.decompress(path.read_bytes()).decode().splitlines()]
-    if not rows:
-        raise LenetError(f"{path} holds no samples; get a new copy")
     values = np.array([[cell.split(":")[-1] for cell in row] for row in rows], np.float32)
     pictures = ((values[:, 1:] + 1) / 2 * 255).astype(np.uint8).reshape(len(rows), 1, 16, 16)
     split = "train" if path.name == "usps.bz2" else "test"

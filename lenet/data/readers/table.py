@@ -142,9 +142,11 @@ def _picture_column(
     block: Block, names: Sequence[str], origin: str, listing: Listing
 ) -> tuple[int | None, Callable[[Block, Columns, str], Any]]:
     """The one column of whole pictures, if there is one, and what decodes a block."""
-    narrow = [(c, block.columns[c]) for c in range(len(names)) if len(names) < 4 * SMALLEST**2]
-    encoded = [c for c, array in narrow if _is_encoded(array.type)]
-    lists = [c for c, array in narrow if _is_list(array.type) or is_packed(array[0].as_py())]
+    if len(names) >= 4 * SMALLEST**2:  # so many columns are pixels, and are slow to look at
+        return None, _pixels
+    arrays = [block.columns[c] for c in range(len(names))]
+    encoded = [c for c, array in enumerate(arrays) if _is_encoded(array.type)]
+    lists = [c for c, a in enumerate(arrays) if _is_list(a.type) or is_packed(a[0].as_py())]
     if len(found := encoded or lists) > 1:
         raise LenetError(
             f"{origin} has pictures in both {names[found[0]]!r} and {names[found[1]]!r}; "
@@ -152,7 +154,7 @@ def _picture_column(
         )
     if found:
         return found[0], partial(_files, listing) if encoded else _lists
-    firsts = [as_written(array[:200].to_pylist()) for _, array in narrow]
+    firsts = [as_written(array[:200].to_pylist()) for array in arrays]
     if (column := listing.column_among(firsts, by_id=len(names) < SMALLEST**2)) is not None:
         return column, partial(_files, listing)
     if len(names) < SMALLEST**2:

@@ -137,8 +137,8 @@ def _beginning(rows: Iterator[Record], origin: str, listing: Listing) -> tuple[i
             "give a label and 784 pixels in each row, between commas"
         )
     width = len(cells) if has_pixels else max([len(cells), *(len(_cells(t)) for _, t in rows)])
-    for after, title, _ in above if has_pixels else ():
-        if 1 < len(title) < width / 2 and all(map(str.isdecimal, title)):
+    for after, title, _ in above:
+        if has_pixels and 1 < len(title) < width / 2 and all(map(str.isdecimal, title)):
             raise bad_row(origin, after - 1, "too few columns")
     headers = [other for other in above if len(other[1]) >= (width / 2 if has_pixels else width)]
     headers = [h for h in headers if any(LABEL.fullmatch(bare_name(c)) for c in h[1])] or headers
