@@ -139,7 +139,7 @@ def _table(path: Path, model: Network | None, arguments: argparse.Namespace) -> 
 
 def _say_adapted(readings: list[Reading], where: dict[str, Any]) -> None:
     for change, count in Counter(c for reading in readings for c in reading.adapted).items():
-        among = f"in {count:,} of {len(readings):,} rows, " * (len(readings) > 1)
+        among = f"in {count:,} of {len(readings):,} rows, " if len(readings) > 1 else ""
         print(f"{_place(where)}: {among}{change}", file=sys.stderr)
 
 

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from lenet.pictures.clutter import intruders, specks, without_frames
 from lenet.pictures.margins import without_margins
-from lenet.pictures.marks import EIGHT_WAYS, Box, bounds, size_of, stroke_width
+from lenet.pictures.marks import EIGHT_WAYS, Box, bounds, size_of, stroke_width, strongest
 from lenet.pictures.paper import darkness, flat_level, grey_of, ink_is_light, sheet_of, thumbnail
 from lenet.pictures.rules import without_rules
 
@@ -28,6 +28,7 @@ class Ink:
     scale: int  # pixels of the picture along the side of one of its own
     page: np.ndarray  # the contrast all round, at that scale, with the specks still in it
     page_corner: tuple[int, int]  # where that begins in the picture: left and top
+    page_size: tuple[int, int]  # of the whole picture
     overview: "Ink | None" = None  # of the whole picture, if this is a closer look at a part
 
     def everything(self) -> "Ink":
@@ -96,7 +97,7 @@ def _ink_within(picture: Image.Image, box: Box, margins: bool) -> Ink | None:
         return None
     rows, columns = bounds(cover > 0)
     corner = left + scale * columns.start, top + scale * rows.start
-    return Ink(cover[rows, columns], *corner, scale, dark, (left, top))
+    return Ink(cover[rows, columns], *corner, scale, dark, (left, top), picture.size)
 
 
 def _strokes_along_the_edge(grey: np.ndarray, dark: np.ndarray, cover: np.ndarray) -> np.ndarray:
@@ -188,24 +189,18 @@ def _peak(dark: np.ndarray) -> float:
     return float(np.percentile(dark[dark >= 0.5 * top], 85))
 
 
-def _strongest(labels: np.ndarray, count: int, dark: np.ndarray) -> np.ndarray:
-    strongest, inked = np.zeros(count + 1, np.float32), labels > 0
-    np.maximum.at(strongest, labels[inked], dark[inked])
-    return strongest
-
-
 def _evened(dark: np.ndarray, peak: float, floor: float) -> np.ndarray:
     """Characters in a paler pen, such as pencil beside ink, made as dark as the others."""
     labels, count = ndimage.label(dark > max(floor, PALEST / 2), EIGHT_WAYS)
-    strongest, boxes = _strongest(labels, count, dark), ndimage.find_objects(labels)
+    peaks, boxes = strongest(labels, count, dark), ndimage.find_objects(labels)
     heights = np.array([0, *(rows.stop - rows.start for rows, _ in boxes)])
-    tallest = heights[strongest > 0.5 * peak].max(initial=0)
-    pale = (strongest > max(PALEST, 2 * floor)) & (strongest <= 0.5 * peak)
+    tallest = heights[peaks > 0.5 * peak].max(initial=0)
+    pale = (peaks > max(PALEST, 2 * floor)) & (peaks <= 0.5 * peak)
     gain = np.ones(count + 1, np.float32)
     for label in np.flatnonzero(pale & (heights > 0.5 * tallest) & (heights < 2 * tallest)):
         mark = labels[boxes[label - 1]] == label
         if stroke_width(mark) < len(mark) / 5:  # not a stain or a shadow
-            gain[label] = peak / strongest[label]
+            gain[label] = peak / peaks[label]
     return dark * gain[labels]
 
 
@@ -221,13 +216,13 @@ def _cover(dark: np.ndarray, page: np.ndarray) -> np.ndarray:
     if max(dark.shape) > 64:
         dark = _evened(dark, peak, floor)
     labels, count = ndimage.label(dark > max(0.6 * floor, 0.28 * peak), EIGHT_WAYS)
-    strongest = _strongest(labels, count, dark)
-    kept = strongest > max(floor, 0.42 * peak)
+    peaks = strongest(labels, count, dark)
+    kept = peaks > max(floor, 0.42 * peak)
     sizes = np.array([0, *(size_of(box) for box in ndimage.find_objects(labels))]) * kept
     if sizes.max() < min(8, max(dark.shape) / 3):
         return np.zeros_like(dark)
     kept &= ~specks(labels, sizes)
-    full = np.minimum(strongest, peak) * kept
+    full = np.minimum(peaks, peak) * kept
     rows, columns = bounds(kept[labels])
     box = np.s_[
         max(0, rows.start - 1) : rows.stop + 1, max(0, columns.start - 1) : columns.stop + 1

@@ -17,15 +17,15 @@ def without_margins(dark: np.ndarray, grey: np.ndarray, floor: float) -> np.ndar
     if min(rows, columns) < 100:
         return dark
     marks = dark > floor
-    bars = _bars(marks, rows // 5)
-    middle = bars[:, 3 * columns // 10 : -3 * columns // 10]
+    bars, at_edge = _bars(marks, rows // 5), at_a_black_edge(grey)
+    middle = (bars & ~at_edge)[:, 3 * columns // 10 : -3 * columns // 10]
     if middle.mean() > 0.4 or 0 < middle.any(1).mean() < 0.95:
         return dark  # a dark panel, or the strokes of large characters: a rule would run through
     _, heights, widths = _measured(marks & ~bars & ~_bars(marks.T, columns // 2).T)
     written = (heights < SLIVER * widths) & (widths < 2 * SLIVER * heights)
     height = heights[written].max(initial=0)
     if height < 8:  # nothing is written, unless it is a plain 1
-        return np.where(_at_a_black_edge(grey), 0, dark)
+        return np.where(at_edge, 0, dark)
     if height >= rows / 4 or (bars.any() and bars.any(1).sum() < 4 * height):
         return dark
     straight = _bars(marks, 5 * height // 2) | _bars(marks.T, max(6 * height, columns // 2)).T
@@ -37,17 +37,17 @@ def without_margins(dark: np.ndarray, grey: np.ndarray, floor: float) -> np.ndar
     near = ndimage.maximum_filter(writing, (1, 4 * height))
     near |= ndimage.maximum_filter(writing, (4 * height, 1))  # in a list
     inner = abs(np.arange(columns) / columns - 0.5) < 0.3
-    near[:, inner & ~_at_a_black_edge(grey)] = True
+    near[:, inner & ~at_edge] = True
     slivers[labels[near]] = False
     return np.where(straight | ndimage.maximum_filter(slivers[labels], 3), 0, dark)
 
 
-def _at_a_black_edge(grey: np.ndarray) -> np.ndarray:
+def at_a_black_edge(grey: np.ndarray) -> np.ndarray:
     """Which columns lie in one, or just inside it."""
     levels = np.median(grey[::8], axis=0)
     black = levels < 0.25 * np.median(levels)
     edges = np.minimum.accumulate(black) | np.minimum.accumulate(black[::-1])[::-1]
-    return ndimage.maximum_filter1d(edges, len(edges) // 5)
+    return ndimage.maximum_filter1d(edges, max(1, len(edges) // 5))
 
 
 def _bars(marks: np.ndarray, length: int) -> np.ndarray:

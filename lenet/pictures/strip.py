@@ -26,8 +26,7 @@ def strip_of(picture: Image.Image, dark_ink: bool = False) -> np.ndarray:
     if shrink > 1:
         size = max(1, round(grey.width / shrink)), max(1, round(grey.height / shrink))
         grey = grey.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
-    values = np.asarray(grey)
-    ink = _ink(values if dark_ink or not ink_is_light(values / np.float32(255)) else 255 - values)
+    ink = ink_of(grey, max(3, grey.height // 2) | 1, dark_ink)
     top, bottom = _band(ink)
     width = min(MAX_WIDTH, max(1, round(grey.width * HEIGHT / (bottom - top))))
     box = 0, top, grey.width, bottom
@@ -37,9 +36,11 @@ def strip_of(picture: Image.Image, dark_ink: bool = False) -> np.ndarray:
     return strip
 
 
-def _ink(grey: np.ndarray) -> np.ndarray:
-    """By what fraction each pixel is darker than the paper around it."""
-    window = max(3, len(grey) // 2) | 1  # broader than any stroke
+def ink_of(picture: Image.Image, window: int, dark_ink: bool = False) -> np.ndarray:
+    """By what fraction each pixel is darker than the paper. `window` is broader than any stroke."""
+    grey = np.asarray(picture)
+    if not dark_ink and ink_is_light(grey / np.float32(255)):
+        grey = 255 - grey
     paper = ndimage.grey_closing(grey, window)  # which follows the edge of a shadow
     return (paper - grey) / np.maximum(paper, 48, dtype=np.float32)
 

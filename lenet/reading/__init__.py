@@ -2,6 +2,7 @@
 
 layout      a picture → a field, or the lines of writing on a page
 crops       a line → the pictures of it that a network is shown
+evidence    a reading held against the ink: spaces, edges, lookalikes and what is left unread
 grammar     the pattern that a line must match
 sweeping    a swept network's reading of a picture
 separate    the reading of a network that knows single characters

@@ -3,20 +3,18 @@
 For a swept network that is the paper's Figure 25: the line, and under it the outputs along it.
 """
 
-from pathlib import Path
-
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from lenet.pictures.marks import Box
+from lenet.pictures.typefaces import FOLDER
 from lenet.reading.results import Character, Line, Reading, Sweep
 
 WIDTH, TALLEST, MARGIN = 960, 540, 12  # of the page as it is shown
 LABELS, ROW, CELL, SEEN = 48, 15, 120, 84  # the room for class names, a class, and a character
 ACCEPTED, REJECTED, GREY, STRIPE = "#087f3f", "#d1242f", "#57606a", "#f1f3f5"
 MOST_LINES, MOST_CELLS = 12, 32
-FONT = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")  # has many scripts
+FONT = FOLDER / "DejaVuSans.ttf"  # has many scripts
 LARGE, SMALL = ImageFont.truetype(FONT, 20), ImageFont.truetype(FONT, 13)
 NEAREST = Image.Resampling.NEAREST
 

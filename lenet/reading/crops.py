@@ -1,6 +1,6 @@
 """The pictures of a line that a network is shown, and the way back from them to the page."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -8,7 +8,7 @@ from scipy import ndimage
 from skimage.morphology import skeletonize
 
 from lenet.pictures.ink import Ink
-from lenet.pictures.marks import Box
+from lenet.pictures.marks import Box, Mark
 from lenet.pictures.paper import grey_of
 from lenet.reading.layout import Region, box_round
 
@@ -23,10 +23,40 @@ class Crop:
     corner: complex  # where its top left is on the page
     step: complex  # and how far one of its pixels to the right leads there
     ink: np.ndarray  # the line's points on the page, where they are known
+    page_size: tuple[int, int]
 
     @staticmethod
     def whole(picture: Image.Image) -> "Crop":
-        return Crop(picture, 0, 1, np.zeros(0, complex))
+        return Crop(picture, 0, 1, np.zeros(0, complex), picture.size)
+
+    def scaled(self, zoom: float) -> "Crop":
+        width, height = (max(1, round(side * zoom)) for side in self.picture.size)
+        grey = self.picture.convert("L").resize((width, height), Image.Resampling.BICUBIC)
+        return replace(self, picture=grey, step=self.step * self.picture.width / width)
+
+    def on_page(self, mark: Mark) -> np.ndarray:
+        return self.corner + self.step * (mark.columns + 0.5 + 1j * (mark.rows + 0.5))
+
+    def runs_through(self) -> bool:
+        """Whether the line's ink is known to reach the page's top and bottom, but not its sides."""
+        if not len(self.ink):
+            return False
+        across, down = np.ptp([self.ink.real, self.ink.imag], axis=1) / self.page_size
+        return bool(down > 0.95 and across < 0.8)
+
+    def margins(self, mark: Mark) -> np.ndarray:
+        """From each pixel to the page's left, top, right and bottom edge, in the crop's pixels."""
+        points, (width, height) = self.on_page(mark), self.page_size
+        x, y = points.real, points.imag
+        return np.array([x, y, width - x, height - y]) / abs(self.step)
+
+    def edges_touched(self, mark: Mark) -> np.ndarray:
+        return self.margins(mark) < max(1, 1.25 / abs(self.step))
+
+    def holds(self, mark: Mark) -> bool:
+        """Whether the mark is of this line, and not of a neighbour that reaches into the crop."""
+        distances = abs(self.ink - self.on_page(mark)[0])
+        return not len(distances) or distances.min() < 3 * max(1, abs(self.step))
 
     def box(self, left: float, right: float) -> Box:
         """On the page: round the ink between two of the crop's columns, or else round those."""
@@ -40,24 +70,26 @@ class Crop:
 def as_photographed(picture: Image.Image, line: Region) -> Crop:
     """The line made level, with its paper, rules and frames, which the network knows."""
     corner, step, size = _frame(line)
-    return Crop(_cut_out(picture, corner, step, size), corner, step, line.points)
+    return Crop(_cut_out(picture, corner, step, size), corner, step, line.points, picture.size)
 
 
-def as_ink(ink: Ink, line: Region) -> Crop:
-    """The line made level, black on white, in an ordinary pen and without shadows or rules."""
+def as_ink(ink: Ink, line: Region, retrace: bool = True) -> Crop:
+    """The line made level, black on white, without shadows or rules; retraced in a usual pen."""
     corner, step, size = _frame(line)
 
     def level(values: np.ndarray, left: int, top: int) -> np.ndarray:
         at, by = (corner - complex(left, top)) / ink.scale, step / ink.scale
         return np.asarray(_cut_out(Image.fromarray(values), at, by, size, paper=0))
 
-    dark, strokes = level(ink.page, *ink.page_corner), level(ink.cover, ink.left, ink.top)
-    pen = max(1, round(LEAST_PEN * line.height / abs(step)))
-    retraced = ndimage.maximum_filter(skeletonize(strokes > 0.25 * strokes.max()), pen)
-    # The strokes lack the specks, and a speck may be a decimal point.
-    dark = np.maximum(dark / max(dark.max(), 1e-6), retraced)
+    dark = level(ink.page, *ink.page_corner)  # with the specks, since one may be a decimal point
+    dark = dark.clip(0) / max(dark.max(), 1e-6)
+    if retrace:
+        strokes = level(ink.cover, ink.left, ink.top)
+        pen = max(1, round(LEAST_PEN * line.height / abs(step)))
+        middles = skeletonize(strokes > 0.25 * strokes.max())
+        dark = np.maximum(dark, ndimage.maximum_filter(middles, pen))
     black = Image.fromarray((255 - 255 * dark).astype(np.uint8))
-    return Crop(black, corner, step, line.points)
+    return Crop(black, corner, step, line.points, ink.page_size)
 
 
 def _frame(line: Region) -> tuple[complex, complex, tuple[int, int]]:

@@ -14,7 +14,9 @@ from scipy.sparse.csgraph import connected_components
 
 from lenet.models.swept import OTHER
 from lenet.pictures.ink import Ink
+from lenet.pictures.margins import at_a_black_edge
 from lenet.pictures.marks import EIGHT_WAYS, Box, stroke_width, thickness
+from lenet.pictures.paper import grey_of
 from lenet.reading.results import PASSED_OVER, Line
 
 MOST_MARKS = 2000  # with more, the picture is a texture or a scene, not writing
@@ -52,9 +54,12 @@ class Region:
         return mark.height < 0.6 * self.height or nearest < mark.width / 4
 
     def is_an_edge_of(self, picture: Image.Image) -> bool:
-        """Longer and finer than a 1, and alone at the side."""
-        aside = abs(self.points.real.mean() / picture.width - 0.5) > 0.3
-        return bool(aside and self.height > 15 * self.width)
+        """A lone stroke that is finer than a 1 and at the side, or is at a scan's black edge."""
+        if self.height < 3 * self.width:
+            return False
+        column = min(int(self.points.real.mean()), picture.width - 1)
+        is_fine = self.height > 15 * self.width and abs(column / picture.width - 0.5) > 0.3
+        return is_fine or bool(at_a_black_edge(grey_of(picture))[column])
 
 
 def box_round(points: np.ndarray) -> Box:
@@ -134,7 +139,7 @@ def _left_over(ink: Ink, regions: list[Region]) -> Iterator[tuple[Region, bool]]
     marks, curved, cut = [], [], []
     for label, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
         height, is_cut = rows.stop - rows.start, rows.start == 0 or rows.stop == len(labels)
-        if label in taken or height < max(SMALLEST, is_cut * CUT * tallest):
+        if label in taken or height < SMALLEST or (is_cut and height < CUT * tallest):
             continue
         values = ink.cover[rows, columns] * (labels[rows, columns] == label)
         mark = values > 0.5 * values.max()

@@ -13,13 +13,26 @@ from lenet.data.dataset import Samples
 from lenet.data.picture_files import Source, open_picture, values_of
 from lenet.data.preprocessing import ICON, prepared_one_by_one, prepared_picture, size_of
 from lenet.models import Network, checkpoint
-from lenet.models.swept import Swept
+from lenet.models.swept import OTHER, Swept
 from lenet.models.wrapper import trained
 from lenet.pictures.ink import Ink, find_ink
 from lenet.pictures.marks import EIGHT_WAYS, cropped
 from lenet.reading import separate
+from lenet.reading.crops import as_photographed
+from lenet.reading.evidence import verified
 from lenet.reading.grammar import Grammar
-from lenet.reading.results import NO_FIT, NO_INK, PASSED_OVER, UNRECOGNISED, Line, Reading, gravest
+from lenet.reading.layout import Region
+from lenet.reading.results import (
+    CUT_OFF,
+    NO_FIT,
+    NO_INK,
+    PASSED_OVER,
+    SPACING,
+    UNRECOGNISED,
+    Line,
+    Reading,
+    gravest,
+)
 from lenet.reading.sweeping import Sweeper
 
 MARGIN = 1.3  # by which a picture may exceed the largest training picture, and be one character
@@ -79,21 +92,33 @@ def _by_bundled(values: np.ndarray, single: bool, grammar: Grammar | None) -> li
     if reading.rejected and len(reading.characters) <= 2:
         for digit in _apart(values, _bundled(""), single=True):
             if not digit.rejected and _may_be(digit, lines, picture):
-                return [digit]
+                digit = _verified(digit, picture)
+                return lines if digit.rejected and lines else [digit]
     return lines
+
+
+def _verified(digit: Line, picture: Image.Image) -> Line:
+    left, top, right, bottom = digit.box
+    corners = np.array([complex(left, top), complex(right - 1, bottom - 1)])
+    crop = as_photographed(picture, Region(corners, 1))
+    middle, rows = crop.picture.width / 2, (bottom - top) / abs(crop.step)
+    return verified(digit, np.array([middle]), rows, crop)
 
 
 def _may_be(digit: Line, lines: list[Line], picture: Image.Image) -> bool:
     """Whether what the line network read leaves room for one digit."""
     left, top, right, bottom = digit.box
+    if any(line.reason in (PASSED_OVER, CUT_OFF, SPACING) for line in lines):
+        return False
     if not lines:  # the line network takes a plain 1 for a frame, but no frame is in the middle
         return abs(left + right - picture.width) < 0.4 * picture.width and _marks_in(picture) <= 3
     if lines[1:]:  # the halves of a broken digit, unless they make a column
-        missed = any(line.reason == PASSED_OVER for line in lines)
-        return not missed and bottom - top < 2 * (right - left)
+        return bottom - top < 2 * (right - left)
     (line,) = lines
-    if line.text[1:] and line.text[0] in ".,-":  # LeNet-5 is shown no specks, and .5 is not 5
-        return False
+    if line.text[1:] and (line.text[0] in ".,-" or OTHER in line.text):
+        return False  # LeNet-5 is shown no specks, and neither .5 nor 5' is 5
+    if line.reason == UNRECOGNISED and line.text.isdigit():
+        return False  # a printed lookalike
     lost = len(line.text) == 1 and line.confidence < 0.5
     return lost or digit.text == line.text or dict(line.others).get(digit.text, 0) > 0.02
 

@@ -9,8 +9,9 @@ import numpy as np
 from lenet.pictures.marks import Box
 
 NO_INK, UNRECOGNISED, CLOSE_CALL = "no ink", "no character", "close call"
-PASSED_OVER, PUNCTUATION, NO_FIT = "passed over", "punctuation", "pattern"
-BY_GRAVITY = NO_INK, PASSED_OVER, UNRECOGNISED, PUNCTUATION, NO_FIT, CLOSE_CALL
+PASSED_OVER, CUT_OFF, PUNCTUATION, NO_FIT = "passed over", "cut off", "punctuation", "pattern"
+SPACING = "spacing"
+BY_GRAVITY = NO_INK, PASSED_OVER, CUT_OFF, UNRECOGNISED, PUNCTUATION, SPACING, NO_FIT, CLOSE_CALL
 CANDIDATES = 3  # classes for a character, and texts for a line
 
 
@@ -22,9 +23,8 @@ def spaced(names: list[str], gaps: np.ndarray) -> str:
     """With a space where a gap, in heights of the line, is wide and much wider than the others."""
     narrow = np.sort(gaps)[: len(gaps) // 2]
     wide = max(1.2, 3.5 * np.median(narrow)) if len(narrow) else 3
-    return "".join(
-        " " * int(gap > wide) + name for gap, name in zip([0, *gaps], names, strict=False)
-    )
+    pairs = zip([0, *gaps], names, strict=False)
+    return "".join(f" {name}" if gap > wide else name for gap, name in pairs)
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Sweep:
     strip: np.ndarray  # uint8 (32, width)
     probabilities: np.ndarray  # (positions, classes + 1), with the blank last
     classes: tuple[str, ...]
+    places: tuple[float, ...]  # of the characters that were read, from 0 to 1
 
 
 @dataclass(frozen=True)

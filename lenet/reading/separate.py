@@ -16,6 +16,7 @@ from lenet.pictures.ink import Ink
 from lenet.pictures.marks import EIGHT_WAYS, Box, stroke_width
 from lenet.pictures.normalise import normalised
 from lenet.reading.crops import as_ink
+from lenet.reading.evidence import verified
 from lenet.reading.layout import Region, lines_of, with_passed_over
 from lenet.reading.results import (
     CANDIDATES,
@@ -68,7 +69,7 @@ def each_alone(
 
 def _each_ink(network: Network, covers: Sequence[np.ndarray], boxes: Sequence[Box]) -> list[Line]:
     inks = (torch.from_numpy(normalised(cover, extent_to_draw(network))) for cover in covers)
-    changes = [INK] * (network.retina.keeps != "nothing")
+    changes = [] if network.retina.keeps == "nothing" else [INK]
     pictures = torch.stack([drawn(ink, network) for ink in inks])
     return each_alone(network, pictures, boxes, [changes] * len(boxes))
 
@@ -123,7 +124,7 @@ def _line_in(network: Network, ink: Ink, region: Region) -> Line | None:
         for n, one in enumerate(alone)
         for name, chance in one.others
     ]
-    return Line(
+    line = Line(
         text=spaced(names, gaps),
         confidence=confidence,
         reason=gravest(*(one.reason for one in alone), PUNCTUATION if signs else None),
@@ -133,6 +134,9 @@ def _line_in(network: Network, ink: Ink, region: Region) -> Line | None:
         punctuation=tuple(signs),
         adapted=alone[0].adapted,
     )
+    if signs:
+        return line
+    return verified(line, np.mean(sides, axis=1), height, as_ink(ink, region, retrace=False))
 
 
 def _pieces(cover: np.ndarray, height: float) -> list[tuple[np.ndarray, tuple[slice, slice]]]:

@@ -13,6 +13,7 @@ from lenet.pictures.paper import flat_level, grey_of
 from lenet.pictures.strip import strip_of
 from lenet.reading.crops import Crop, as_ink, as_photographed
 from lenet.reading.decoding import Text, likeliest, spelled, sweeps_of
+from lenet.reading.evidence import verified
 from lenet.reading.grammar import Grammar
 from lenet.reading.layout import Region, bands_of, lines_of, with_passed_over
 from lenet.reading.results import (
@@ -44,7 +45,8 @@ class Sweeper:
         low, (share, crowded) = picture.height <= LOW, bands_of(picture)
         if not low and (picture.width <= 1.3 * picture.height or share < 0.35):
             return self.lines_on_page(picture)
-        whole, crowded = self.line_in(Crop.whole(picture)), crowded or not share
+        field = Crop.whole(picture)
+        whole, crowded = _verified(self.line_in(field), field), crowded or not share
         # On flat paper a search is quick, and sees what is too faint for the bands.
         if low and whole.text and not crowded and flat_level(grey_of(picture)) is None:
             return [whole]
@@ -56,7 +58,7 @@ class Sweeper:
         # A search may break up faint writing, so it needs the bands or the network on its side.
         sure = sum(not line.rejected for line in lines)
         missed = any(line.reason == PASSED_OVER for line in lines)
-        return lines if crowded or missed or sure > (not whole.rejected) else [whole]
+        return lines if crowded or missed or sure > (0 if whole.rejected else 1) else [whole]
 
     def lines_on_page(self, picture: Image.Image) -> list[Line]:
         if (ink := find_ink(picture, margins=True)) is None:
@@ -79,19 +81,21 @@ class Sweeper:
         )
 
     def line_at(self, region: Region, picture: Image.Image, ink: Ink) -> Line:
-        line = self.line_in(as_photographed(picture, region))
-        cleaned = self.line_in(as_ink(ink, region))
+        crop = as_photographed(picture, region)
+        line, cleaned = self.line_in(crop), self.line_in(as_ink(ink, region))
         # Only its surroundings show that a scrap is part of a frame or an edge.
         if not line.text.strip(DIRT) and not cleaned.text.strip(SCRAPS):
             return line
-        return self.surer(line, cleaned)
+        return _verified(self.surer(line, cleaned), crop, as_ink(ink, region, retrace=False))
 
     def surer(self, *readings: Line) -> Line:
         """Of two crops of one line. Where their likely texts differ, both crops judge each."""
         best, other = sorted(
             readings, key=lambda one: (one.rejected, not one.text, -one.confidence)
         )
-        if other.confidence < 0.5 or not other.text.strip(DIRT) or other.unspaced == best.unspaced:
+        if other.unspaced == best.unspaced:  # what the ink of either crop objects to stands
+            return best if other.reason in (None, CLOSE_CALL) else other
+        if other.confidence < 0.5 or not other.text.strip(DIRT):
             return best
         ours, theirs = (
             one.confidence * max(dict(judge.others).get(one.unspaced, 0), UNHEARD_OF)
@@ -114,7 +118,8 @@ class Sweeper:
     def line_in(self, crop: Crop) -> Line:
         classes, strip = self.network.classes, strip_of(crop.picture)
         (sweeps,) = sweeps_of(self.network, torch.from_numpy(strip)[None, None])
-        sweep, texts = Sweep(strip, sweeps[0], classes), likeliest(sweeps)[:CANDIDATES]
+        texts = likeliest(sweeps)[:CANDIDATES]
+        sweep = Sweep(strip, sweeps[0], classes, texts[0].places)
         line = self.line_of(texts, sweep, crop)
         if not self.grammar or self.grammar.fits(line.unspaced):
             return line
@@ -138,6 +143,13 @@ class Sweeper:
             tuple((spelled(other.spelling, classes), other.probability) for other in others),
             sweep=sweep,
         )
+
+
+def _verified(line: Line, *crops: Crop) -> Line:
+    assert line.sweep is not None
+    width = crops[0].picture.width
+    height = WRITING * width / line.sweep.strip.shape[1]
+    return verified(line, width * np.array(line.sweep.places), height, *crops)
 
 
 def _characters(sweep: Sweep, crop: Crop, text: Text, middles: np.ndarray) -> Iterator[Character]:

@@ -15,7 +15,7 @@ from lenet.reading.reader import read, read_samples
 from lenet.reading.results import Reading
 
 
-class Rows(NamedTuple):
+class SplitReadings(NamedTuple):
     split: str
     # Each with its label, or "". They are read on demand, so an unwanted split costs nothing.
     readings: Iterable[tuple[Reading, str]]
@@ -23,7 +23,7 @@ class Rows(NamedTuple):
 
 def read_table(
     path: Path, label_column: str | None, model: Network | None, single: bool, pattern: str | None
-) -> list[Rows]:
+) -> list[SplitReadings]:
     """The parts of the file, in its order."""
 
     def readings(part: Part) -> Iterator[tuple[Reading, str]]:
@@ -37,7 +37,7 @@ def read_table(
             yield (next(lines), text) if is_line else (next(others), name)
 
     parts = read_rows(path, label_column)
-    return [Rows(part.split, readings(part)) for part in parts]
+    return [SplitReadings(part.split, readings(part)) for part in parts]
 
 
 def _is_line(shape: tuple[int, ...], model: Network | None) -> bool:

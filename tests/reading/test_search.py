@@ -40,6 +40,11 @@ class Scripted(Swept):
         return -torch.tensor([rows]).log()
 
 
+@pytest.fixture(autouse=True)
+def scripts_need_not_match_the_ink(monkeypatch):
+    monkeypatch.setattr("lenet.reading.sweeping.verified", lambda line, *_: line)
+
+
 def read(script, **options):
     return lenet.read(FIELD, Scripted(script), **options)
 

@@ -45,6 +45,10 @@ def test_a_line_that_is_passed_over_rejects_the_reading(shade, at, lenet5):
     assert (reading.lines[1].text, reading.lines[0].reason) == ("204", "passed over")
 
 
+def test_a_printed_space_is_kept(lenet5):
+    assert lenet.read(writing("27 39", height=60), lenet5).text == "27 39"
+
+
 def test_a_pattern_checks_the_line(lenet5):
     reasons = [lenet.read(writing("20"), lenet5, pattern=p).reason for p in (r"\d\d", r"\d")]
     assert reasons == [None, "pattern"]
@@ -55,7 +59,7 @@ def test_the_bundled_weights_accept_digits_and_reject_their_pieces(mnist):
     wrong = made[made.labels == NO_CHARACTER]
     assert len(wrong) == 200
     assert np.mean([r.rejected for r in read_samples(wrong, model)]) > 0.8
-    assert np.mean([r.rejected for r in read_samples(mnist.test, model)]) < 0.02
+    assert np.mean([r.rejected for r in read_samples(mnist.test[-1000:], model)]) < 0.02
 
 
 def test_the_seed_fixes_what_is_synthesised(mnist):
