@@ -6,7 +6,7 @@ vectors.py                       flat vectors, and how far from the truth they m
 differences.py, reference.py     the true gradient, found in two ways
 verdict.py, causes.py            the claimed gradient against the truth, and what went wrong
 uses.py, second.py               frozen inputs, layouts, jvp, vmap and so on; second derivatives
-low_precision.py, nearby.py      in the arguments' own dtype; away from constant tensors
+precision.py, nearby.py          in the arguments' own dtype; away from constant tensors
 cases.py, stock.py, measure.py   our own Functions, against torch's operations
 """
 

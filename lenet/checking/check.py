@@ -11,9 +11,9 @@ from unittest import mock
 
 from lenet import user_code
 from lenet.checking.calls import FlatCall, applied_functions, call_of, file_of, is_function, name_of
-from lenet.checking.differences import Differences, drops_to_float32, rounded_to
-from lenet.checking.low_precision import as_given, outputs_agree
+from lenet.checking.differences import Differences
 from lenet.checking.nearby import constants_of, moved, moves_near
+from lenet.checking.precision import as_given, drops_to_float32, outputs_agree, rounded_to
 from lenet.checking.reference import Reference, paired, reference_for, same_output, shared_functions
 from lenet.checking.report import FAILED, OK, SKIPPED, Report, Verdict, failures
 from lenet.checking.second import second_derivatives

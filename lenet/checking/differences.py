@@ -5,7 +5,6 @@ or a kink bends it. So the step grows, and each output keeps the one at which it
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,18 +12,7 @@ import torch
 from torch import Tensor
 
 from lenet.checking.trial import Trial
-from lenet.checking.vectors import (
-    FLOAT32,
-    PRECISIONS,
-    Precision,
-    Truth,
-    finite,
-    flat,
-    rms,
-    signed,
-    size_of,
-    truth_of,
-)
+from lenet.checking.vectors import Truth, finite, flat, rms, signed, size_of, truth_of
 from lenet.errors import LenetError
 
 GROWTH = 17**0.5  # irrational, or two steps could agree because they were rounded alike
@@ -173,52 +161,17 @@ def sizes_of(x: Tensor) -> Tensor:
     return sizes if sizes.any() else x.isfinite().double()
 
 
-def drops_to_float32(trial: Trial) -> bool:
-    """This is measured, as no dtype shows what a kernel does inside: the outputs are all float32
-    numbers, or they or the gradients are as rough as float32's rounding makes them."""
-    samples, δ, wobble = [], trial.δ[0], signed(len(trial.y), 4)
-    # What is left of a gradient that cancels is rough in any precision.
-    zeros = [trial.zero(i, FLOAT32.epsilon) for i in trial.asked]
-    for t, leaves in _along_a_line(trial, 1e-6):
-        outputs = trial.forward(leaves)
-        found = trial.differentiate(outputs, leaves, trial.split(δ * (1 + t * wobble)))
-        gradients = [_sample(gradient) for gradient in found.values()]
-        for gradient, zero in zip(gradients, zeros, strict=True):
-            if gradient.abs().max() <= zero:
-                gradient.zero_()
-        samples.append([*map(_sample, outputs), *gradients])
-    series = [torch.stack(tensors) for tensors in zip(*samples, strict=True)]
-    outputs = series[: len(trial.outputs)]
-    # Whole numbers fit any precision, and so prove nothing.
-    cast_back = any(y.equal(y.float().double()) and not y.equal(y.half().double()) for y in outputs)
-    return cast_back or any(2e-9 < _roughness(tensor) < 1e-5 for tensor in series)
-
-
-def rounded_to(trial: Trial) -> Precision:
-    """Half precision, if the outputs are rounded to it inside: they have no more bits than it has,
-    and most need one of its last two, as whole numbers or a quantiser's few levels do not."""
-    for dtype, precision in PRECISIONS.items():
-        if precision > max(trial.precision, FLOAT32) and trial.y.equal(trial.y.to(dtype).double()):
-            with suppress(LenetError):  # off the example, whose own entries may be round numbers
-                points = (trial.forward(leaves) for _, leaves in _along_a_line(trial, 3e-3))
-                y = torch.cat([_sample(y) for outputs in points for y in outputs])
-                bits = y[y != 0].frexp().mantissa * 2 / precision.epsilon
-                if not (bits % 1).any() and (bits % 4 > 0).double().mean() > 0.5:
-                    return precision
-    return trial.precision
-
-
 def _noise(trial: Trial) -> Tensor:
     """How far rounding may have moved each entry of y."""
-    points, noise = _along_a_line(trial, 2 * trial.precision.step), []
-    samples = [[_sample(y) for y in trial.forward(leaves)] for _, leaves in points]
+    points, noise = along_a_line(trial, 2 * trial.precision.step), []
+    samples = [[sample(y) for y in trial.forward(leaves)] for _, leaves in points]
     for y, series in zip(trial.outputs, zip(*samples, strict=True), strict=True):
-        level = max(trial.precision.epsilon / 4, _roughness(torch.stack(series)))
+        level = max(trial.precision.epsilon / 4, roughness(torch.stack(series)))
         noise.append(level * ((size := finite(flat(y)).abs()) + rms(size)))
     return torch.cat(noise)
 
 
-def _along_a_line(trial: Trial, step: float) -> Iterator[tuple[float, list[Tensor]]]:
+def along_a_line(trial: Trial, step: float) -> Iterator[tuple[float, list[Tensor]]]:
     """Evenly spaced points on a short line, along which every entry shrinks."""
     xs = {i: flat(trial.arguments[i]) for i in trial.asked}
     rates = {i: finite(x) * signed(len(x), 10 + i).abs() for i, x in xs.items()}
@@ -226,11 +179,11 @@ def _along_a_line(trial: Trial, step: float) -> Iterator[tuple[float, list[Tenso
         yield t, trial.leaves({i: x.sub(rates[i], alpha=t) for i, x in xs.items()})
 
 
-def _sample(x: Tensor) -> Tensor:
+def sample(x: Tensor) -> Tensor:
     return finite(flat(x.detach().flatten()[:: x.numel() // 2000 | 1]))
 
 
-def _roughness(series: Tensor) -> float:
+def roughness(series: Tensor) -> float:
     """The relative noise in the columns, each a value at evenly spaced points.
 
     A fourth difference removes a smooth curve and leaves the noise, and its median ignores a kink.

@@ -27,7 +27,10 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.train:
         if arguments.solved or steps or add or arguments.gradescope:
             raise LenetError("--train runs a finished folder; give it no other option")
-        return train(folder)
+        start, error = time.perf_counter(), exercises.train(folder)
+        print("LeNet-5 has learnt MNIST by your layers, your engine and your update.")
+        print(f"Test error {error:.2%}, in {time.perf_counter() - start:.0f} s, with autograd off.")
+        return
     course = with_needs(asked := chosen(steps, add))
     written = len(exercises.write(folder, arguments.solved, steps, add))
     kept = ""
@@ -42,14 +45,6 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.gradescope:
         exercises.autograder(arguments.gradescope, steps, add)
         print(f"Upload {arguments.gradescope} to Gradescope as the assignment's autograder.")
-
-
-def train(folder: Path) -> None:
-    from lenet import exercises
-
-    start, error = time.perf_counter(), exercises.train(folder)
-    print("LeNet-5 has learnt MNIST by your layers, your engine and your update.")
-    print(f"Test error {error:.2%}, in {time.perf_counter() - start:.0f} s, with autograd off.")
 
 
 def add_choice(parser: argparse.ArgumentParser) -> None:

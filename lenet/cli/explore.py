@@ -46,10 +46,8 @@ def _serve(arguments: argparse.Namespace, student: "Student | None") -> None:
     server = listen(create_app(subject), arguments.port)
     print(address(server), flush=True)
     print("The page is at that address. Ctrl-C stops it.", file=sys.stderr)
-    if arguments.layers:
-        print(
-            f"It runs the Functions in {arguments.layers}; restart after an edit.", file=sys.stderr
-        )
+    if student:
+        print(f"It runs {student.words}; restart after an edit.", file=sys.stderr)
     if not arguments.no_browser:  # in a thread, as some browsers return only when they are closed
         threading.Thread(target=webbrowser.open, args=[address(server)], daemon=True).start()
     server.serve_forever()
@@ -59,7 +57,6 @@ def _saying_whose_code_runs(subject: "Subject", student: "Student") -> "Subject"
     """A blank step, or a mistake in one that the network never runs, would look like a pass."""
     import torch
 
-    from lenet.exercises.marks import BLANK, FAILED
     from lenet.functional.convolution import Conv2d
 
     def about_convolution(stride: int, padding: int) -> str:
@@ -72,12 +69,7 @@ def _saying_whose_code_runs(subject: "Subject", student: "Student") -> "Subject"
         return f"These settings run your {step.file}."
 
     subject.objective(subject.network.trial()[:1], torch.tensor([0]))
-    marks = student.marks()
-    student.require_one_of(student.needed | {s for s in student.steps if s.function == "Conv2d"})
-    used = ", ".join(f"{mark.file} ({mark.state})" for mark in marks)
-    notes = [subject.note, f"Of the steps in {student.folder}, this view runs {used or 'none'}."]
-    if any(mark.state == BLANK for mark in marks):
-        notes.append("lenet's own Function stands in for each blank one.")
-    notes += [f"In {mark.file}, {mark.finding}." for mark in marks if mark.state == FAILED]
-    notes.append(f"It does not try the other steps; {student.advice}.")
-    return replace(subject, note=" ".join(notes).strip(), about_convolution=about_convolution)
+    student.review({step for step in student.steps if step.function == "Conv2d"})
+    notes = ". ".join([*student.notes, "This view does not try the other steps."])
+    note = f"{subject.note} {notes}".strip()
+    return replace(subject, note=note, about_convolution=about_convolution)

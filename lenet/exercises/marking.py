@@ -22,7 +22,8 @@ from torch import Tensor
 from lenet.checking.calls import call_of, function_in, importing_from
 from lenet.checking.causes import is_gradient
 from lenet.checking.check import examples_of
-from lenet.checking.differences import Differences, drops_to_float32
+from lenet.checking.differences import Differences
+from lenet.checking.precision import drops_to_float32
 from lenet.checking.reference import Reference
 from lenet.checking.report import Verdict, failures
 from lenet.checking.trial import Trial, default_dtype, isolated

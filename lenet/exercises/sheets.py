@@ -15,18 +15,15 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 from lenet.errors import LenetError
 from lenet.exercises.marks import OK, listed, marks_of
 from lenet.exercises.source import METHODS, Excerpt, Module, module
-from lenet.exercises.steps import (
-    ROUTE,
-    STEPS,
-    Added,
-    Additions,
-    Exercise,
-    Numbers,
-    chosen,
-    with_needs,
-)
+from lenet.exercises.steps import STEPS, Added, Additions, Exercise, Numbers, chosen, with_needs
 from lenet.wording import command
 
+# The short route: the steps to write, what then trains on them alone, and the command for that.
+ROUTE = (
+    ((1, 2, 16), "a network of one hidden layer", "train --recipe mlp --epochs 2 --layers"),
+    ((4, 5, 6, 9, 11, 12, 13, 17, 18), "LeNet-5", "train --epochs 1 --layers"),
+    ((23, 24, 25, 26), "LeNet-5 with no autograd, on your engine", "exercises --train"),
+)
 README = """\
 # Backpropagation by hand
 

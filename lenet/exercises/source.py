@@ -184,13 +184,10 @@ class Excerpt:
         torchs = [line for line in lines if "torch" in line]
         others = [line for line in lines if line not in torchs]
         parts = ["\n\n".join("\n".join(group) for group in (others, torchs) if group)]
-        for is_code, texts in groupby(self.definitions.values(), _is_code):
+        code = ("def ", "class ", "@")
+        for is_code, texts in groupby(self.definitions.values(), lambda t: t.startswith(code)):
             parts.append(("\n\n\n" if is_code else "\n").join(texts))
         return "\n\n\n".join(parts)
-
-
-def _is_code(text: str) -> bool:
-    return text.startswith(("def ", "class ", "@"))
 
 
 def _file_of(module: str, root: Path) -> Path:

@@ -3,7 +3,7 @@
 import ast
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -101,24 +101,29 @@ class Student(backends.Backend):
                 "look for 0/0, log 0 or an overflow"
             )
 
-    def marks(self) -> list[Mark]:
-        """Of the steps that have been needed. One that turns out to have a gap left is blank."""
-        marks = []
-        for step in filter(self.needed.__contains__, self.steps):
-            mark = Mark(step.file, BLANK) if step in self.blank else mark_step(step, self.folder)
-            if mark.state == BLANK:
-                self.blank.add(step)
-            marks.append(mark)
-        return marks
-
-    def require_one_of(self, steps: set[Exercise]) -> None:
-        """Or lenet's results would be taken for the student's."""
-        if not steps:
+    def review(self, others: Set[Exercise] = frozenset()) -> list[Mark]:
+        """Marks the steps that have been needed, says in `notes` whose code runs, and returns the
+        failures. Unless one of them or of `others` is written, lenet's results would be taken for
+        the student's, and so it raises."""
+        marks = {
+            step: Mark(step.file, BLANK) if step in self.blank else mark_step(step, self.folder)
+            for step in self.steps
+            if step in self.needed
+        }
+        self.blank |= {step for step in marks if marks[step].state == BLANK}  # with a gap left
+        if not (steps := self.needed | others):
             raise LenetError(f"this network uses no step of {self.folder}; run it without them")
         if steps <= self.blank:
-            first, *others = sorted(step.file for step in steps)
-            choice = f", or that of one of {', '.join(others)}" if others else ""
+            first, *rest = sorted(step.file for step in steps)
+            choice = f", or that of one of {', '.join(rest)}" if rest else ""
             raise LenetError(f"{self.folder / first} is still blank; write its backward{choice}")
+        written = [step.file for step in marks if step not in self.blank]
+        notes = [f"Steps in use: {', '.join(written) or 'none'}"]
+        if blank := [step.file for step in marks if step in self.blank]:
+            notes.append(f"Still blank, so lenet's own Functions run: {', '.join(blank)}")
+        failed = [mark for mark in marks.values() if mark.state == FAILED]
+        self.notes = notes + [f"In {mark.file}, {mark.finding}; {self.advice}" for mark in failed]
+        return failed
 
     def faster(self, step: backends.Step) -> backends.Step:
         """Before any training, find the steps that the network and its loss need, and mark them."""
@@ -126,16 +131,9 @@ class Student(backends.Backend):
         scores = step.network.trial()
         shape = (len(scores), 1) if scores.dim() == 3 else (len(scores),)  # a line has a text
         step.loss(scores, scores.new_zeros(shape, dtype=torch.long))
-        marks = self.marks()
-        self.require_one_of(self.needed)
-        self.notes = [f"Steps in use: {', '.join(m.file for m in marks if m.state != BLANK)}"]
-        if blank := [mark.file for mark in marks if mark.state == BLANK]:
-            self.notes.append(f"Still blank, so lenet's own Functions run: {', '.join(blank)}")
-        for mark in marks:
-            if mark.state == FAILED and not mark.only_wrong:
+        for mark in self.review():
+            if not mark.only_wrong:
                 raise LenetError(f"{self.folder / mark.file}: {mark.finding}")
-            if mark.state == FAILED:
-                self.notes.append(f"In {mark.file}, {mark.finding}; {self.advice}")
         return step
 
 
@@ -171,7 +169,7 @@ def _watched(theirs: Any, step: Exercise, file: Path) -> Any:
             raise
         found = found if isinstance(found, tuple) else (found,)
         # A student may return a db where there is no bias, which autograd would refuse.
-        needed = [*ctx.needs_input_grad, *[False] * len(found)]
-        return tuple(g if needs else None for g, needs in zip(found, needed, strict=False))
+        needed = {i for i, needs in enumerate(ctx.needs_input_grad) if needs}
+        return tuple(gradient if i in needed else None for i, gradient in enumerate(found))
 
     return type(f"{step.file}:{step.function}", (theirs,), {"backward": staticmethod(backward)})

@@ -67,13 +67,6 @@ TABLE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 STEPS = tuple(Exercise(**entry) for entry in TABLE["step"])
 LAYERS = STEPS[24].needs  # the steps of which LeNet-5 and its loss are made
 
-# The short route: the steps to write, what then trains on them alone, and the command for that.
-ROUTE = (
-    ((1, 2, 16), "a network of one hidden layer", "train --recipe mlp --epochs 2 --layers"),
-    ((4, 5, 6, 9, 11, 12, 13, 17, 18), "LeNet-5", "train --epochs 1 --layers"),
-    ((23, 24, 25, 26), "LeNet-5 with no autograd, on your engine", "exercises --train"),
-)
-
 
 def numbered(numbers: Numbers) -> list[Exercise]:
     """In the course's order. None is the whole course, and "none" no step of it."""

@@ -107,6 +107,6 @@ def _inputs(call: Call, origins: dict[Call, list[Call]]) -> list[Call]:
 
 
 def _known(call: Call) -> str:
-    return (
-        "" if call.layer is None else KINDS.get(getattr(call.layer.forward, "__func__", None), "")
-    )
+    if call.layer is None:
+        return ""
+    return KINDS.get(getattr(call.layer.forward, "__func__", None), "")

@@ -69,7 +69,8 @@ def judged(size: int, kernel: int, stride: int, padding: int, seed: int) -> dict
     shares = used and "dw" in doubted and _is_from(used["unskipped"], for_dw, grids)
     if used and ("dx" in doubted or shares):
         should, cut = _each_from_the_last(used, grids, padding)
-        faults = {name: should[name] for name in STAGES if _differs(used[name], should[name])}
+        known = [name for name in STAGES if should[name] is not None]
+        faults = {name: should[name] for name in known if not _same(used[name], should[name])}
         excused += ["dx"] if faults and _same(grids["dx"], should["dx"]) else []
         excused += ["dw"] if shares and "unskipped" in faults else []
         grids, right, wrong = grids | used, right | faults, [*wrong, *faults]
@@ -169,10 +170,6 @@ def _each_from_the_last(used: Grids, rule: Grids, padding: int) -> tuple[Grids, 
 
 def _made(correlation: Correlation | None, over: Tensor, kernel: Tensor) -> bool:
     return bool(correlation and _same(correlation.over, over) and _same(correlation.kernel, kernel))
-
-
-def _differs(found: Any, right: Tensor | None) -> bool:
-    return right is not None and not _same(found, right)
 
 
 def _same(found: Any, right: Tensor | None) -> bool:

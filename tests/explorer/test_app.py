@@ -210,8 +210,8 @@ def test_the_page_says_which_exercises_it_runs(cli, monkeypatch, tmp_path, unpac
 
     monkeypatch.setattr(BaseWSGIServer, "serve_forever", serve)
     assert cli("explore", "--layers", tmp_path, "--port", "0", "--no-browser")[0] == 0
-    assert "04_squash.py (blank)" in notes[0]
-    assert "rbf_map_loss.py (ok)" in notes[0]
+    assert "04_squash.py" in notes[0].partition("Still blank")[2]
+    assert "Steps in use: 18_rbf_map_loss.py. " in notes[0]
     assert "stride" not in notes[0]
     assert "your 05_convolution_one_map.py" in notes[1]
     assert "08_convolution_stride.py is still blank" in notes[2]

@@ -181,18 +181,21 @@ TABLE: dict[str, dict[str, Any]] = {
         ],
     },
     "Dropout: dx": {
-        "the factor 1 / (1 - p) is missing: forward scales up what it keeps": [lambda c: c.δ * c.m],
+        "the factor 1 / (1 - p) is missing: forward scales up what it keeps": [
+            lambda c: c.δ.where(c.m, 0)
+        ],
         "delta is multiplied by 1 - p: backward uses forward's own factor, and not its inverse": [
-            lambda c: c.δ * c.m * (1 - c.p)
+            lambda c: c.δ.where(c.m, 0) * (1 - c.p)
         ],
         "delta is divided by p: that is the share that is dropped, and 1 - p is kept": [
-            lambda c: c.δ * c.m / c.p
+            lambda c: c.δ.where(c.m, 0) / c.p
         ],
         "the mask is not applied: a dropped entry touches no output, so its gradient is 0": [
-            lambda c, power=power: c.δ / (1 - c.p) ** power for power in (0, 1)
+            lambda c: c.δ,
+            lambda c: c.δ / (1 - c.p),
         ],
         "the mask is inverted: m is True where an entry is kept": [
-            lambda c: c.δ * ~c.m / (1 - c.p)
+            lambda c: c.δ.where(~c.m, 0) / (1 - c.p)
         ],
     },
 }

@@ -103,7 +103,7 @@ TABLE: dict[str, dict[str, Any]] = {
     },
     "PerceptronLoss: dz": {
         "the margin is left out: a sample counts until y z reaches b, or w = 0 would solve it": [
-            lambda c: mean(c, -c.y * (c.y * c.z < 0))
+            lambda c: mean(c, -c.y.where(c.y * c.z < 0, 0))
         ],
         "every sample counts: one that is beyond the margin has no loss, and so no gradient": [
             lambda c: mean(c, -c.y)

@@ -1,23 +1,61 @@
-"""The gradients were judged in float64. In the user's precision, both passes must give about the
-same: as a whole, and entry by entry."""
+"""The precision that the code really computes in, and whether it holds up in the user's own."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+import torch
 from torch import Tensor
 
 from lenet.checking.causes import NOT_FINITE
+from lenet.checking.differences import along_a_line, roughness, sample
 from lenet.checking.report import FAILED, OK, Verdict
 from lenet.checking.trial import Trial
-from lenet.checking.vectors import Precision, Truth, finite, flat, rms, signed
+from lenet.checking.vectors import FLOAT32, PRECISIONS, Precision, Truth, finite, flat, rms, signed
 from lenet.errors import LenetError
 
 OVERFLOW = "a value on the way overflows, underflows or cancels in this precision"
 OTHER_OUTPUT = "forward gives another output than in float64"
 
 
+def drops_to_float32(trial: Trial) -> bool:
+    """This is measured, as no dtype shows what a kernel does inside: the outputs are all float32
+    numbers, or they or the gradients are as rough as float32's rounding makes them."""
+    samples, δ, wobble = [], trial.δ[0], signed(len(trial.y), 4)
+    # What is left of a gradient that cancels is rough in any precision.
+    zeros = [trial.zero(i, FLOAT32.epsilon) for i in trial.asked]
+    for t, leaves in along_a_line(trial, 1e-6):
+        outputs = trial.forward(leaves)
+        found = trial.differentiate(outputs, leaves, trial.split(δ * (1 + t * wobble)))
+        gradients = [sample(gradient) for gradient in found.values()]
+        for gradient, zero in zip(gradients, zeros, strict=True):
+            if gradient.abs().max() <= zero:
+                gradient.zero_()
+        samples.append([*map(sample, outputs), *gradients])
+    series = [torch.stack(tensors) for tensors in zip(*samples, strict=True)]
+    outputs = series[: len(trial.outputs)]
+    # Whole numbers fit any precision, and so prove nothing.
+    cast_back = any(y.equal(y.float().double()) and not y.equal(y.half().double()) for y in outputs)
+    return cast_back or any(2e-9 < roughness(tensor) < 1e-5 for tensor in series)
+
+
+def rounded_to(trial: Trial) -> Precision:
+    """Half precision, if the outputs are rounded to it inside: they have no more bits than it has,
+    and most need one of its last two, as whole numbers or a quantiser's few levels do not."""
+    for dtype, precision in PRECISIONS.items():
+        if precision > max(trial.precision, FLOAT32) and trial.y.equal(trial.y.to(dtype).double()):
+            with suppress(LenetError):  # off the example, whose own entries may be round numbers
+                points = (trial.forward(leaves) for _, leaves in along_a_line(trial, 3e-3))
+                y = torch.cat([sample(y) for outputs in points for y in outputs])
+                bits = y[y != 0].frexp().mantissa * 2 / precision.epsilon
+                if not (bits % 1).any() and (bits % 4 > 0).double().mean() > 0.5:
+                    return precision
+    return trial.precision
+
+
 def as_given(given: Trial, wide: Trial) -> Verdict:
+    """The gradients were judged in float64. In the user's precision, both passes must give about
+    the same: as a whole, and entry by entry."""
     given.precision = given.precision.allowing(given.call.tolerance)
     row = partial(Verdict, f"in {given.precision.name}")
     if len(given.masked) > len(wide.masked) or given.y.isnan().any():
