@@ -52,6 +52,7 @@ def run_examples(page):
             namespace.update(test.globs)
         else:
             exec(compile("\n" * line + code, page, "exec"), namespace)
+    return namespace
 
 
 def anchors(page):

@@ -36,7 +36,7 @@ TEMPERED = ("rbf_map", "rbf_mse", "softmax_cross_entropy")
 MNIST_SIDE = 28  # of the pictures that the recipes' distortions were chosen for
 
 # Ten epochs of a small set are too few updates, so `default` gives it about this many.
-UPDATES, MOST_EPOCHS, SMALLEST_BATCH = 2000, 150, 32
+UPDATES, MOST_EPOCHS, SMALLEST_BATCH, FEWEST_HELD_OUT = 2000, 150, 32, 1000
 RATE_FOR_TRAINED = 0.002  # at `default`'s own, trained weights forget what they knew
 
 
@@ -91,13 +91,24 @@ def suited_to_pictures(
         in_pixels = {"shift": scale * limits.shift, "elastic": scale * limits.elastic}
         mirror = 0.0 if network.extent else limits.mirror  # mirroring changes a character
         suited["distortion"] = replace(limits, **in_pixels, mirror=mirror)
-    if recipe.preset == "default":
-        if is_trained and recipe.optimizer == "adamw":
-            suited["lr"] = RATE_FOR_TRAINED
-        # A scheduler of the user's has been made for a number of updates.
-        if not (recipe.chosen & {"epochs", "batch_size"} or own.scheduler):
-            suited |= _long_enough(recipe, samples)
+    if is_trained and recipe.preset == "default" and recipe.optimizer == "adamw":
+        suited["lr"] = RATE_FOR_TRAINED
+    if _length_is_open(recipe, own):
+        suited |= _long_enough(recipe, samples)
     return suited
+
+
+def share_to_hold_out(recipe: Recipe, own: OwnCode, samples: int) -> float:
+    """Under a small `limit`, validating after many epochs would take longer than the training."""
+    if recipe.limit and _length_is_open(recipe, own) and "validation" not in recipe.chosen:
+        return min(recipe.validation, max(recipe.limit, FEWEST_HELD_OUT) / samples)
+    return recipe.validation
+
+
+def _length_is_open(recipe: Recipe, own: OwnCode) -> bool:
+    """A scheduler of the user's has been made for a certain number of updates."""
+    is_chosen = recipe.chosen & {"epochs", "batch_size"} or own.scheduler
+    return recipe.preset == "default" and not is_chosen
 
 
 def _long_enough(recipe: Recipe, samples: int) -> dict[str, int]:

@@ -33,7 +33,7 @@ from lenet.training.initialisation import self_organise, starting_point, take_we
 from lenet.training.own import OwnCode
 from lenet.training.recipe import Recipe, checked
 from lenet.training.rehearsal import try_forward, try_loss_on_distances
-from lenet.training.settings import LOSSES, merged, suited_to_pictures, unused
+from lenet.training.settings import LOSSES, merged, share_to_hold_out, suited_to_pictures, unused
 from lenet.wording import abridged, setting
 
 SMALL = 0.05  # the limit of "small" weights
@@ -172,18 +172,19 @@ def set_up(network: Network, make: Maker, recipe: Recipe, data: Any, own: OwnCod
         network = make(dataset.classes)
     start = starting_point(recipe.init, checkpoint.BUNDLED, dataset) if recipe.init else None
     earlier = _earlier(network, start)
+    share = share_to_hold_out(recipe, own, max(1, len(dataset.train)))
     dataset, splits, preprocessing = fit_to_data(
         network,
         dataset,
         earlier,
         pictures=recipe.pictures,
         limit=recipe.limit,
-        validation=recipe.validation,
+        validation=share,
     )
 
     suited = suited_to_pictures(recipe, network, own, len(splits.train), earlier is not None)
     fixed = unused("this network trains on single pictures", "lines", "compose")
-    recipe = merged(recipe, network, dataset, own, suited, fixed)
+    recipe = merged(recipe, network, dataset, own, suited | {"validation": share}, fixed)
     if recipe.non_characters and recipe.loss != "rbf_map":
         raise LenetError(
             f"the loss {recipe.loss} has no class for non-characters, as rbf_map has; "

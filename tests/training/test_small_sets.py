@@ -39,6 +39,7 @@ def length(data, recipe=DEFAULT, **own):
 def test_only_default_adapts_and_only_if_the_user_chose_neither(few, mnist):
     assert length(mnist) == (10, 128)
     assert length(few)[0] > 50
+    assert len(Run.start(replace(DEFAULT, limit=300), CPU, dataset=mnist).splits.validation) == 1000
     assert length(few, replace(DEFAULT, epochs=10)) == (10, 128)
     assert length(few, replace(DEFAULT, batch_size=128)) == (10, 128)
     assert length(few, lenet.RECIPES["lenet4"]) == (30, 128)
