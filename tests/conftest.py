@@ -35,6 +35,14 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def on_the_cpu_unless_named(request, monkeypatch):
+    """So that a test, an example of the manual or a program that they start is alike everywhere."""
+    if "cuda" not in request.node.nodeid:
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+
+
 @pytest.fixture(scope="session")
 def mnist():
     return open_dataset("mnist")

@@ -20,6 +20,7 @@ import lenet
 from benchmarks import changing_backward
 from tests.manual import PAGES, ROOT, blocks, prose
 
+README = ROOT / "README.md"
 CUSTOM_LAYER = ROOT / "docs" / "custom-layer.md"
 CHANGING_BACKWARD = ROOT / "docs" / "changing-backward.md"
 
@@ -79,11 +80,15 @@ def broken_links(page):
 @pytest.mark.usefixtures("no_pictures")
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if examples(page) and page != CHANGING_BACKWARD],
+    [page for page in PAGES if examples(page) and page not in (README, CHANGING_BACKWARD)],
     ids=lambda page: page.name,
 )
 def test_the_examples_run(page):
     run_examples(page)
+
+
+def test_the_readmes_loop_learns():
+    assert run_examples(README)["error"] < 0.07
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
-from typing import Any
 
 
 def checked(kind: type, wanted: str, is_valid: Callable[[Any], object]) -> Callable[[str], Any]:
