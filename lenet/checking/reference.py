@@ -23,7 +23,7 @@ class Reference:
         self.trial, self.trials, self.name = trial, trials, name
         self.found = [[each.gradients(each.split(δ)) for δ in trial.δ] for each in trials]
 
-    def truth(self, position: int, claimed: Tensor | None = None) -> Truth:
+    def truth(self, position: int, claimed: Tensor) -> Truth:
         i = self.trials[0].asked[self.trial.asked.index(position)]
         values = [torch.stack([flat(draw[i]) for draw in draws]) for draws in self.found]
         lost, zero = finite(values[-1] - values[0]).abs(), self.trial.zero(position)

@@ -293,6 +293,11 @@ def test_every_known_mistake_is_planted():
     assert [cause for _, _, cause, _ in MISTAKES if not any(w in cause for w in words)] == []
 
 
+def test_the_tables_name_real_functions():
+    ours = {function.__name__ for function in torch.autograd.Function.__subclasses__()}
+    assert {function for function, *_ in MISTAKES} - ours == {NUMERICAL, TWO}
+
+
 def test_paying_every_tie_with_other_saved_tensors(tmp_path):
     body = f"x, y = ctx.both\nreturn δ{ENLARGE.format(2, 2)} * (x == y{ENLARGE.format(2, 2)})"
     step = hand_in(tmp_path, "max_pooling", f"{body}, None, None, None")

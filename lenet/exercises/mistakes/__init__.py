@@ -22,7 +22,8 @@ from lenet.exercises.mistakes import convolution, layers, losses, networks
 
 MISTAKES = [
     (function, gradient, cause.format(gradient), formula)
-    for key, causes in (convolution.TABLE | layers.TABLE | losses.TABLE | networks.TABLE).items()
+    for table in (convolution.TABLE, layers.TABLE, losses.TABLE, networks.TABLE)
+    for key, causes in table.items()
     for function, gradient in product(*map(str.split, key.split(":")))
     for cause, formulas in causes.items()
     for formula in formulas
