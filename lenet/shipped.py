@@ -63,7 +63,7 @@ def digests() -> dict[str, str]:
     return {file: _digest(file) for file in (*_layers.files.values(), *_step.files.values())}
 
 
-class Answer:
+class Finding:
     """It holds until a namespace is written or a function gets other code, as under %autoreload.
 
     A twin asks on every call, and this is far quicker than comparing all that those contain.
@@ -88,7 +88,7 @@ class Definitions:
         self.files = {_module_of(file): file for file in files if file != SHORTCUTS}
         self.at_import: dict[str, dict[str, Any] | None] = {}  # None: from an edited file
         self.imports: dict[str, tuple[object, bool]] = {}  # its spec, and whether as shipped
-        self.last: Answer | None = None
+        self.last: Finding | None = None
 
     def remember(self, name: str) -> None:
         if name in sys.modules:
@@ -103,7 +103,7 @@ class Definitions:
         if self.last is None or self.last.state() != self.last.given_at:
             holders: list[Any] = []
             edits = [self._edit_in(name, holders) for name in list(self.at_import)]
-            self.last = Answer(next(filter(None, edits), ""), holders)
+            self.last = Finding(next(filter(None, edits), ""), holders)
         return self.last.edit
 
     def _edit_in(self, name: str, holders: list[Any]) -> str:

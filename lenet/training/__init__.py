@@ -10,7 +10,6 @@ loop.py              `fit`
 state.py             what the loop and the callbacks work with
 setup.py             brings a network and its data together, on the run's device
 initialisation.py    another run's weights, and features that are learnt without labels
-rehearsal.py         tries a user's network and loss before the run
 settings.py          merges the preset, what suits the network and the data, and the user's choices
 backends/            make the step faster
 tasks.py             the mistakes and the scores of a classifier, and their tally

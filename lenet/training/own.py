@@ -14,7 +14,9 @@ from lenet.errors import LenetError, one_line
 from lenet.models import Network
 from lenet.models.blueprint import OWN
 from lenet.models.checkpoint import storable
-from lenet.modules import has_state, tensors_in
+from lenet.models.objective import Objective
+from lenet.models.wrapper import name_of
+from lenet.modules import has_state, restoring, tensors_in
 from lenet.training.attributes import change_back, changes_of, snapshot
 from lenet.training.recipe import Recipe
 
@@ -59,6 +61,25 @@ class OwnCode:
                     f"the {_name(self.optimizer)} holds none of the model's parameters; "
                     "make it from model.parameters(), and give that model too"
                 )
+
+    @torch.enable_grad()
+    def check_loss_on_distances(self, network: Network) -> None:
+        """A loss for logits would teach RBF units to give the right class the worst score."""
+        # Such a callback may give the loss labels of another kind.
+        changes_labels = any(
+            hasattr(callback, "before_forward") for callback in self.callbacks or ()
+        )
+        if self.loss is None or changes_labels or not network.smallest_wins:
+            return
+        scores = network.example(0).new_ones(2, len(network.classes)).requires_grad_()
+        labels = torch.arange(2, device=scores.device)
+        with restoring(self.loss if isinstance(self.loss, Module) else network, scores.device):
+            (δ,) = torch.autograd.grad(Objective(self.loss)(scores, labels), scores)
+        if δ.trace() < 0:
+            raise LenetError(
+                f"{name_of(network)} gives distances, of which the smallest wins, and your loss "
+                "rewards the largest; apply it to -scores / 16"
+            )
 
     def require_as_before(self, recipe: Recipe, states: dict[str, Any]) -> None:
         """A resumed run that lacked some of its code would go on as another run."""

@@ -28,11 +28,11 @@ from lenet.models.network import by_task
 from lenet.models.organising import Organising
 from lenet.models.provenance import Provenance
 from lenet.models.wrapper import Wrapper, name_of, record_of, take_record, wrapped
-from lenet.modules import tensors_in
+from lenet.modules import restoring, tensors_in
+from lenet.scoring import scores_of
 from lenet.training.initialisation import self_organise, starting_point, take_weights
 from lenet.training.own import OwnCode
 from lenet.training.recipe import Recipe, checked
-from lenet.training.rehearsal import try_forward, try_loss_on_distances
 from lenet.training.settings import LOSSES, merged, share_to_hold_out, suited_to_pictures, unused
 from lenet.wording import abridged, setting
 
@@ -70,7 +70,10 @@ def begin(recipe: Recipe, data: Any, own: OwnCode, device: torch.device) -> Setu
             network, make, recipe, recipe.data if data is None else data, own
         )
     if own.model is not None or recipe.model not in NETWORKS:
-        try_forward(network)
+        # As training calls it and as `predict` does, so that neither fails later.
+        with torch.enable_grad(), restoring(network, device):
+            scores_of(network.train(), network.example())
+            scores_of(network.eval(), network.example(1))
     return recipe, network, found
 
 
@@ -190,8 +193,7 @@ def set_up(network: Network, make: Maker, recipe: Recipe, data: Any, own: OwnCod
             f"the loss {recipe.loss} has no class for non-characters, as rbf_map has; "
             f"give {setting('non_characters', 0)}"
         )
-    if own.loss is not None and network.smallest_wins:
-        try_loss_on_distances(network, own)
+    own.check_loss_on_distances(network)
 
     if start:
         take_weights(network, start)

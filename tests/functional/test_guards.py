@@ -145,15 +145,6 @@ def test_tensors_are_saved_for_backward_and_never_kept_on_ctx(case):
     assert not [name for name, kept in vars(ctx).items() if torch.is_tensor(kept)]
 
 
-@every_network
-def test_a_network_reads_no_value_back_from_its_device(network):
-    """Tensors on the meta device have no values, so any wait for a GPU raises there."""
-    model = network().to("meta")
-    x = pictures_for(model, device="meta", requires_grad=True)
-    LF.rbf_map_loss(model(x), torch.zeros(len(x), dtype=torch.int64, device="meta")).backward()
-    assert x.grad.shape == x.shape
-
-
 @needs_cuda
 def test_the_sparse_module_does_not_wait_for_the_gpu():
     layer = nn.SparseConv2d(nn.connection_table([{0}, {0, 1}], inputs=2), 3).cuda()

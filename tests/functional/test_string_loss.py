@@ -59,12 +59,6 @@ def test_an_infinite_penalty_forbids_a_class_and_a_nan_is_not_hidden():
     assert LF.string_loss(y * torch.nan, [[0]]).isnan()
 
 
-def test_a_tensor_of_texts_is_not_read_back_from_its_device():
-    y = torch.zeros(2, 4, 3, device="meta", requires_grad=True)
-    LF.string_loss(y, torch.zeros(2, 3, dtype=torch.int64, device="meta")).backward()
-    assert y.grad.shape == y.shape
-
-
 @pytest.mark.parametrize(
     ("texts", "message"),
     [

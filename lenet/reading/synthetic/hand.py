@@ -60,9 +60,8 @@ class Hand:
                 placed.append(self._ligature(placed[-1], glyph, previous + character))
                 pressures.append(np.full(len(placed[-1]), rng.uniform(0.3, 1)))
             placed.append(glyph)
-            pressures.append(
-                _pressure(character, len(glyph), self.unsteady * bool(self.pen), faintest, rng)
-            )
+            unsteady = self.unsteady if self.pen else 0.0
+            pressures.append(_pressure(character, len(glyph), unsteady, faintest, rng))
             right, previous = max(right, x.max()), character
         points = np.concatenate(placed)
         if not self.pitch:
@@ -165,7 +164,8 @@ class Machine:
                 continue
             glyph = self._glyph(character)
             left, width = glyph[:, 0].min(), np.ptp(glyph[:, 0])
-            room = max(width, self.cell * (character in forms.DIGITS or self.kind != "segments"))
+            has_a_cell = character in forms.DIGITS or self.kind != "segments"
+            room = max(width, self.cell) if has_a_cell else width
             spare = (room - width) * (1 if self.kind == "segments" else 0.5)
             if unlit and character in forms.DIGITS:
                 placed.append(glyphs.segments("abcdefg", self.parting, rng) + np.array([right, 0]))

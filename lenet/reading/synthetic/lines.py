@@ -47,7 +47,9 @@ def lettered(known: Sequence[str], rng: Generator) -> tuple[Image.Image, str]:
 
 def picture_of(text: str, writer: Hand | Machine) -> Image.Image:
     rng = writer.rng
-    dirt = rng.uniform(0.1, 1.3) * (rng.random() > (0.12 if isinstance(writer, Hand) else 0.4))
+    dirt = rng.uniform(0.1, 1.3)
+    if rng.random() <= (0.12 if isinstance(writer, Hand) else 0.4):  # a clean page
+        dirt = 0.0
     writing = writer.write(text, faintest=0.08 + 0.2 * dirt)  # a fainter sign would be lost in it
     page = Page(writing, rng)
     if writing.pitch:
@@ -68,7 +70,8 @@ def picture_of(text: str, writer: Hand | Machine) -> Image.Image:
 
 def composed(pictures: np.ndarray, rng: Generator) -> tuple[Image.Image, np.ndarray]:
     """Some of these light-on-black pictures side by side in dark ink, and their numbers."""
-    chosen = rng.integers(len(pictures), size=rng.integers(1, LONGEST + 1) * (rng.random() > 0.01))
+    length, is_empty = rng.integers(1, LONGEST + 1), rng.random() <= 0.01
+    chosen = rng.integers(len(pictures), size=0 if is_empty else length)
     touching, widest = rng.choice([0, 0.4, 0.8, 1]), rng.integers(5, 13)
     margin, inks, gaps = int(rng.integers(1, 12)), [], []
     for number in chosen:

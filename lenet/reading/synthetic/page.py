@@ -90,7 +90,7 @@ class Page:
             )
             for y in np.arange(base % step, self.height, step):
                 self.rule(0, y - lean, self.width, y + lean, level, min(width, 2))
-            for x in np.arange(rng.random() * step, self.width * (kind > 0.82), step):
+            for x in np.arange(rng.random() * step, self.width if kind > 0.82 else 0, step):
                 self.rule(x + lean / 3, 0, x - lean / 3, self.height, level, min(width, 2))
 
     def add_edge(self) -> None:

@@ -45,7 +45,7 @@ class Kernels(Backend):
         inputs, loss = step.inputs, fused_loss(step.loss)
         if isinstance(inputs, Inputs) and inputs.dtype == torch.float32:
             inputs = partial(compiled_inputs, inputs)
-        fused = loss and Fused(step, loss, self)
+        fused = loss and FusedPasses(step, loss, self)
         ours = hasattr(step.optimizer, "rows")
         if fused and (fused.direct or self.has_callbacks):
             fused.sealed = ours and not self.has_callbacks
@@ -67,7 +67,7 @@ class Kernels(Backend):
         return ensemble
 
 
-class Fused:
+class FusedPasses:
     """Both passes and the loss as one call, for as long as every layer has a kernel."""
 
     direct: Direct | None
