@@ -61,14 +61,20 @@ def call(what: str, file: str, code: Callable[..., Any], *arguments: Any) -> Any
         return code(*arguments)
     except (Exception, SystemExit) as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
-        where = f"line {line} of " if (line := last_line(error, file)) else ""
+        # A helper's line alone would hide the call that gave it a wrong argument.
+        lines = dict.fromkeys(str(line) for line in reversed(lines_in(error, file)))
+        where = f"line {', called from line '.join(list(lines)[:2])} of " if lines else ""
         raise LenetError(f"{what} raised {cause}; see {where}{Path(file).name}") from error
 
 
+def lines_in(error: BaseException, file: str) -> list[int | None]:
+    """The lines of `file` in the error's traceback, the innermost last."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return [frame.lineno for frame in frames if frame.filename == file]
+
+
 def last_line(error: BaseException, file: str) -> int | None:
-    """The innermost line of `file` in the error's traceback."""
-    frames = reversed(traceback.extract_tb(error.__traceback__))
-    return next((frame.lineno for frame in frames if frame.filename == file), None)
+    return next(reversed(lines_in(error, file)), None)
 
 
 def own_line(stack: traceback.StackSummary) -> str:

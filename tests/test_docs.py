@@ -88,7 +88,7 @@ def test_the_examples_run(page):
 
 
 def test_the_readmes_loop_learns():
-    assert run_examples(README)["error"] < 0.07
+    assert run_examples(README)["error"] < 0.03
 
 
 @pytest.fixture

@@ -52,7 +52,7 @@ TABLE: dict[str, dict[str, Any]] = {
         "db is the mean of delta: the bias touches every output, so it gets their sum": [
             lambda c: by_output(c.δ).mean(1)
         ],
-        "db sums all of delta into one number: each output has its own bias, so keep axis 1": [
+        "db sums all of delta into one number: it has an entry for each bias, so keep axis 1": [
             lambda c, shape=shape: c.δ.sum().view(shape) for shape in ((), (1,))
         ],
     },
