@@ -1,6 +1,7 @@
 """Reading handwriting, as the paper's graph transformer does: no cuts, and the likeliest path wins.
 
 layout      a picture → a field, or the lines of writing on a page
+passed_over writing on a page that is in none of those lines
 crops       a line → the pictures of it that a network is shown
 evidence    a reading held against the ink: spaces, edges, lookalikes and what is left unread
 grammar     the pattern that a line must match

@@ -159,6 +159,12 @@ class Writing:
         margins = np.hstack([self.crop.margins(glyph) for glyph in self.glyphs.values()])
         left, top, right, bottom = margins.min(1) / self.height
         is_tight, touching = top + bottom < 0.4, 0
+        # The network takes the rest of a digit for clutter. Frames and patterns leave other marks.
+        scraps = [self.contact(s)[0] and self.is_beside(s, 0.7, 0.15) for s in self.strays]
+        is_plain = np.quantile(self.ink, 0.7) < 0.08 * self.ink.max()
+        if scraps and all(scraps) and is_plain and not is_tight:
+            return True
+        is_cell = not all(scraps) and not self.is_printed  # a hand often fills one to its edges
         others = [digit.height for n, digit in self.digits.items() if self.names[n] != "1"]
         for n, digit in self.digits.items():
             (at_side, at_end), is_one = self.contact(digit), self.names[n] == "1"
@@ -166,7 +172,8 @@ class Writing:
             by_hand = 0.7 if at_side > 0.3 and not is_tight else 0.45
             narrowest = 0.85 * self.width_of_others(n) if self.is_printed else by_hand
             is_joined = self.widths[n] > 1.1 and not is_tight  # by the rest of another digit
-            if at_side and (is_joined or self.widths[n] < narrowest) and not (is_one and is_tight):
+            is_spared = is_cell or (is_one and is_tight)
+            if at_side and (is_joined or self.widths[n] < narrowest) and not is_spared:
                 return True
             # A rule or the page's edge dwarfs the writing, or is all that there is.
             is_rule = digit.height > 2 * max(others) if others else left + right > 0.15
@@ -174,14 +181,8 @@ class Writing:
                 return True
         if not others and self.crop.runs_through():
             return True
-        # The network takes the rest of a digit for clutter. Frames and patterns leave other marks.
-        scraps = [self.contact(s)[0] and self.is_beside(s, 0.7, 0.15) for s in self.strays]
-        is_plain = np.quantile(self.ink, 0.7) < 0.08 * self.ink.max()
-        if scraps and all(scraps) and is_plain and not is_tight:
-            return True
         is_whole = is_tight or (self.is_printed and self.to_digit.max() < 0.04)
-        is_framed = any(stray.height > self.height for stray in self.strays)
-        return touching > 0.6 * len(self.digits) and not (is_whole or is_framed)
+        return touching > 0.6 * len(self.digits) and not (is_whole or is_cell)
 
     def is_beside(self, mark: Mark, across: float, down: float) -> bool:
         """Whether a stray mark is bold, and lies within these distances of the line."""
@@ -192,10 +193,15 @@ class Writing:
 
     def is_unread(self, mark: Mark) -> bool:
         """Whether a stray mark is writing, and no frame, speck or scrap of another line."""
-        left, top, right, bottom = self.crop.margins(mark).min(1) / ROWS < [0.25, 0.1, 0.25, 0.1]
+        sides, ends = self.crop.margins(mark).min(1).reshape(2, 2).min(0) / ROWS
+        is_frame = sides < 0.25 or (sides < 0.55 and ends < 0.25 and mark.height < 0.5 * ROWS)
         is_level = self.top < mark.rows.mean() < self.bottom
-        reaches_in = top or bottom or mark.top == 0 or mark.bottom == len(self.ink)
-        if left or right or (not is_level and (reaches_in or not self.crop.holds(mark))):
+        reaches_in = ends < 0.1 or mark.top == 0 or mark.bottom == len(self.ink)
+        if is_frame or (not is_level and (reaches_in or not self.crop.holds(mark))):
+            return False
+        if (
+            self.height < 0.63 * ROWS and mark.height > 0.6 * self.height
+        ):  # a piece of a faded digit
             return False
         is_rule = mark.height > 0.9 * self.height and mark.width < 0.15 * mark.height
         if self.is_printed and self.is_beside(mark, 0.4, 0.45) and not is_rule:

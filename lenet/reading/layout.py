@@ -3,8 +3,7 @@
 A point of the picture is the complex number column + row·i, so dividing by `turn` levels it.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,12 +11,10 @@ from PIL import Image
 from scipy import ndimage
 from scipy.sparse.csgraph import connected_components
 
-from lenet.models.swept import OTHER
 from lenet.pictures.ink import Ink
 from lenet.pictures.margins import at_a_black_edge
-from lenet.pictures.marks import EIGHT_WAYS, Box, stroke_width, thickness
+from lenet.pictures.marks import EIGHT_WAYS, Box
 from lenet.pictures.paper import grey_of
-from lenet.reading.results import PASSED_OVER, Line
 
 MOST_MARKS = 2000  # with more, the picture is a texture or a scene, not writing
 MOST_TILT, MOST_SLOPE = 35, 8  # degrees: of a page, and of a line against its page
@@ -101,70 +98,21 @@ def lines_of(ink: Ink) -> list[Region]:
     labels, count = ndimage.label(ink.cover > 0, EIGHT_WAYS)
     if count > MOST_MARKS:
         return []
-    marks = _points(labels, complex(ink.left, ink.top), ink.scale)
+    marks = points_of(labels, complex(ink.left, ink.top), ink.scale)
     turn = _tilt(np.array([box_round(mark) for mark in marks]))
     boxes, mass = np.array([box_round(mark / turn) for mark in marks]), np.array([*map(len, marks)])
-    lines = _grouped(marks, _with_fragments(boxes, _chained(boxes), mass))
+    lines = grouped(marks, _with_fragments(boxes, chained(boxes), mass))
     lines.sort(key=lambda line: (line / turn).imag.mean())
     return [Region(line, _straightest(line, turn)) for line in lines]
 
 
-def with_passed_over(
-    lines: list[Line], regions: list[Region], ink: Ink, read: Callable[[Region, Ink], Line | None]
-) -> list[Line]:
-    """The lines of these regions, and as rejected lines any writing that is in none of them.
-
-    That is too faint, too small or cut off. Unless it is cut off, it counts as dirt if `read` finds
-    neither two characters in it nor a sure one.
-    """
-    ink, more = ink.everything(), []
-    for region, is_cut in _left_over(ink, regions) if regions else ():
-        if line := read(region, ink):
-            characters = sum(character.text.isalnum() for character in line.characters)
-            if is_cut or characters >= (2 if line.rejected else 1):
-                more.append(replace(line, text=line.text or OTHER, reason=PASSED_OVER))
-
-    def row(line: Line) -> float:
-        return ((complex(*line.box[:2]) + complex(*line.box[2:])) / regions[0].turn).imag
-
-    return sorted(lines + more, key=row) if more else lines
-
-
-def _left_over(ink: Ink, regions: list[Region]) -> Iterator[tuple[Region, bool]]:
-    """Lines of strokes outside the regions, and whether the top or bottom edge cuts several."""
-    labels, corner = ndimage.label(ink.cover > 0, EIGHT_WAYS)[0], complex(ink.left, ink.top)
-    points = (np.concatenate([region.points for region in regions]) - corner) / ink.scale
-    taken = set(ndimage.map_coordinates(labels, [points.imag - 0.5, points.real - 0.5], order=0))
-    turn, tallest = regions[0].turn, max(region.height for region in regions) / ink.scale
-    marks, curved, cut = [], [], []
-    for label, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
-        height, is_cut = rows.stop - rows.start, rows.start == 0 or rows.stop == len(labels)
-        if label in taken or height < SMALLEST or (is_cut and height < CUT * tallest):
-            continue
-        values = ink.cover[rows, columns] * (labels[rows, columns] == label)
-        mark = values > 0.5 * values.max()
-        if (pen := stroke_width(mark)) > height / 3 or mark.shape[1] > 4 * height:
-            continue
-        (own,) = _points(mark, corner + ink.scale * complex(columns.start, rows.start), ink.scale)
-        if not any(region.holds(Region(own, region.turn)) for region in regions):
-            marks.append(own)
-            curved.append(thickness(mark) > 2 * pen)
-            cut.append(is_cut)
-    if 0 < len(marks) <= MOST_MARKS:
-        line_of = _chained(np.array([box_round(mark / turn) for mark in marks]))
-        counts = (np.bincount(line_of, weights) for weights in (None, curved, cut))
-        for line, count, bends, cuts in zip(_grouped(marks, line_of), *counts, strict=True):
-            if count > 1 or bends:  # one straight stroke may be a crease, or a piece of a rule
-                yield Region(line, turn), cuts > 1
-
-
-def _points(labels: np.ndarray, corner: complex, scale: int) -> list[np.ndarray]:
+def points_of(labels: np.ndarray, corner: complex, scale: int) -> list[np.ndarray]:
     """The middles of each mark's pixels, in the picture."""
     places = ndimage.value_indices(labels.astype(np.int32), ignore_value=0).values()
     return [corner + scale * (columns + 0.5 + 1j * (rows + 0.5)) for rows, columns in places]
 
 
-def _grouped(marks: list[np.ndarray], line_of: np.ndarray) -> list[np.ndarray]:
+def grouped(marks: list[np.ndarray], line_of: np.ndarray) -> list[np.ndarray]:
     """The points of each line. The marks of line -1 are left out."""
     numbers = np.unique(line_of[line_of >= 0])
     return [np.concatenate([marks[n] for n in np.flatnonzero(line_of == k)]) for k in numbers]
@@ -202,7 +150,7 @@ def _gaps(boxes: np.ndarray) -> np.ndarray:
     )
 
 
-def _chained(boxes: np.ndarray) -> np.ndarray:
+def chained(boxes: np.ndarray) -> np.ndarray:
     """Link each mark to the nearest one level with it on either side, so that a line may bend."""
     across, down = _gaps(boxes)
     heights, middles = boxes[:, 3] - boxes[:, 1], boxes[:, 0] + boxes[:, 2]

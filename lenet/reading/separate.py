@@ -17,7 +17,8 @@ from lenet.pictures.marks import EIGHT_WAYS, Box, stroke_width
 from lenet.pictures.normalise import normalised
 from lenet.reading.crops import as_ink
 from lenet.reading.evidence import verified
-from lenet.reading.layout import Region, lines_of, with_passed_over
+from lenet.reading.layout import Region, lines_of
+from lenet.reading.passed_over import with_passed_over
 from lenet.reading.results import (
     CANDIDATES,
     CLOSE_CALL,

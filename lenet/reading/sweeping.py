@@ -15,7 +15,8 @@ from lenet.reading.crops import Crop, as_ink, as_photographed
 from lenet.reading.decoding import Text, likeliest, spelled, sweeps_of
 from lenet.reading.evidence import verified
 from lenet.reading.grammar import Grammar
-from lenet.reading.layout import Region, bands_of, lines_of, with_passed_over
+from lenet.reading.layout import Region, bands_of, lines_of
+from lenet.reading.passed_over import with_passed_over
 from lenet.reading.results import (
     CANDIDATES,
     CLOSE_CALL,

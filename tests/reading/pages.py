@@ -27,7 +27,9 @@ def hairline(ink):
 
 def rules(shape, pitch=45, width=2, tilt=0.0, squared=False):
     rows, columns = np.indices(shape)
-    places = [rows + tilt * columns] + [columns - tilt * rows] * squared
+    places = [rows + tilt * columns]
+    if squared:
+        places.append(columns - tilt * rows)
     return np.max([(width / 2 + 0.5 - abs(p % pitch - pitch / 2)).clip(0, 1) for p in places], 0)
 
 
