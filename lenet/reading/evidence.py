@@ -240,7 +240,7 @@ def _shared_out(
     # The other marks are signs, loose strokes, or strays.
     middle, is_attached = np.median(rows[owner >= 0]), np.isin(patch, patch[owner >= 0])
     others = ndimage.value_indices(np.where(owner < 0, label, 0), ignore_value=0).values()
-    tallest, strays = min(ROWS, np.ptp(rows[owner >= 0]) + 1), []
+    tallest, strays = min(ROWS, int(np.ptp(rows[owner >= 0])) + 1), []
     for own in [pixels for (pixels,) in others if len(pixels) >= 4]:
         mark, across = Mark(rows[own], columns[own]), away[:, own].mean(1)
         is_sign = across.argmin() not in tall
