@@ -29,7 +29,7 @@ SHORTCUTS = "functional/shortcuts.py"  # fast code itself, so an edit to it runs
 
 def edited(whole_step: bool = False) -> str:
     """Why the layers, or anything in a training step, must run as they are written; or ""."""
-    if _is_debugged():
+    if is_debugged():
         return "a debugger is attached"
     return _layers.edited() or (_step.edited() if whole_step else "")
 
@@ -155,7 +155,7 @@ def _described(value: Any, holders: list[Any]) -> Any:
     return value if isinstance(value, int | float | str | tuple | ModuleType) else None
 
 
-def _is_debugged() -> bool:
+def is_debugged() -> bool:
     """Coverage is traced too, and should see the code that usually runs."""
     if (tracer := sys.gettrace()) is not None:
         return not type(getattr(tracer, "__self__", tracer)).__module__.startswith("coverage")

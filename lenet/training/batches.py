@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lenet.data.augment import draw_warps
+from lenet.data import augment
 from lenet.data.dataset import Samples
 from lenet.data.distortion import Distortion
 from lenet.models import Retina
@@ -47,7 +47,7 @@ def cut(indices: Tensor, warps: Tensor | None, labels: Tensor, size: int) -> Ite
 def every_sample(recipe: Recipe, train: Samples, retina: Retina, epoch: int) -> Iterator[Batch]:
     rng = generator(recipe.seed, epoch)
     for indices, limits in chunks(recipe, len(train), CHUNK, epoch, rng):
-        warps = draw_warps(len(indices), limits, retina, rng) if limits else None
+        warps = augment.draw_warps(len(indices), limits, retina, rng) if limits else None
         yield from cut(indices, warps, train.labels, recipe.batch_size)
 
 

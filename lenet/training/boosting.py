@@ -11,13 +11,13 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from lenet.data.augment import draw_warps
+from lenet.data import augment
 from lenet.data.distortion import Distortion
 from lenet.models import Network
 from lenet.models.network import evaluating
+from lenet.training import loop
 from lenet.training.backends.step import Step
 from lenet.training.batches import CHUNK, Batch, cut, generator
-from lenet.training.loop import fit
 from lenet.training.recipe import Recipe
 from lenet.training.state import RunState
 
@@ -36,7 +36,7 @@ def boost(run: RunState, step: Step) -> None:
         if epoch == 0:
             nets[number].load_state_dict(nets[0].state_dict())  # hard patterns alone train badly
         try:
-            fit(run, step, partial(_patterns, run, number))
+            loop.fit(run, step, partial(_patterns, run, number))
         except Shortage as shortage:
             run.stop(str(shortage))
         if run.unfinished:
@@ -70,7 +70,7 @@ def filtered(
     hard, easy = _Pool(wanted), _Pool(count - wanted)
     for _ in range(0, BUDGET * count, CHUNK):
         indices = torch.randint(count, (min(CHUNK, BUDGET * count),), generator=rng)
-        warps = draw_warps(len(indices), limits, retina, rng)
+        warps = augment.draw_warps(len(indices), limits, retina, rng)
         here = indices.to(labels.device)
         parts = zip(here.split(512), warps.to(labels.device).split(512), strict=True)
         batches = (inputs(*part) for part in parts)

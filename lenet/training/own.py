@@ -153,7 +153,7 @@ class OwnCode:
 
 def _belongs_on(device: torch.device, tensor: Tensor) -> bool:
     """A run on the CPU may go on elsewhere, and a generator's bytes must then stay behind."""
-    return tensor.device == device and (device.type != "cpu" or tensor.is_floating_point())
+    return tensor.device == device and (device.type != "cpu" or tensor.dtype != torch.uint8)
 
 
 def _check_loss(loss: Any) -> None:

@@ -11,12 +11,13 @@ from typing import Any
 import torch
 from torch.nn import Module
 
+from lenet import shipped
 from lenet.errors import LenetError
 from lenet.generators import keeping_generators
 from lenet.models import Network, checkpoint
 from lenet.models.wrapper import name_of, unwrapped
 from lenet.modules import restoring
-from lenet.training import setup
+from lenet.training import loop, optimizers, setup
 from lenet.training.backends.choice import kernels_cover
 from lenet.training.boosting import boost
 from lenet.training.callbacks import folder as folders
@@ -24,8 +25,6 @@ from lenet.training.callbacks import rules
 from lenet.training.callbacks.console import Console
 from lenet.training.callbacks.dashboard import Dashboard
 from lenet.training.callbacks.metrics import FinalTest
-from lenet.training.loop import fit
-from lenet.training.optimizers import LevenbergMarquardt, Schedule
 from lenet.training.own import OwnCode
 from lenet.training.recipe import Recipe, changed
 from lenet.training.settings import named, refuse_changes
@@ -125,7 +124,15 @@ class Run(RunState):
         """`dataset` and `model` stand in for the recipe's."""
         own = own or OwnCode()
         own.take_model(model)
-        recipe, network, data = setup.begin(recipe, dataset, own, team.device)
+        made = None
+        if _may_stay_on_the_cpu(team, plain):
+            try:
+                made = setup.begin(recipe, dataset, own, CPU)
+            except (RuntimeError, LenetError) as error:  # the user's code may name the GPU
+                if not any(word in str(error) for word in ("same device", team.device.type)):
+                    raise
+                team = replace(team, may_use_cpu=False)
+        recipe, network, data = made or setup.begin(recipe, dataset, own, team.device)
         team = _settle(team, network, data, own, plain)
         folder = None if out is None else Path(out).expanduser()
         return Run(recipe, network, data, team, own, folder, plain)
@@ -172,6 +179,8 @@ class Run(RunState):
     def train(self, quiet: bool = False) -> dict[str, Any]:
         """Run the epochs that are left, and return the metrics."""
         with torch.enable_grad(), keeping_generators(self.team.device), self._tidily() as stack:
+            if shipped.is_debugged():  # a GPU's backward passes have a thread that it cannot see
+                stack.enter_context(torch.autograd.set_multithreading_enabled(False))
             for module in (self.network, self.own.loss):
                 if isinstance(module, Module):
                     self.team.copy_leaders_state(module)
@@ -190,7 +199,7 @@ class Run(RunState):
             if len(self.network.nets()) > 1:
                 boost(self, step)
             elif self.unfinished:
-                fit(self, step, self.batches)
+                loop.fit(self, step, self.batches)
             self.call("after_training")
         self.folder, self.metrics = self.team.broadcast((self.folder, self.metrics))
         return self.metrics
@@ -200,7 +209,7 @@ class Run(RunState):
         return f"<Run of {name_of(self.network)} in {self.folder}{error}>"
 
     def _rules(self) -> Iterator[Any]:
-        if isinstance(self.optimizer, LevenbergMarquardt):
+        if self.recipe.optimizer == "levenberg_marquardt":
             yield rules.Curvature()
         if self.recipe.loss == "margin":
             yield rules.PerceptronRule()
@@ -240,16 +249,20 @@ class Resumption:
                 print(f"Warning: {lost}", file=sys.stderr)
         if run.own.scheduler is None and run.recipe.schedule != "constant":
             steps = run.recipe.epochs * run.epoch_steps
-            schedule = Schedule(
+            schedule = optimizers.Schedule(
                 run.optimizer, run.recipe.schedule, steps, run.step, bool(self.training)
             )
             run.scheduler = self.stack.enter_context(closing(schedule))
         self.training.clear()
 
 
+def _may_stay_on_the_cpu(team: Team, plain: bool) -> bool:
+    return team.may_use_cpu and team.device.type != "cpu" and not plain
+
+
 def _settle(team: Team, network: Network, data: setup.RunData, own: OwnCode, plain: bool) -> Team:
     """Where nobody has named a device, a network that the CPU kernels cover trains on the CPU."""
-    if team.may_use_cpu and team.device.type != "cpu" and not plain and kernels_cover(network):
+    if _may_stay_on_the_cpu(team, plain) and kernels_cover(network):
         team = replace(team, device=CPU)
         remedy = f"for the GPU, give {setting('device', 'cuda')}"
         data.notes.append(f"The CPU kernels cover this network; {remedy}")

@@ -106,10 +106,13 @@ def to_device(network: Network, own: OwnCode, device: torch.device) -> None:
     network.to(device)
     if isinstance(own.loss, Module):
         own.loss.to(device)
-    # Loading puts a state beside its parameter. A count of steps has no axis, and may stay behind.
-    states = getattr(own.optimizer, "state", {}).items()
-    if any(t.dim() and t.device != p.device for p, state in states for t in tensors_in(state)):
-        own.optimizer.load_state_dict(own.optimizer.state_dict())
+    for group in getattr(own.optimizer, "param_groups", ()):
+        # torch counts the steps on the CPU, unless one kernel does the whole update.
+        stays = () if group.get("fused") or group.get("capturable") else ("step",)
+        for p in group["params"]:
+            state = getattr(own.optimizer, "state", {}).get(p, {})
+            for tensor in tensors_in([value for name, value in state.items() if name not in stays]):
+                tensor.data = tensor.to(p.device)
 
 
 # The network

@@ -18,11 +18,10 @@ from lenet.models import Network, checkpoint
 from lenet.models.network import evaluating
 from lenet.models.objective import Objective
 from lenet.models.wrapper import unwrapped
+from lenet.training import muon, optimizers
 from lenet.training.backends.choice import Choice
 from lenet.training.backends.step import Backend, Step
 from lenet.training.batches import Batch, seed_for
-from lenet.training.muon import Muon
-from lenet.training.optimizers import SGD, AdamW, LevenbergMarquardt
 from lenet.training.own import HOOKS, OwnCode
 from lenet.training.recipe import Recipe
 from lenet.training.setup import RunData
@@ -30,7 +29,6 @@ from lenet.training.tasks import Guesses, Tally, task_of
 from lenet.training.team import Team
 from lenet.wording import setting
 
-OPTIMIZERS = {"sgd": SGD, "adamw": AdamW, "muon": Muon, "levenberg_marquardt": LevenbergMarquardt}
 MEASURED = ("loss", "train_error", "validation_error", "samples", "seconds")  # in the history
 KEPT = ("plain", "history", "backends", "stopped", "step")  # in the checkpoint
 
@@ -84,7 +82,13 @@ class RunState:
 
         self._optimizer: Any = own.optimizer
         if own.optimizer is None:
-            self._optimizer = OPTIMIZERS[recipe.optimizer](dict(network.named_parameters()), recipe)
+            kinds = {  # looked up now, since a notebook may have reloaded their file
+                "sgd": optimizers.SGD,
+                "adamw": optimizers.AdamW,
+                "muon": muon.Muon,
+                "levenberg_marquardt": optimizers.LevenbergMarquardt,
+            }
+            self._optimizer = kinds[recipe.optimizer](dict(network.named_parameters()), recipe)
         self.scheduler: Any = own.scheduler
         self._choice: Choice | None = None
         self._reports = True  # whether the last epoch was one to print and save
@@ -149,15 +153,15 @@ class RunState:
     def next_step(self) -> Step:
         """The step of the net whose turn it is, with the parts of the fastest back end."""
         self.network.zero_grad()
-        nets = self.network.nets()
+        nets, optimizer = self.network.nets(), self.optimizer
         net = nets[min(len(self.history) // self.recipe.epochs, len(nets) - 1)].train()
         weights = [p for n, p in net.named_parameters() if n.endswith("weight") and p.requires_grad]
         definition = Step(
             inputs=self._inputs,
             network=net,
             loss=Objective.of(vars(self.recipe), self.own.loss, weights),
-            optimizer=self.optimizer,
-            update=lambda: self.optimizer.step(),  # looked up each time, as it may be patched
+            optimizer=optimizer,
+            update=lambda: optimizer.step(),  # looked up each time, as it may be patched
             pictures_move=self.data.redraw is not None,
         )
         self._choice = Choice(

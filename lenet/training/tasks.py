@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from lenet.data.augment import Inputs
+from lenet.data import augment
 from lenet.data.dataset import Samples
 from lenet.functional import NO_CHARACTER
 from lenet.models import Network
@@ -47,8 +47,8 @@ class Classification:
     def __init__(self, network: Network) -> None:
         self.network = network
 
-    def inputs(self, train: Samples) -> Inputs:
-        return Inputs(train.pictures, self.network.retina, self.network.example(0).dtype)
+    def inputs(self, train: Samples) -> augment.Inputs:
+        return augment.Inputs(train.pictures, self.network.retina, self.network.example(0).dtype)
 
     def batches(self, recipe: Recipe, train: Samples, epoch: int) -> Iterator[Batch]:
         return every_sample(recipe, train, self.network.retina, epoch)

@@ -51,14 +51,17 @@ EDITS = {
     "A": (sys.modules["lenet.functional.squash"], "A", 1.7),
     "backpropagate": (loop, "backpropagate", clipping),
     "AdamW.update": (AdamW, "update", slower_later),
+    "draw_warps": (augment, "draw_warps", lambda *given, draw=augment.draw_warps: -draw(*given)),
     "brighten": (augment, "brighten", lambda *given, right=augment.brighten: -right(*given)),
 }
 
 
 @pytest.mark.parametrize("named", EDITS)
 def test_an_edit_is_named_once_and_obeyed(train, monkeypatch, capsys, named):
+    unedited = train(quiet=True, **SHORT).model.c1[0].weight
     monkeypatch.setattr(*EDITS[named])
     run = train(**SHORT)
+    assert not torch.allclose(run.model.c1[0].weight, unedited, atol=1e-4)
     lines = capsys.readouterr().err.splitlines()
     (line,) = (line for line in lines if "edited" in line)
     assert line.startswith(f"The plain Functions run, as {named} in lenet/")
@@ -85,6 +88,15 @@ def test_a_patch_between_two_steps_runs_at_once_and_until_it_is_undone(train, mo
     assert_close(
         run.model.state_dict(), train(epochs=3, **SHORT).model.state_dict(), rtol=0, atol=2e-3
     )
+
+
+def test_a_reloaded_optimiser_is_the_one_that_runs(train, monkeypatch):
+    class Idle(AdamW):
+        def update(self, θ, g, rate):
+            pass
+
+    monkeypatch.setattr("lenet.training.optimizers.AdamW", Idle)
+    assert type(train(**SHORT).optimizer) is Idle
 
 
 def test_a_patch_to_the_runs_own_optimiser_is_obeyed(train):

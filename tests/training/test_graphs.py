@@ -1,5 +1,6 @@
 """The logic of the back end for CUDA, on the CPU, with a stand-in for CUDA's graphs."""
 
+import gc
 import warnings
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -64,6 +65,7 @@ def graphs(monkeypatch):
 
     @contextmanager
     def recording(graph, pool, stream):
+        assert not gc.isenabled(), "freeing a graph would break the recording of another"
         with torch.random.fork_rng([]), graph:
             yield
         for tensor, before in reversed(graph.overwritten):
@@ -160,6 +162,7 @@ def with_another_forward(model):
         hooked,
         with_a_gradient_hook,
         with_another_forward,
+        lambda model: vars(model[2]).update(activation=lambda x: x) or {},
     ],
 )
 def test_code_of_the_users_is_never_recorded(train, graphs, own_code):

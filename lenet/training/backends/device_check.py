@@ -46,7 +46,8 @@ def check_device(step: Step, batch: Batch) -> list[str]:
             return
         if not (tensor.detach().cpu() - right).norm() <= TOLERANCES[kind] * right.norm():
             differences.append(f"the {kind} of {layer}")
-        tensor.data.copy_(right)
+        if 0 not in tensor.stride():  # an expanded tensor cannot be written
+            tensor.data.copy_(right)
 
     unchecked = f"{x.device} is not checked against the CPU, as the network"
     if chance_in(step.network):

@@ -5,9 +5,11 @@ them. A replay runs no Python and holds addresses, so it serves only where no co
 could vary or move a tensor.
 """
 
+import gc
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,8 +19,8 @@ from torch import Tensor
 from torch.nn import Module
 
 from lenet.modules import has_hooks
+from lenet.training import muon
 from lenet.training.backends.step import Backend, Step
-from lenet.training.muon import Muon, orthogonalise
 from lenet.training.own import OwnCode
 
 
@@ -38,10 +40,12 @@ def can_record(step: Step, own: OwnCode) -> bool:
 
 
 def _is_stock(layer: Module) -> bool:
-    """A subclass may override any method, and a `forward` may have been replaced."""
-    code = getattr(layer.forward, "__globals__", {})
-    homes = type(layer).__module__, code.get("__name__", "")
-    return all(home.startswith(("lenet.", "torch.nn.")) for home in homes)
+    """A subclass may override any method, and a layer may be given a function to call."""
+    functions = [layer.forward, *filter(callable, vars(layer).values())]
+    homes = [getattr(function, "__globals__", {}).get("__name__", "") for function in functions]
+    return all(
+        home.startswith(("lenet.", "torch.nn.")) for home in [type(layer).__module__, *homes]
+    )
 
 
 class Graphs(Backend):
@@ -69,8 +73,8 @@ class Graphs(Backend):
             return loss_and_scores
 
         replayed, update = Replayed(both_passes, step.network.modules()), step.update
-        if isinstance(step.optimizer, Muon):
-            update = partial(_update, step.optimizer, Replayed(orthogonalise))
+        if isinstance(step.optimizer, muon.Muon):
+            update = partial(_update, step.optimizer, Replayed(muon.orthogonalise))
         elif hasattr(step.optimizer, "rows"):
             update = partial(_update, step.optimizer)
         inputs = step.inputs if step.pictures_move else Replayed(step.inputs)
@@ -136,8 +140,12 @@ class Replayed:
     def _record(self, arguments: Sequence[Tensor | None]) -> Recording:
         held = [None if tensor is None else tensor.clone() for tensor in arguments]
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, self.pool, self.stream):
-            results = self.function(*held)
+        with ExitStack() as stack:
+            if gc.isenabled():  # freeing an earlier run's graph would break this recording
+                gc.disable()
+                stack.callback(gc.enable)
+            with torch.cuda.graph(graph, self.pool, self.stream):
+                results = self.function(*held)
         return Recording(graph, held, results, [dict(vars(module)) for module in self.modules])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lenet.data.augment import Inputs
+from lenet.data import augment
 from lenet.kernels import Report, accelerate, explain, obstacles
 from lenet.kernels.native.lanes import LANES
 from lenet.kernels.operations import losses, strings
@@ -43,7 +43,7 @@ class Kernels(Backend):
 
     def faster(self, step: Step) -> Step:
         inputs, loss = step.inputs, fused_loss(step.loss)
-        if isinstance(inputs, Inputs) and inputs.dtype == torch.float32:
+        if isinstance(inputs, augment.Inputs) and inputs.dtype == torch.float32:
             inputs = partial(compiled_inputs, inputs)
         fused = loss and FusedPasses(step, loss, self)
         ours = hasattr(step.optimizer, "rows")
@@ -107,7 +107,8 @@ class FusedPasses:
 
     def _takes(self, x: Tensor, labels: Any) -> bool:
         """A callback may leave soft labels, or pictures of another size or with a gradient."""
-        is_usual = x.shape[1:] == self.network.retina.shape and not x.requires_grad
+        usual = self.network.retina.shape, next(iter(self.gradients), x).dtype
+        is_usual = (x.shape[1:], x.dtype) == usual and not x.requires_grad
         has_classes = isinstance(labels, Tensor) and labels.dtype == torch.int64
         return is_usual and has_classes and labels.shape == x.shape[:1]
 
@@ -149,7 +150,7 @@ def _layout(network: Network) -> list[object]:
     return found
 
 
-def compiled_inputs(inputs: Inputs, indices: Tensor, warps: Tensor | None) -> Tensor:
+def compiled_inputs(inputs: augment.Inputs, indices: Tensor, warps: Tensor | None) -> Tensor:
     """The kernel distorts square pictures, each channel as a picture of its own."""
     pictures, retina = inputs.pictures, inputs.retina
     (channels, rows, columns), box = retina.shape, retina.box_size

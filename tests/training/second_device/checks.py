@@ -1,5 +1,6 @@
 """Training on the pretend GPU. `test_devices.py` runs these in a process of their own."""
 
+import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -97,6 +98,8 @@ def test_an_optimisers_state_comes_along(train, kind):
     ends = []
     for device in ("cpu", DEVICE):
         model = linear()
+        model.gain = nn.Parameter(torch.tensor(1.0))
+        model.register_forward_hook(lambda model, _, y: model.gain * y)
         optimizer = kind(model.parameters())
         model(torch.ones(1, 784)).sum().backward()
         optimizer.step()
@@ -220,3 +223,31 @@ def test_a_device_that_computes_wrongly_is_refused_before_the_run(train, monkeyp
     with pytest.raises(lenet.LenetError, match=r"the gradient of c1.0 \(Conv2d\) differs"):
         train(**SHORT)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_unnamed_device_leaves_a_cpu_loss_and_a_refused_model_on_the_cpu(train, monkeypatch):
+    monkeypatch.setattr(runs, "assemble", lambda _: Team(DEVICE, may_use_cpu=True))
+    model, weights = lenet.models.LeNet5(), torch.ones(10)
+    with pytest.raises(lenet.LenetError, match="no data set"):
+        train(model, "misspelt", **SHORT | {"device": None})
+    own = {"loss": lambda d, labels: F.cross_entropy(-d / 16, labels, weights), "device": None}
+    assert train(model, **SHORT | own).metrics["device"] == "cpu"
+
+
+def test_a_layer_may_return_an_expanded_tensor(train):
+    class InColour(nn.Module):
+        def forward(self, x):
+            return x.expand(-1, 3, -1, -1)
+
+    model = nn.Sequential(InColour(), nn.Conv2d(3, 10, 28), nn.Flatten())
+    assert train(model, **SHORT).metrics["epochs"] == 2
+
+
+def test_a_debugger_sees_the_backward_pass(train):
+    entered = set()
+    sys.settrace(lambda frame, *_: entered.add(frame.f_code.co_qualname))
+    try:
+        train(**SHORT | {"epochs": 1})
+    finally:
+        sys.settrace(None)
+    assert "Linear.backward" in entered
