@@ -149,14 +149,19 @@ def _nearby(trial: Trial, reference: Reference | None) -> list[Verdict]:
     call = trial.call
     if not (constants := constants_of(call)):
         return []
-    moves, rows = moves_near(trial, constants), []
-    if moves:
+    rows: list[Verdict] = []
+    for other_reading in (False, True):
+        if not (moves := moves_near(trial, constants, other_reading)):
+            break
         with suppress(LenetError):
             # Past a few entries, it is quicker to move them along directions.
             given = Trial(replace(moved(call, moves), most_entries=16), trial.in_float64)
-            if reference:
-                reference = reference_for(given, moved(reference.trials[0].call, moves))
-            rows = _first_derivatives(given, reference)[1]
+            if other_reading and outputs_agree(trial, given):
+                break  # forward takes -1 for 1, as a test of `mask == 0` does, so it is a mask
+            there = reference and reference_for(given, moved(reference.trials[0].call, moves))
+            rows = _first_derivatives(given, there)[1]
+        if not failures(rows):
+            break
     if wrong := [row for row in failures(rows) if not row.undecided]:
         names = [call.names[i] for i in constants if id(call.arguments[i]) in moves]
         where = f"with varied entries in {shorten(', '.join(names), 60, placeholder=' ...')}"

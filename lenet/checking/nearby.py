@@ -39,8 +39,12 @@ def constants_of(call: FlatCall) -> list[int]:
     return positions
 
 
-def moves_near(trial: Trial, constants: list[int]) -> Moves:
-    """Each constant gets the first of its new values that stays in the domain, if one does."""
+def moves_near(trial: Trial, constants: list[int], other_reading: bool) -> Moves:
+    """Each constant gets the first of its new values that stays in the domain, if one does.
+
+    A tensor without a gradient does not show what it is meant as. With `other_reading`, ones are
+    labels of ±1 and not a mask, and a square matrix is a symmetric one.
+    """
     gradients = trial.gradients(trial.split(trial.δ[0]))
     steepest = STEEPEST * (1 + float(flat(*gradients.values()).norm()))
     distance = min(0.2, 20 * trial.precision.resolution)  # far enough for an error to show
@@ -50,7 +54,10 @@ def moves_near(trial: Trial, constants: list[int]) -> Moves:
         is_parameter = isinstance(trial.call.arguments[i], Parameter)
         is_flat = i not in gradients or not gradients[i].any()
         noise = distance * signed(len(flat(x)), 20 + i)
-        of_its_kind = [] if is_parameter else _of_its_kind(x, is_flat, noise)
+        if other_reading and is_flat and x.dim() > 1 and x.shape[-1] == x.shape[-2]:
+            noise = (noise.view(x.shape) + noise.view(x.shape).mT).flatten() / 2
+        labels = ((-1, 1) if other_reading else (0, 1)) if is_flat else ()
+        of_its_kind = [] if is_parameter else _of_its_kind(x, labels, noise)
         for value in chain(of_its_kind, _nudged(x, noise)):
             if _is_in_domain(trial, moves | {key: value}, steepest):
                 moves[key] = value
@@ -62,12 +69,13 @@ def moved(call: FlatCall, moves: Moves) -> FlatCall:
     return replace(call, arguments=[moves.get(id(x), x) for x in call.arguments])
 
 
-def _of_its_kind(x: Tensor, is_flat: bool, noise: Tensor) -> Iterator[Tensor]:
+def _of_its_kind(x: Tensor, labels: tuple[int, ...], noise: Tensor) -> Iterator[Tensor]:
     entries, axes = flat(x), [axis for axis, n in enumerate(x.shape) if n > 1]
-    if axes and is_flat and float(entries[0]) in (0, 1):
-        # A mask or labels stay 0 or 1. The last third changes, as in a padded sequence.
+    if axes and not x.is_complex() and float(entries[0]) in labels:
+        # A mask or labels keep their two values. The last third changes, as in a padded sequence.
         flipped, length = x.clone(), x.shape[axes[-1]]
-        flipped.narrow(axes[-1], 2 * length // 3, length - 2 * length // 3).fill_(1 - entries[0])
+        other = sum(labels) - entries[0]
+        flipped.narrow(axes[-1], 2 * length // 3, length - 2 * length // 3).fill_(other)
         yield flipped
     if axes and not x.is_complex() and 0 < entries[0] <= 0.5:
         # Probabilities keep their sum along every axis.

@@ -120,8 +120,8 @@ def _narrow_miss(c: Comparison, is_explained: bool) -> str:
     if not 1e-8 < miss < (1e-4 if is_explained else 3e-3):
         return ""
     return (
-        f"it misses by only {percent(miss)}: if the code is an iteration that stops early, "
-        f"give tolerance=1e{ceil(log10(2 * miss))}"
+        f"it misses by only {percent(miss)} of the largest entry: if the code is an iteration "
+        f"that stops early, give tolerance=1e{ceil(log10(2 * miss))}"
     )
 
 

@@ -151,7 +151,10 @@ def _choose_size(network: Network, retinas: list[Retina]) -> int:
     _, rows, columns = furthest.retina.shape
     larger = _Trial(network, replace(furthest.retina, plane=(2 * rows, 2 * columns)))
     if larger.operations < furthest.operations or str(larger.failure) == str(furthest.failure):
-        raise LenetError(f"{name} {furthest.failure}, or {WRAP}") from furthest.failure
+        # A forward that takes or returns more may be right as it is.
+        cause = furthest.failure and furthest.failure.__cause__
+        otherwise = f", or {WRAP}" if isinstance(cause, TypeError | None) else ""
+        raise LenetError(f"{name} {furthest.failure}{otherwise}") from furthest.failure
     raise LenetError(
         f"{name} cannot take pictures of {retinas[0].shape}: it {trials[0].failure}, or {RETINA}"
     ) from trials[0].failure

@@ -16,7 +16,7 @@ from lenet.models.provenance import Provenance
 from lenet.models.wrapper import name_of
 from lenet.reading.line_sets import SYNTHETIC, Labelled, LineSet, open_lines
 from lenet.reading.strips import Lines
-from lenet.training.evaluation import EvaluationSet, new_to, scoring_all
+from lenet.training.evaluation import EvaluationSet, names_own_source, new_to, scoring_all
 from lenet.training.initialisation import starting_point, take_weights
 from lenet.training.own import OwnCode
 from lenet.training.recipe import Recipe
@@ -88,8 +88,9 @@ def samples_again(network: Swept, recipe: Recipe, data: Any) -> tuple[str, RunDa
 
 
 def samples_to_test(
-    network: Swept, data: Any, label_column: str | None, _classes: None, is_own: bool
+    network: Swept, data: Any, label_column: str | None, _classes: None
 ) -> EvaluationSet:
+    is_own = names_own_source(network, data)
     compose = network.provenance.get("compose") if network.provenance and is_own else None
     lines, seen = open_lines(data, label_column, compose), seen_by(network)
     whole = lines.dataset.held_out and not is_own

@@ -96,27 +96,36 @@ def evaluation_set(
     classes: Sequence[str] | None = None,
 ) -> EvaluationSet:
     """The data's test split. Data that have none, unless they are the run's own, count whole."""
-    own = network.provenance
+    record = network.provenance
     if data is None:
-        data = own["source"] if own else "mnist"
+        data = record["source"] if record else "mnist"
         if data.startswith("<"):
             raise LenetError(f"the model was trained on {data}; give {setting('data')} to score")
-    is_own = own and isinstance(data, str | os.PathLike) and os.path.realpath(data) == own["source"]
-    if own and is_own:
-        label_column = label_column or own["label_column"]
-    return samples_to_test(network, data, label_column, classes, bool(is_own))
+    if record and names_own_source(network, data):
+        label_column = label_column or record["label_column"]
+    return samples_to_test(network, data, label_column, classes)
+
+
+def names_own_source(network: Network, data: Any) -> bool:
+    if not (network.provenance and isinstance(data, str | os.PathLike)):
+        return False
+    return os.path.realpath(data) == network.provenance["source"]
 
 
 @by_task
 def samples_to_test(
-    network: Network, data: Any, label_column: str | None, classes: Sequence[str] | None, _: bool
+    network: Network, data: Any, label_column: str | None, classes: Sequence[str] | None
 ) -> EvaluationSet:
-    """The last argument says that the run's own source is named. Pictures tell that themselves."""
     dataset = read_dataset(data, label_column)
     if _is_foreign(network):
         dataset = fit_foreign(network, dataset, classes)
-    own, notes = network.provenance, [*dataset.notes, *unrecognised(network)]
-    if own and not len(own["seen"]) and dataset.source == own["source"] and dataset.held_out:
+    record, notes = network.provenance, [*dataset.notes, *unrecognised(network)]
+    if (
+        record
+        and not len(record["seen"])
+        and dataset.source == record["source"]
+        and dataset.held_out
+    ):
         raise LenetError(
             f"{dataset.source} has changed since this run trained on it, so its training "
             f"samples cannot be told; give {setting('data')} samples that it has not seen"
@@ -125,8 +134,8 @@ def samples_to_test(
     scored = with_classes(scored, network.classes)
     test, changes = prepared(scored.test, network)
     marks = [int(mark.sum()) for mark in (ids_of(test), test.places) if mark is not None]
-    is_own = own and own["test"] in marks
-    if dataset.held_out and is_own:
+    is_own_test = record and record["test"] in marks
+    if dataset.held_out and is_own_test:
         notes.append(
             f"{dataset.source} is the run's own data: scoring the {len(test):,} samples "
             f"that were held out, and leaving out the other {len(dataset.train):,}"
@@ -135,7 +144,7 @@ def samples_to_test(
         test, changes = prepared(joined(scored.train, scored.test), network)
         notes.append(scoring_all(dataset))
     seen = seen_by(network)
-    if is_own and own and own.get("counts_repeats"):
+    if is_own_test and record and record.get("counts_repeats"):
         seen = seen[:0]
     return new_to(seen, test, dataset.source, notes + changes)
 

@@ -82,20 +82,20 @@ def reopen(network: Network, recipe: Recipe, data: Any, mark: int | None, folder
 
     `mark` is their fingerprint. Without one, they are the run's own if it has trained on them all.
     """
-    own = network.provenance
-    assert own is not None
+    record = network.provenance
+    assert record is not None
     source, found = samples_again(network, recipe, recipe.data if data is None else data)
     if found and mark is None:
         if len(found.learnt):
-            is_own = not len(unseen(found.learnt, own["seen"]))
+            is_own = not len(unseen(found.learnt, record["seen"]))
         else:  # all of them are made up
-            is_own = source == own["source"]
+            is_own = source == record["source"]
         if len(found.learnt) != len(found.splits.train):
             found.notes.append("The made-up samples may not be those that the run began with")
         if is_own:
             mark = found.fingerprint
     if found and found.fingerprint == mark:
-        return replace(found, provenance=own | found.provenance)
+        return replace(found, provenance=record | found.provenance)
     cause = f"{source} is not the data that {folder} was trained on"
     remedy = f"give those as {setting('data')}, or start a new run with {setting('init', folder)}"
     raise LenetError(f"{cause}; {remedy}")
@@ -204,24 +204,24 @@ def set_up(network: Network, make: Maker, recipe: Recipe, data: Any, own: OwnCod
     found = _samples(network, recipe, dataset, splits, preprocessing)
     if any(isinstance(layer, Organising) for layer in network.modules()):
         found.notes.append(self_organise(network, found.splits.train, recipe.seed))
-    if share := recipe.distortion and recipe.distortion.mirror:
+    if mirrored := recipe.distortion and recipe.distortion.mirror:
         remedy = f"if left and right matter, give {setting('distortion.mirror', 0)}"
-        found.notes.append(f"{share:.0%} of the training pictures are mirrored; {remedy}")
+        found.notes.append(f"{mirrored:.0%} of the training pictures are mirrored; {remedy}")
     return recipe, network, found
 
 
 @by_task
 def samples_again(network: Network, recipe: Recipe, data: Any) -> tuple[str, RunData | None]:
     """The data's source, and their samples by the network's record, if they can be the run's."""
-    own = network.provenance
-    assert own is not None
+    record = network.provenance
+    assert record is not None
     dataset = with_classes(read_dataset(data, recipe.label_column), network.classes)
     as_read = split(dataset, recipe.limit, recipe.validation)
-    if "split" in own and all((rows < len(dataset.train)).all() for rows in own["split"]):
-        train, validation = (dataset.train[rows] for rows in own["split"])
+    if "split" in record and all((rows < len(dataset.train)).all() for rows in record["split"]):
+        train, validation = (dataset.train[rows] for rows in record["split"])
         as_read = Splits(train, validation, dataset.test)
     splits = Splits(*(prepared(part, network)[0] for part in as_read))
-    keep_repeats = own.get("counts_repeats", False)
+    keep_repeats = record.get("counts_repeats", False)
     return dataset.source, _samples(network, recipe, dataset, splits, [], keep_repeats)
 
 
@@ -296,12 +296,12 @@ def summary(dataset: Dataset, splits: Splits) -> list[str]:
     if sizes.min() == sizes.max():
         balance = f"each has {int(sizes[0]):,} to train on"
 
-    own = dataset.validation is not None
-    available = len(dataset.train) - (0 if own else len(splits.validation))
+    has_own = dataset.validation is not None
+    available = len(dataset.train) - (0 if has_own else len(splits.validation))
     limited = f" (of {available:,})" if len(splits.train) < available else ""
     uses = [f"{len(splits.train):,} to train on{limited}"]
     if len(splits.validation):
-        origin = "the data's own split" if own else "taken from each class"
+        origin = "the data's own split" if has_own else "taken from each class"
         uses.append(f"{len(splits.validation):,} to validate ({origin})")
     origin = "the same" if dataset.test is dataset.validation else "the data's own split"
     if dataset.held_out:
@@ -342,7 +342,7 @@ def seen_by(network: Network) -> Tensor:
 
 def unrecognised(network: Network) -> list[str]:
     """What to say of a network that has no digests of the pictures that it trained on."""
-    own = network.provenance
-    if not own or len(own["seen"]):
+    record = network.provenance
+    if not record or len(record["seen"]):
         return []
-    return [f"Without {own['source']} as it was, samples that it trained on are not recognised"]
+    return [f"Without {record['source']} as it was, samples that it trained on are not recognised"]

@@ -125,3 +125,39 @@ def test_a_constant_that_cannot_move_is_reported_as_unchecked():
 
 def test_probabilities_in_half_precision_keep_their_sum():
     assert gradcheck(SoftTargets, randn(3, 4).bfloat16(), full((3, 4), 0.25).bfloat16())
+
+
+def with_backward(forward, backward):
+    class Function(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, constant):
+            ctx.save_for_backward(x, constant)
+            return forward(x, constant)
+
+        @staticmethod
+        def backward(ctx, δ):
+            return backward(δ, *ctx.saved_tensors), None
+
+    return Function
+
+
+@pytest.mark.parametrize("label", [1.0, -1.0])
+def test_labels_of_plus_and_minus_one_raise_no_false_alarm(label):
+    logistic = with_backward(
+        lambda z, t: torch.nn.functional.softplus(-z * t),
+        lambda δ, z, t: δ * (z.sigmoid() - (t + 1) / 2),
+    )
+    assert gradcheck(logistic, torch.randn(6, requires_grad=True), torch.full((6,), label))
+
+
+def test_nor_does_a_constant_matrix_that_must_stay_symmetric():
+    solve = with_backward(
+        lambda x, a: torch.cholesky_solve(x, torch.linalg.cholesky(a + torch.eye(3))),
+        lambda δ, x, a: torch.linalg.solve(a + torch.eye(3), δ),
+    )
+    assert gradcheck(solve, torch.randn(3, 2, requires_grad=True), torch.full((3, 3), 0.1))
+
+
+def test_a_forgotten_frozen_gain_fails_under_either_reading():
+    scaled = with_backward(lambda x, gain: x * gain, lambda δ, x, gain: δ.clone())
+    assert not gradcheck(scaled, torch.randn(6, requires_grad=True), torch.ones(6))

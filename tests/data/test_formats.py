@@ -112,7 +112,7 @@ def test_a_sound_matlab_file_that_cannot_be_read_is_not_damaged(tmp_path, digits
     savemat(path := tmp_path / "a.mat", {"X": digits.pictures.numpy()})
     content = path.read_bytes()
     path.write_bytes(change(content))
-    assert refusal(path).endswith("save arrays of numbers or text, with -v7")
+    assert refusal(path).endswith("save plain arrays, with -v7")
     path.write_bytes(content[:5000])
     assert "truncated or damaged" in refusal(path)
 

@@ -300,6 +300,12 @@ def test_a_scheduler_that_counts_epochs_is_stopped_with_the_remedy(train, make):
     assert scheduled(train, make, epochs=1).step == 50
 
 
+def test_also_where_the_first_epoch_is_too_short_to_show_it(train):
+    scheduler = lr_scheduler.StepLR(torch.optim.SGD((model := network()).parameters()), 1, 0.7)
+    with pytest.raises(LenetError, match="an epoch has 10;"):
+        train(model, scheduler=scheduler, limit=20, batch_size=2, epochs=10)
+
+
 @pytest.mark.parametrize(
     "make",
     [

@@ -103,12 +103,14 @@ def _from_matlab(path: Path) -> Arrays:
 
     with path.open("rb") as file:
         try:
+            if file.read(1) == b"#":
+                raise NotImplementedError("Octave's text format")
             check_size(path, sum(np.prod(shape, dtype=float) for _, shape, _ in whosmat(file)))
             return dict(_fields(loadmat(file, simplify_cells=True)))
         except (NotImplementedError, TypeError, ValueError) as error:
             raise LenetError(
-                f"{path} cannot be read. If it is whole, it has a format such as 7.3, or objects "
-                "such as a categorical or a table; save arrays of numbers or text, with -v7"
+                f"{path} cannot be read. If it is whole, it has a format such as 7.3 or text, or "
+                "objects such as a categorical or a table; save plain arrays, with -v7"
             ) from error
 
 

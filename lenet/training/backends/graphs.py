@@ -41,11 +41,10 @@ def can_record(step: Step, own: OwnCode) -> bool:
 
 def _is_stock(layer: Module) -> bool:
     """A subclass may override any method, and a layer may be given a function to call."""
-    functions = [layer.forward, *filter(callable, vars(layer).values())]
-    homes = [getattr(function, "__globals__", {}).get("__name__", "") for function in functions]
-    return all(
-        home.startswith(("lenet.", "torch.nn.")) for home in [type(layer).__module__, *homes]
-    )
+    homes = [type(layer).__module__]
+    for given in (layer.forward, *filter(callable, vars(layer).values())):
+        homes.append(getattr(given, "__globals__", {}).get("__name__", type(given).__module__))
+    return all(home.startswith(("lenet.", "torch.nn.")) for home in homes)
 
 
 class Graphs(Backend):

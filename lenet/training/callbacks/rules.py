@@ -10,6 +10,7 @@ from lenet.training.curvature import curvature
 from lenet.training.state import RunState
 
 CURVATURE_SAMPLES = 500
+FEW = 50  # updates
 DEAD = 1e-3  # of the highest rate so far; a network learns next to nothing below it
 
 
@@ -42,8 +43,9 @@ class PerceptronRule:
 
 
 class DeadRate:
-    """Refuses a user's scheduler that kills the rate in the first epoch, as one for epochs does.
+    """Refuses a user's scheduler that kills the rate early, as one that counts epochs does.
 
+    Early is within the first epoch, or within the first few updates if the epochs are very short.
     A cycle's rate comes near zero too, so it counts as dead only after a tenth of an epoch there.
     """
 
@@ -53,7 +55,7 @@ class DeadRate:
         self.after_step(run)
 
     def after_step(self, run: RunState) -> None:
-        if self.last_alive >= run.epoch_steps:
+        if self.last_alive >= max(run.epoch_steps, min(FEW, run.epochs * run.epoch_steps / 4)):
             return
         rate = max(float(group["lr"]) for group in run.optimizer.param_groups)
         self.highest = max(self.highest, rate)
