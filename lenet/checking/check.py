@@ -156,7 +156,7 @@ def _nearby(trial: Trial, reference: Reference | None) -> list[Verdict]:
         with suppress(LenetError):
             # Past a few entries, it is quicker to move them along directions.
             given = Trial(replace(moved(call, moves), most_entries=16), trial.in_float64)
-            if other_reading and outputs_agree(trial, given):
+            if other_reading and given.y.equal(trial.y):
                 break  # forward takes -1 for 1, as a test of `mask == 0` does, so it is a mask
             there = reference and reference_for(given, moved(reference.trials[0].call, moves))
             rows = _first_derivatives(given, there)[1]
