@@ -1,7 +1,7 @@
-import gc
 import os
 import struct
 from dataclasses import replace
+from functools import cache
 
 import pytest
 import torch
@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 import lenet
 from lenet.cli import main
+from lenet.data import sources
 from lenet.data.sources import open_dataset
 from lenet.training.callbacks import dashboard
 from lenet.training.tasks import Tally
@@ -23,11 +24,15 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-# The workers already fill the cores. The variable reaches the programs that tests start.
-os.environ["OMP_NUM_THREADS"] = "1"
-torch.set_num_threads(1)
-gc.set_threshold(100_000)  # each full collection walks all of torch, and by default there are many
 dashboard.SNAPSHOTS = 1  # drawing would take most of a short run
+os.fsync = lambda _: None  # no test cuts the power, and every checkpoint would wait for the disk
+unpacked = cache(sources._bytes_of)  # MNIST is opened hundreds of times
+sources._bytes_of = lambda *given, **named: unpacked(*given, **named).clone()
+
+
+def pytest_collection_modifyitems(items):
+    """Those that start several programs come first, so that no worker is left alone with one."""
+    items.sort(key=lambda item: item.path.stem not in ("test_devices", "test_torchrun"))
 
 
 @pytest.fixture(autouse=True)

@@ -18,14 +18,19 @@ def session_of(path):
     return onnxruntime.InferenceSession(path.read_bytes(), providers=["CPUExecutionProvider"])
 
 
-# An export takes seconds. LeNet-4 is a part of the boosted network, and LeNet-5 has the next test.
+# An export takes seconds. LeNet-5 has the next test, and the layers of these are all in others.
+COVERED = ("LeNet5", "LeNet4", "Perceptron", "ModernLeNet")
+
+
 @pytest.mark.parametrize(
     "name",
-    [*(n for n in CLASSIFIERS if n not in ("LeNet4", "LeNet5")), "SweptLeNet5", "LineReader"],
+    [*(n for n in CLASSIFIERS if n not in COVERED), "SweptLeNet5", "LineReader"],
 )
 @torch.no_grad()
 def test_every_network_scores_alike_at_any_batch_size(tmp_path, mnist, name):
     model = NETWORKS[name](["α", 'a "b"', "c, d"])
+    if name == "BoostedLeNet4":
+        model.options["trained"] = 2
     export_onnx(model, tmp_path / "model.onnx")
     assert model.training  # the caller's model is left as it was
     model.eval()

@@ -151,9 +151,10 @@ def _choose_size(network: Network, retinas: list[Retina]) -> int:
     _, rows, columns = furthest.retina.shape
     larger = _Trial(network, replace(furthest.retina, plane=(2 * rows, 2 * columns)))
     if larger.operations < furthest.operations or str(larger.failure) == str(furthest.failure):
-        # A forward that takes or returns more may be right as it is.
+        # A forward that returns more, or misses a further argument, may be right as it is.
         cause = furthest.failure and furthest.failure.__cause__
-        otherwise = f", or {WRAP}" if isinstance(cause, TypeError | None) else ""
+        needs_more = isinstance(cause, TypeError | None) or "'NoneType'" in str(cause)
+        otherwise = f", or {WRAP}" if needs_more else ""
         raise LenetError(f"{name} {furthest.failure}{otherwise}") from furthest.failure
     raise LenetError(
         f"{name} cannot take pictures of {retinas[0].shape}: it {trials[0].failure}, or {RETINA}"

@@ -20,7 +20,7 @@ from lenet import LenetError
 from lenet.models import LeNet5
 from lenet.training.own import HOOKS
 
-pytestmark = pytest.mark.usefixtures("trusted_kernels")
+pytestmark = pytest.mark.usefixtures("no_pictures", "trusted_kernels")
 
 SHORT = {"limit": 64, "batch_size": 32, "epochs": 3}
 

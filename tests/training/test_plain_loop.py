@@ -19,6 +19,8 @@ from lenet.models.objective import Objective
 from lenet.training.batches import generator, seed_for
 from tests.manual import ROOT, blocks
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 SAMPLES, BATCH, EPOCHS, RATE, DECAY = 96, 32, 3, 0.003, 0.1
 AS_IN_A_LOOP = {"limit": SAMPLES, "batch_size": BATCH, "epochs": EPOCHS, "distortion": None}
 ADAMW = {"lr": RATE, "weight_decay": DECAY, "schedule": "constant"}

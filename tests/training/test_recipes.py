@@ -29,7 +29,9 @@ def train(recipe, dataset, folder, **changes):
 
 
 @pytest.mark.parametrize("name", [n for n, r in RECIPES.items() if r.loss != "string"])
-def test_every_recipe_learns(few, tmp_path, name):
+def test_every_recipe_learns(few, tmp_path, request, name):
+    if name == "neocognitron":
+        request.getfixturevalue("few_lessons")
     recipe = RECIPES[name]
     if recipe.schedule == "paper":  # on so few samples it would die down before learning began
         recipe = replace(recipe, schedule="constant")

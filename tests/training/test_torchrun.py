@@ -20,8 +20,10 @@ needs_torchrun = pytest.mark.skipif(
 
 # The second run fails, and so leaves a traceback that holds its frames.
 TRAIN_THEN_LIST_THREADS = """
-import atexit
 import gc
+gc.disable()  # so that no lucky collection hides a leak
+
+import atexit
 import os
 import sys
 from pathlib import Path
@@ -33,12 +35,14 @@ def list_threads():
     names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
     Path(f"rank{os.environ['RANK']}").write_text(f"{status}\\n" + "".join(names))
 
-gc.disable()  # so that no lucky collection hides a leak
 status = [main(["train", *sys.argv[1:], *more]) for more in ([], ["--lr=1e38", "--out=failed"])]
 """
 
 # Own code, and a Module drawn differently on each rank. The first attempt fails in its second run.
 RESTART = """
+import gc
+gc.disable()  # which spares a third of the time of the imports
+
 import os
 import sys
 
@@ -69,8 +73,9 @@ def train(name):
     model = nn.Sequential(nn.Flatten(), *hidden, nn.Linear(20, 10))
     optimizer = torch.optim.Adam(model.parameters())
     own = dict(loss=nn.CrossEntropyLoss(label_smoothing=0.1), callbacks=[Clipping()])
+    own |= dict(device="cpu", plain=True)
     own |= dict(optimizer=optimizer, scheduler=torch.optim.lr_scheduler.StepLR(optimizer, 12))
-    run = lenet.train(model, sys.argv[1], epochs=3, batch_size=61, name=name, device="cpu", **own)
+    run = lenet.train(model, sys.argv[1], epochs=3, batch_size=61, name=name, **own)
     assert run.step == 23
     found = model.state_dict(), run.metrics["test_error"], run.history[-1]["loss"]
     torch.save(found, f"{name}{os.environ['RANK']}.pt")
