@@ -15,7 +15,8 @@ FONTS = (
     *("DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSansMono", "DejaVuSerif"),
     *("DejaVuSerif-Bold", "STIXGeneral", "STIXGeneralBol", "STIXGeneralItalic", "cmss10", "cmtt10"),
 )
-GENUINE = "0123456789O+"  # an O has the shape of another font's 0, so only its width can tell
+# An O has the shape of another font's 0, so only its width can tell.
+GENUINE = "0123456789O"
 LOOKALIKES = "DQlI|!i[](){}TJZzSsbGBgq±÷•"
 SIDE = 28
 
@@ -29,9 +30,9 @@ def distances_to_print(marks: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]
 
 @cache
 def _printed(characters: str) -> np.ndarray:
-    fonts = [ImageFont.truetype(FOLDER / f"{name}.ttf", 48) for name in FONTS]
+    files = [FOLDER / f"{name}.ttf" for name in FONTS]
+    fonts = [*(ImageFont.truetype(file, 48) for file in files), ImageFont.load_default(48)]
     marks = []
-    fonts.append(ImageFont.load_default(48))
     # None is light, so the first and the last are also made thinner.
     for font, thinning in [*((font, 1) for font in fonts), (fonts[0], 3), (fonts[-1], 3)]:
         for character in characters:
@@ -51,7 +52,7 @@ def _shapes(marks: list[np.ndarray]) -> np.ndarray:
         scaled = Image.fromarray(mark.astype(np.float32)).resize(
             (2 * half, 20), Image.Resampling.BILINEAR
         )
-        plane[4:-4, SIDE // 2 - half : SIDE // 2 + half] = scaled
+        plane[4:-4, SIDE // 2 - half : SIDE // 2 + half] = np.asarray(scaled)
     down, right = np.gradient(planes[:, None], axis=(2, 3))
     ways = np.arange(8, dtype=np.float32)[:, None, None] * np.pi / 4
     facing = np.hypot(down, right) * np.cos(np.arctan2(down, right) - ways).clip(0) ** 4

@@ -30,7 +30,8 @@ def with_passed_over(
                 more.append(replace(line, text=line.text or OTHER, reason=PASSED_OVER))
 
     def row(line: Line) -> float:
-        return ((complex(*line.box[:2]) + complex(*line.box[2:])) / regions[0].turn).imag
+        middle = (complex(*line.box[:2]) + complex(*line.box[2:])) / 2
+        return (middle / regions[0].turn).imag
 
     return sorted(lines + more, key=row) if more else lines
 
