@@ -43,23 +43,29 @@ class Sweeper:
 
     def lines_in(self, picture: Image.Image) -> list[Line]:
         """A field goes to the network whole. On a page, the lines are found first."""
-        low, (share, crowded) = picture.height <= LOW, bands_of(picture)
-        if not low and (picture.width <= 1.3 * picture.height or share < 0.35):
+        is_low, (share, has_faint_band) = picture.height <= LOW, bands_of(picture)
+        if not is_low and (picture.width <= 1.3 * picture.height or share < 0.35):
             return self.lines_on_page(picture)
         field = Crop.whole(picture)
-        whole, crowded = _verified(self.line_in(field), field), crowded or not share
+        whole, is_crowded = _verified(self.line_in(field), field), has_faint_band or not share
         # On flat paper a search is quick, and sees what is too faint for the bands.
-        if low and whole.text and not crowded and flat_level(grey_of(picture)) is None:
+        if is_low and whole.text and not is_crowded and flat_level(grey_of(picture)) is None:
             return [whole]
-        lines = self.lines_on_page(picture)
-        if not (whole.text if low else lines and whole.text.strip(SCRAPS)):  # a shadow, misread
-            return lines
-        if len(lines) < 2:
-            return [whole if low else self.surer(whole, *lines)]
+        return self.whole_or_found(whole, self.lines_on_page(picture), is_low, is_crowded)
+
+    def whole_or_found(
+        self, whole: Line, found: list[Line], is_low: bool, is_crowded: bool
+    ) -> list[Line]:
+        """Choose between a field that was read whole and the lines that a search found in it."""
+        # A tall field may hold only a shadow, misread.
+        has_writing = whole.text if is_low else found and whole.text.strip(SCRAPS)
+        if has_writing and len(found) < 2:
+            return [whole if is_low else self.surer(whole, *found)]
         # A search may break up faint writing, so it needs the bands or the network on its side.
-        sure = sum(not line.rejected for line in lines)
-        missed = any(line.reason == PASSED_OVER for line in lines)
-        return lines if crowded or missed or sure > (0 if whole.rejected else 1) else [whole]
+        sure = sum(not line.rejected for line in found)
+        missed = any(line.reason == PASSED_OVER for line in found)
+        is_backed = is_crowded or missed or sure > (0 if whole.rejected else 1)
+        return found if is_backed or not has_writing else [whole]
 
     def lines_on_page(self, picture: Image.Image) -> list[Line]:
         if (ink := find_ink(picture, margins=True)) is None:
@@ -77,6 +83,8 @@ class Sweeper:
         if not kept:
             return [line for _, line in found if line.text][:1]
         regions, lines = [at for at, _ in kept], [line for _, line in kept]
+        if _has_a_binding(lines, picture):
+            lines = [replace(line, reason=gravest(line.reason, UNRECOGNISED)) for line in lines]
         return with_passed_over(
             lines, regions, ink, lambda at, _: self.line_in(as_photographed(picture, at))
         )
@@ -151,6 +159,18 @@ def _verified(line: Line, *crops: Crop) -> Line:
     width = crops[0].picture.width
     height = WRITING * width / line.sweep.strip.shape[1]
     return verified(line, width * np.array(line.sweep.places), height, *crops)
+
+
+def _has_a_binding(lines: list[Line], picture: Image.Image) -> bool:
+    """Whether lone zeros run down a side of the page, as a spiral's rings or punched holes do."""
+    rows = [
+        one.box[1]
+        for line in lines
+        for one, word in zip(line.characters[:1] + line.characters[-1:], (0, -1), strict=False)
+        if line.text.split(" ")[word] == "0"
+        and min(one.box[0], picture.width - one.box[2]) < 0.08 * picture.width
+    ]
+    return len(set(rows)) > 2 and max(rows) - min(rows) > picture.height / 2
 
 
 def _characters(sweep: Sweep, crop: Crop, text: Text, middles: np.ndarray) -> Iterator[Character]:
