@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
 
 import lenet
 from lenet.pictures.marks import cropped
+from lenet.pictures.typefaces import FOLDER
 from tests.reading.pages import CONDITIONS, writing
 
 scan = CONDITIONS["scan"]
@@ -37,6 +39,39 @@ def test_print_has_a_space_where_one_was_typed_and_nowhere_else(text, font):
     assert verdict(field(text, font)) == (text, None)
 
 
+@pytest.mark.parametrize("font", ["DejaVuSerif", "STIXGeneral"])
+@pytest.mark.parametrize("text", ["23 - 45", "4 + 5", "6 / 8"])
+def test_a_sign_keeps_the_spaces_round_it(text, font):
+    assert verdict(field(text, font)) == (text, None)
+
+
+@pytest.mark.parametrize("text", ["23-45", "20:35", "4,893"])
+def test_the_room_round_a_sign_in_fixed_width_type_is_no_space(text):
+    assert verdict(field(text, "DejaVuSansMono")) == (text, None)
+
+
+@pytest.mark.parametrize("degrees", [-10, 12])
+def test_tilted_print_keeps_its_space(degrees):
+    tilted = ndimage.rotate(field("25 40", "DejaVuSerif", 28), degrees, order=1)
+    assert verdict(tilted) == ("25 40", None)
+
+
+@pytest.mark.parametrize("text", ["7", "58"])
+def test_an_underline_is_no_writing(text):
+    ink = field(text, height=30)
+    ink[-8:-6, 10:-10] = 1
+    assert verdict(ink) == (text, None)
+
+
+@pytest.mark.parametrize("text", ["2851", "615"])
+def test_small_print_is_not_taken_for_letters(text):
+    picture = Image.new("L", (44, 27), 255)
+    font = ImageFont.truetype(FOLDER / "STIXGeneral.ttf", 14)
+    ImageDraw.Draw(picture).text((22, 13), text, 0, font, "mm")
+    reading = lenet.read(picture)
+    assert (reading.text, reading.reason) == (text, None)
+
+
 def test_a_space_on_ruled_paper():
     page = CONDITIONS["pencil on ruled"](writing("17 49.5", (400, 300), 70))
     assert lenet.read(page).text == "17 49.5"
@@ -62,12 +97,35 @@ def test_a_printed_lookalike_is_no_digit(text, margin):
 
 
 @pytest.mark.parametrize(
+    ("letters", "digits", "font"),
+    [("3l7", "317", "STIXGeneral"), ("5o", "50", "DejaVuSansMono"), ("9g", "99", FONTS[1])],
+)
+def test_a_letter_with_a_digits_shape_is_known_by_its_place(letters, digits, font):
+    assert verdict(field(letters, font))[1] == "no character"
+    assert verdict(field(digits, font)) == (digits, None)
+
+
+@pytest.mark.parametrize(
     ("text", "kept"),
     [("853", np.s_[:, 22:]), ("578", np.s_[:, :-19]), ("36", np.s_[21:]), ("251", np.s_[:-20])],
     ids=["left", "right", "top", "bottom"],
 )
 def test_a_digit_that_an_edge_cuts_is_rejected(text, kept):
     assert verdict(field(text)[kept])[1] == "cut off"
+
+
+def test_print_without_its_bottom_is_rejected_even_in_a_tight_crop():
+    assert verdict(field("96")[9:31, 9:-9])[1] == "cut off"
+
+
+@pytest.mark.parametrize(("left", "reason"), [(12, "no character"), (90, None)])
+def test_zeros_down_the_side_of_a_page_are_a_binding(left, reason):
+    page = Image.new("L", (400, 200), 255)
+    draw = ImageDraw.Draw(page)
+    draw.text((200, 65), "58", 0, font_size=36)
+    for top in (10, 70, 130):
+        draw.ellipse((left, top, left + 20, top + 28), outline=0, width=4)
+    assert lenet.read(page).reason == reason
 
 
 def test_writing_that_only_touches_the_edges_is_accepted():
