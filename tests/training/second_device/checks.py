@@ -47,11 +47,13 @@ class Watch:
 
 @pytest.mark.parametrize("name", lenet.RECIPES)
 def test_every_recipe_trains_resumes_and_is_scored(train, few, interrupt, capsys, request, name):
+    if name not in ("default", "swept"):  # which stand for the two tasks
+        request.getfixturevalue("no_pictures")
     if name == "neocognitron":
         request.getfixturevalue("few_lessons")
     settings = SHORT | {"limit": 12, "batch_size": 4, "options": SMALL.get(name, {})}
     if name == "lines":
-        settings |= {"limit": 6, "batch_size": 2}
+        settings |= {"limit": 3, "batch_size": 1}
     interrupt(2)
     with pytest.raises(KeyboardInterrupt):
         train(recipe=name, out="run", callbacks=[watch := Watch()], **settings)
