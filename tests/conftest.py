@@ -1,3 +1,4 @@
+import gc
 import os
 import struct
 from dataclasses import replace
@@ -33,6 +34,7 @@ sources._bytes_of = lambda *given, **named: unpacked(*given, **named).clone()
 def pytest_collection_modifyitems(items):
     """Those that start several programs come first, so that no worker is left alone with one."""
     items.sort(key=lambda item: item.path.stem not in ("test_devices", "test_torchrun"))
+    gc.freeze()  # all that has been imported stays, so no collection need walk it
 
 
 @pytest.fixture(autouse=True)

@@ -53,7 +53,7 @@ def test_every_recipe_trains_resumes_and_is_scored(train, few, interrupt, capsys
         request.getfixturevalue("few_lessons")
     settings = SHORT | {"limit": 12, "batch_size": 4, "options": SMALL.get(name, {})}
     if name == "lines":
-        settings |= {"limit": 3, "batch_size": 1}
+        settings |= {"limit": 6, "batch_size": 2}
     interrupt(2)
     with pytest.raises(KeyboardInterrupt):
         train(recipe=name, out="run", callbacks=[watch := Watch()], **settings)
