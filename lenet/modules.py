@@ -56,6 +56,11 @@ def has_hooks(module: nn.Module) -> bool:
     return bool(forward or module._backward_hooks or module._backward_pre_hooks)
 
 
+def has_gradient_hooks(tensor: Tensor) -> bool:
+    """Only autograd's own backward pass calls those."""
+    return bool(tensor._backward_hooks or tensor._post_accumulate_grad_hooks)
+
+
 def tensors_in(nest: object) -> Iterator[Tensor]:
     """Of any nest of tuples, lists and dicts, in order."""
     if isinstance(nest, Tensor):

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
+from lenet.modules import has_hooks
+
 
 class NoSecondDerivative(RuntimeError):
     """The one obstacle that shows only in the backward pass."""
@@ -51,16 +53,10 @@ def in_input(x: object) -> str:
 
 def in_module(module: nn.Module) -> str:
     """Calling the module runs code that fusing would skip."""
-    own = module.__dict__
-    if (
-        own["_forward_hooks"]
-        or own["_forward_pre_hooks"]
-        or own["_backward_hooks"]
-        or own["_backward_pre_hooks"]
-    ):
+    if has_hooks(module):
         return "it has a hook"
     kind: type = module.__class__
-    if "forward" in own or not is_original(kind, getattr(kind, "forward", None)):
+    if "forward" in module.__dict__ or not is_original(kind, getattr(kind, "forward", None)):
         return "its forward is replaced"
     return ""
 

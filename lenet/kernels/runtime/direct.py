@@ -16,6 +16,7 @@ from lenet.kernels.operations.losses import Settings
 from lenet.kernels.planning.plan import Plan, make_plan
 from lenet.kernels.runtime.job import Job, check_input
 from lenet.kernels.runtime.program import LABELS, LOSS, LOSSES, Purpose, X, Y
+from lenet.modules import has_gradient_hooks
 from lenet.nn import steps
 
 
@@ -51,8 +52,8 @@ class Direct:
         shared = len(set(tensors)) < len(tensors)  # each use would overwrite the other's gradient
         if shared or not set(gradients) <= set(tensors) or any(map(in_module, model.modules())):
             return None
-        if any(t._backward_hooks or t._post_accumulate_grad_hooks for t in gradients):
-            return None  # only autograd calls those
+        if any(map(has_gradient_hooks, gradients)):
+            return None
         return Direct(plan, layers, loss, gradients)
 
     def __call__(self, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from lenet.modules import has_hooks
+from lenet.modules import has_gradient_hooks, has_hooks
 from lenet.training import muon
 from lenet.training.backends.step import Backend, Step
 from lenet.training.own import OwnCode
@@ -34,7 +34,7 @@ def can_record(step: Step, own: OwnCode) -> bool:
         or optimizer._optimizer_step_post_hooks
     ):
         return False
-    if any(p._backward_hooks or p._post_accumulate_grad_hooks for p in step.network.parameters()):
+    if any(map(has_gradient_hooks, step.network.parameters())):
         return False
     return all(_is_stock(layer) and not has_hooks(layer) for layer in step.network.modules())
 
@@ -73,7 +73,7 @@ class Graphs(Backend):
 
         replayed, update = Replayed(both_passes, step.network.modules()), step.update
         if isinstance(step.optimizer, muon.Muon):
-            update = partial(_update, step.optimizer, Replayed(muon.orthogonalise))
+            update = partial(_update, step.optimizer, level=Replayed(muon.orthogonalise))
         elif hasattr(step.optimizer, "rows"):
             update = partial(_update, step.optimizer)
         inputs = step.inputs if step.pictures_move else Replayed(step.inputs)
@@ -148,10 +148,10 @@ class Replayed:
         return Recording(graph, held, results, [dict(vars(module)) for module in self.modules])
 
 
-def _update(optimizer: Any, *level: Replayed) -> None:
+def _update(optimizer: Any, **options: Any) -> None:
     """Outside any graph, since the rate is a Python number that changes with every step."""
     if rows := optimizer.rows():
-        optimizer.compiled_step(Lists(rows), *level)
+        optimizer.compiled_step(Lists(rows), **options)
     else:
         optimizer.step()
 

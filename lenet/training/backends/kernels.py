@@ -18,6 +18,7 @@ from lenet.kernels.planning.fitting import settings
 from lenet.kernels.runtime.direct import Direct, Loss
 from lenet.models import Network
 from lenet.models.objective import Objective
+from lenet.modules import has_gradient_hooks
 from lenet.training.backends.step import Backend, Step
 
 STAND_INS = {"string": strings.string_loss}  # losses with a kernel that autograd calls
@@ -145,8 +146,7 @@ def _layout(network: Network) -> list[object]:
         found += layer, layer.training, obstacles.in_module(layer) or settings(layer)
         for t in (*layer._parameters.values(), *layer._buffers.values()):
             if t is not None:
-                hooked = bool(t._backward_hooks or t._post_accumulate_grad_hooks)
-                found += id(t), t.shape, t.requires_grad, hooked
+                found += id(t), t.shape, t.requires_grad, has_gradient_hooks(t)
     return found
 
 
